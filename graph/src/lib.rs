@@ -1,0 +1,1 @@
+//! What a PyTorch model computes: tosaic's importer, core IR and float interpreter.

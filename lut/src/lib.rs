@@ -1,0 +1,1 @@
+//! Fixed-point lookup tables for TOSA, with their measured error.

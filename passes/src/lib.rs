@@ -1,0 +1,1 @@
+//! Graph rewrites and lowering to TOSA for tosaic.

@@ -1,0 +1,1 @@
+//! Compiles PyTorch models to Arm TOSA 1.0.

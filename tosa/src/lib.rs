@@ -1,0 +1,1 @@
+//! TOSA 1.0 graphs: flatbuffer reader and writer, validator and executor.
