@@ -1,1 +1,18 @@
-//! What a PyTorch model computes: tosaic's importer, core IR and float interpreter.
+//! What a PyTorch model computes: the importer, the core IR and its float interpreter.
+//!
+//! This crate is a part of tosaic, and its interface follows tosaic's needs.
+
+mod build;
+mod diagnostic;
+mod ir;
+mod scalar;
+mod tensor;
+
+pub use build::{Builder, Operand, Val};
+pub use diagnostic::{Diagnostic, Origin, Source};
+pub use ir::{
+    Alignment, DType, EmptyRow, Graph, Grid, Interpolation, Node, Op, PoolKind, Port, Reduction, Sampling,
+    Span, State, Tap, Type, TypeError, ValueId, ValueMap, VerifyError, Window,
+};
+pub use scalar::{BinaryOp, Chain, Comparison, Function, Step};
+pub use tensor::{Elements, Tensor};

@@ -1,0 +1,144 @@
+//! The core IR: a list of operators in execution order, each with one result.
+
+mod geometry;
+mod grid;
+mod op;
+mod types;
+mod typing;
+mod value;
+mod verify;
+
+use std::ops::Index;
+use std::sync::Arc;
+
+pub use geometry::{Alignment, Interpolation, Sampling, Span, Tap, Window};
+pub use grid::Grid;
+pub use op::{EmptyRow, Op, PoolKind, Reduction};
+pub use types::{DType, Type};
+pub use typing::TypeError;
+pub use value::{ValueId, ValueMap};
+pub use verify::VerifyError;
+
+use crate::{Origin, Tensor};
+
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    nodes: ValueMap<Node>,
+    /// The user's inputs in PyTorch's order, then one for each state.
+    pub inputs: Vec<Port>,
+    /// The user's outputs in PyTorch's order, then one for each state.
+    pub outputs: Vec<Port>,
+    pub states: Vec<State>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub op: Op,
+    pub operands: Vec<ValueId>,
+    pub ty: Type,
+    pub origin: Arc<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Port {
+    pub name: String,
+    pub value: ValueId,
+}
+
+/// A buffer that one call writes and the next reads. It leaves as an output and comes back as an input.
+#[derive(Clone, Debug, PartialEq)]
+pub struct State {
+    pub name: String,
+    pub initial: Tensor,
+}
+
+impl Graph {
+    /// Appends a node, unless its operands break the operator's rules.
+    pub fn add(&mut self, op: Op, operands: &[ValueId], origin: Arc<Origin>) -> Result<ValueId, TypeError> {
+        let ty = self.result_type(&op, operands)?;
+        Ok(self.nodes.push(Node { op, operands: operands.to_vec(), ty, origin }))
+    }
+
+    fn result_type(&self, op: &Op, operands: &[ValueId]) -> Result<Type, TypeError> {
+        op.result_type(&operands.iter().map(|&id| &self[id].ty).collect::<Vec<_>>())
+    }
+
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (ValueId, &Node)> + ExactSizeIterator + Clone {
+        self.nodes.iter()
+    }
+
+    /// A side table with the same fact for every value.
+    pub fn table<T: Clone>(&self, fact: T) -> ValueMap<T> {
+        self.nodes().map(|_| fact.clone()).collect()
+    }
+
+    pub fn constant(&self, id: ValueId) -> Option<&Tensor> {
+        match &self[id].op {
+            Op::Constant(tensor) => Some(tensor),
+            _ => None,
+        }
+    }
+
+    pub fn is_output(&self, id: ValueId) -> bool {
+        self.outputs.iter().any(|port| port.value == id)
+    }
+
+    /// The nodes that read each value, once for each operand that it fills. Outputs are not among them.
+    pub fn readers(&self) -> ValueMap<Vec<ValueId>> {
+        let mut readers = self.table(Vec::new());
+        for (id, node) in self.nodes() {
+            for &operand in &node.operands {
+                readers[operand].push(id);
+            }
+        }
+        readers
+    }
+
+    /// Each state with its input and its output.
+    pub fn state_values(&self) -> impl Iterator<Item = (&State, ValueId, ValueId)> {
+        let inputs = &self.inputs[self.inputs.len() - self.states.len()..];
+        let outputs = &self.outputs[self.outputs.len() - self.states.len()..];
+        itertools::izip!(&self.states, inputs, outputs).map(|(state, from, to)| (state, from.value, to.value))
+    }
+
+    /// The graph without the nodes that no output depends on. Inputs stay, used or not.
+    #[must_use]
+    pub fn pruned(self) -> Self {
+        let mut live = self.table(false);
+        for port in self.inputs.iter().chain(&self.outputs) {
+            live[port.value] = true;
+        }
+        for (id, node) in self.nodes().rev() {
+            if live[id] {
+                node.operands.iter().for_each(|&operand| live[operand] = true);
+            }
+        }
+        let mut nodes = ValueMap::default();
+        let mut moved = self.table(None);
+        for (id, node) in self.nodes().filter(|&(id, _)| live[id]) {
+            let operands = node.operands.iter().filter_map(|&operand| moved[operand]).collect();
+            moved[id] = Some(nodes.push(Node { operands, ..node.clone() }));
+        }
+        Self { nodes, ..Self::default() }.with_ports_of(&self, |id| moved[id].expect("ports are live"))
+    }
+
+    /// Takes the ports and the state of `other`, whose values `moved` finds in this graph.
+    #[must_use]
+    pub fn with_ports_of(self, other: &Self, moved: impl Fn(ValueId) -> ValueId) -> Self {
+        let port = |port: &Port| Port { name: port.name.clone(), value: moved(port.value) };
+        Self {
+            nodes: self.nodes,
+            inputs: other.inputs.iter().map(port).collect(),
+            outputs: other.outputs.iter().map(port).collect(),
+            states: other.states.clone(),
+        }
+    }
+}
+
+impl Index<ValueId> for Graph {
+    type Output = Node;
+
+    fn index(&self, id: ValueId) -> &Node {
+        &self.nodes[id]
+    }
+}

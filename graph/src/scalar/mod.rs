@@ -1,0 +1,9 @@
+//! What the pointwise operators do to one element.
+
+mod binary;
+mod chain;
+mod function;
+
+pub use binary::{BinaryOp, Comparison};
+pub use chain::{Chain, Step};
+pub use function::Function;

@@ -1,0 +1,123 @@
+//! The plan: what the quantizer decides and the lowering carries out.
+
+use std::collections::BTreeMap;
+
+use graph::{DType, Graph, ValueId, ValueMap};
+
+/// How each value of one graph is stored.
+///
+/// The lowering converts an operand wherever its reader needs another form, so every plan lowers. A good plan
+/// is one that needs few conversions and loses little.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// A constant's entry only tells float from quantized: each reader stores it in the way that suits it.
+    pub values: ValueMap<Repr>,
+    /// For each quantized convolution whose weight and bias are constants.
+    pub weights: BTreeMap<ValueId, Weights>,
+}
+
+impl Plan {
+    /// The plan that keeps every float a float.
+    pub fn float(graph: &Graph) -> Self {
+        let values = graph.nodes().map(|(_, node)| Repr::unquantized(node.ty.dtype)).collect();
+        Self { values, weights: BTreeMap::new() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Repr {
+    Float,
+    Quantized(Quantization),
+    /// An integer, such as an index or a count.
+    Exact,
+    Bool,
+}
+
+impl Repr {
+    pub fn unquantized(dtype: DType) -> Self {
+        match dtype {
+            DType::Bool => Self::Bool,
+            DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::I64 => Self::Exact,
+            DType::F16 | DType::F32 => Self::Float,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Width {
+    Int8,
+    Int16,
+}
+
+impl Width {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Int8 => 8,
+            Self::Int16 => 16,
+        }
+    }
+
+    pub fn min_code(self) -> i32 {
+        -(1 << (self.bits() - 1))
+    }
+
+    pub fn max_code(self) -> i32 {
+        -self.min_code() - 1
+    }
+}
+
+/// A code stands for the real `(code - zero_point) * scale`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Quantization {
+    pub width: Width,
+    pub scale: f64,
+    /// Within the width's range; 0 in int16, where TOSA allows no other.
+    pub zero_point: i32,
+    /// The lowest and highest code in use: the width's own, unless the model arrived with a narrower range.
+    pub min: i32,
+    pub max: i32,
+}
+
+impl Quantization {
+    pub fn new(width: Width, scale: f64, zero_point: i32) -> Self {
+        Self { width, scale, zero_point, min: width.min_code(), max: width.max_code() }
+    }
+
+    /// The finest quantization that holds zero and everything from `low` to `high`.
+    pub fn covering(width: Width, low: f64, high: f64) -> Self {
+        let (low, high) = (low.min(0.0), high.max(0.0));
+        let (min, max) = (f64::from(width.min_code()), f64::from(width.max_code()));
+        let scale = match width {
+            Width::Int8 => (high - low) / (max - min),
+            Width::Int16 => high.max(-low) / max,
+        };
+        // Ports carry their scale as a float32.
+        let scale = if (scale as f32).is_normal() { f64::from(scale as f32) } else { 1.0 };
+        let zero_point = match width {
+            Width::Int8 => (min - low / scale).round().clamp(min, max) as i32,
+            Width::Int16 => 0,
+        };
+        Self::new(width, scale, zero_point)
+    }
+
+    /// The nearest code. NaN gives the zero point.
+    pub fn code(self, real: f64) -> i32 {
+        let steps = (real / self.scale).round_ties_even() as i32;
+        steps.saturating_add(self.zero_point).clamp(self.min, self.max)
+    }
+
+    pub fn real(self, code: i32) -> f64 {
+        f64::from(code - self.zero_point) * self.scale
+    }
+}
+
+/// A convolution's weight and bias, as they are to be stored.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Weights {
+    /// In the weight's own order, with zero point 0.
+    pub codes: Vec<i8>,
+    /// One for each output channel.
+    pub scales: Vec<f64>,
+    /// Real values. The lowering rounds each to a multiple of the input's scale times its channel's.
+    pub bias: Vec<f64>,
+}
