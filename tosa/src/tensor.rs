@@ -1,0 +1,278 @@
+//! Tensor values: constants, and what the executor takes and gives.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::Arc;
+
+use half::f16;
+
+use crate::DType;
+
+/// A tensor's elements, in the narrowest Rust type that holds its [`DType`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum Data {
+    Bool(Vec<bool>),
+    I8(Vec<i8>),
+    I16(Vec<i16>),
+    I32(Vec<i32>),
+    I64(Vec<i64>),
+    F16(Vec<f16>),
+    F32(Vec<f32>),
+}
+
+/// Evaluates `$body` with `$values` bound to the typed vector inside a [`Data`].
+macro_rules! with_values {
+    ($data:expr, $values:ident => $body:expr) => {
+        match $data {
+            $crate::tensor::Data::Bool($values) => $body,
+            $crate::tensor::Data::I8($values) => $body,
+            $crate::tensor::Data::I16($values) => $body,
+            $crate::tensor::Data::I32($values) => $body,
+            $crate::tensor::Data::I64($values) => $body,
+            $crate::tensor::Data::F16($values) => $body,
+            $crate::tensor::Data::F32($values) => $body,
+        }
+    };
+}
+
+/// Evaluates `$body` with `$T` naming the Rust type that stores a [`DType`].
+macro_rules! with_element {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_element!($dtype, $T => $body;
+            Bool: bool, Int4 | Int8: i8, Int16: i16, Int32: i32, Int48 | Shape: i64, Fp16: half::f16, Fp32: f32)
+    };
+    ($dtype:expr, $T:ident => $body:expr; $($($variant:ident)|+: $element:ty),+) => {
+        match $dtype {
+            $($($crate::DType::$variant)|+ => {
+                type $T = $element;
+                $body
+            })+
+        }
+    };
+}
+
+/// The conversions behind [`Element`]. Other crates cannot name it, so they cannot add an element.
+pub trait Stored: Copy + Default + PartialOrd + Send + Sync + 'static {
+    fn wrap(values: Vec<Self>) -> Data;
+    fn peek(data: &Data) -> Option<&[Self]>;
+    /// Keeps the low bits; a bool is true unless zero.
+    fn from_int(value: i64) -> Self;
+    /// Rounds to the nearest float, or towards zero to an integer.
+    fn from_float(value: f64) -> Self;
+    fn to_int(self) -> i64;
+    fn to_float(self) -> f64;
+}
+
+/// A Rust type that stores elements: `bool`, `i8` (also for int4), `i16`, `i32`, `i64` (for int48),
+/// [`f16`](struct@f16) or `f32`.
+pub trait Element: Stored {
+    /// The type that a tensor of these elements has by default.
+    const DTYPE: DType;
+}
+
+macro_rules! element {
+    ($type:ty, $variant:ident, $dtype:ident) => {
+        element!($type, $variant, $dtype, |v| v as $type, |v| v as $type, v as i64, v as f64);
+    };
+    ($type:ty, $variant:ident, $dtype:ident, |$v:ident| $from_int:expr, |$f:ident| $from_float:expr, $to_int:expr, $to_float:expr) => {
+        impl Element for $type {
+            const DTYPE: DType = DType::$dtype;
+        }
+
+        impl Stored for $type {
+            fn wrap(values: Vec<Self>) -> Data {
+                Data::$variant(values)
+            }
+            fn peek(data: &Data) -> Option<&[Self]> {
+                if let Data::$variant(values) = data { Some(values) } else { None }
+            }
+            #[inline]
+            fn from_int($v: i64) -> Self {
+                $from_int
+            }
+            #[inline]
+            fn from_float($f: f64) -> Self {
+                $from_float
+            }
+            #[inline]
+            fn to_int(self) -> i64 {
+                let $v = self;
+                $to_int
+            }
+            #[inline]
+            fn to_float(self) -> f64 {
+                let $v = self;
+                $to_float
+            }
+        }
+    };
+}
+
+element!(bool, Bool, Bool, |v| v != 0, |v| v != 0.0, i64::from(v), f64::from(v));
+element!(i8, I8, Int8);
+element!(i16, I16, Int16);
+element!(i32, I32, Int32);
+element!(i64, I64, Int48);
+element!(f16, F16, Fp16, |v| nearest_f16(v as f64), |v| nearest_f16(v), v.to_f32() as i64, v.to_f64());
+element!(f32, F32, Fp32);
+
+/// `half` rounds twice on its way from f64, so round to f16's precision first, which is exact.
+fn nearest_f16(value: f64) -> f16 {
+    const FRACTION_BITS: i32 = f16::MANTISSA_DIGITS as i32 - 1;
+    if !value.is_finite() {
+        return f16::from_f64(value);
+    }
+    let step = libm::ilogb(value).max(f16::MIN_EXP - 1) - FRACTION_BITS;
+    f16::from_f64(libm::scalbn(libm::scalbn(value, -step).round_ties_even(), step))
+}
+
+/// A typed array in row-major order. Clones share their elements.
+#[derive(Clone, PartialEq)]
+pub struct Tensor {
+    dtype: DType,
+    shape: Vec<usize>,
+    data: Arc<Data>,
+}
+
+impl Tensor {
+    /// Takes over `values`, whose Rust type gives the tensor's type.
+    ///
+    /// # Panics
+    /// If `values` does not fill `shape`.
+    pub fn new<T: Element>(shape: &[usize], values: Vec<T>) -> Self {
+        Self::typed(T::DTYPE, shape, values)
+    }
+
+    pub(crate) fn typed<T: Element>(dtype: DType, shape: &[usize], values: Vec<T>) -> Self {
+        assert_eq!(values.len(), element_count(shape), "the values must fill the shape {shape:?}");
+        Self { dtype, shape: shape.to_vec(), data: Arc::new(T::wrap(values)) }
+    }
+
+    /// A tensor of any type, from integers.
+    ///
+    /// # Panics
+    /// If a value is outside the range of `dtype`, or `values` does not fill `shape`.
+    pub fn from_ints(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Self {
+        let range = dtype.range().unwrap_or(i64::MIN..=i64::MAX);
+        let values = values.into_iter().inspect(|v| assert!(range.contains(v), "{v} is not an {dtype}"));
+        with_element!(dtype, T => Self::typed(dtype, shape, values.map(T::from_int).collect()))
+    }
+
+    /// A tensor of any type, from floats, each rounded once to the nearest value (ties to even).
+    /// An integer type saturates, and takes NaN as zero.
+    ///
+    /// # Panics
+    /// If `values` does not fill `shape`.
+    pub fn from_floats(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = f64>) -> Self {
+        let values = values.into_iter();
+        match dtype.range().map(|range| range.into_inner()) {
+            Some((min, max)) => {
+                Self::from_ints(dtype, shape, values.map(|v| (v.round_ties_even() as i64).clamp(min, max)))
+            }
+            None => with_element!(dtype, T => Self::typed(dtype, shape, values.map(T::from_float).collect())),
+        }
+    }
+
+    /// `value` everywhere, rounded as by [`Tensor::from_floats`]. A zero point has the shape `[1]`.
+    pub fn filled(dtype: DType, shape: &[usize], value: f64) -> Self {
+        Self::from_floats(dtype, shape, std::iter::repeat_n(value, element_count(shape)))
+    }
+
+    /// Reads TOSA's encoding: little-endian, int4 two to a byte, int48 in six bytes.
+    /// `None` if `bytes` has another length than the type and shape call for.
+    pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Option<Self> {
+        fn decode<T, const N: usize>(bytes: &[u8], element: impl Fn([u8; N]) -> T) -> Vec<T> {
+            bytes.as_chunks().0.iter().map(|&chunk| element(chunk)).collect()
+        }
+        let count = element_count(shape);
+        if bytes.len() != dtype.bytes(count) {
+            return None;
+        }
+        let data = match dtype {
+            DType::Bool => Data::Bool(decode(bytes, |[byte]| byte != 0)),
+            DType::Int4 => {
+                let nibbles = bytes.iter().flat_map(|&byte| [(byte << 4) as i8 >> 4, byte as i8 >> 4]);
+                Data::I8(nibbles.take(count).collect())
+            }
+            DType::Int8 => Data::I8(decode(bytes, i8::from_le_bytes)),
+            DType::Int16 => Data::I16(decode(bytes, i16::from_le_bytes)),
+            DType::Int32 => Data::I32(decode(bytes, i32::from_le_bytes)),
+            DType::Int48 => Data::I64(decode(bytes, |[a, b, c, d, e, f]| {
+                i64::from_le_bytes([0, 0, a, b, c, d, e, f]) >> 16
+            })),
+            DType::Shape => Data::I64(decode(bytes, i64::from_le_bytes)),
+            DType::Fp16 => Data::F16(decode(bytes, f16::from_le_bytes)),
+            DType::Fp32 => Data::F32(decode(bytes, f32::from_le_bytes)),
+        };
+        Some(Self { dtype, shape: shape.to_vec(), data: Arc::new(data) })
+    }
+
+    /// The encoding that [`Tensor::from_bytes`] reads; borrowed where memory already holds it.
+    pub fn to_bytes(&self) -> Cow<'_, [u8]> {
+        const { assert!(cfg!(target_endian = "little")) };
+        match (&*self.data, self.dtype) {
+            (Data::I8(values), DType::Int4) => {
+                let pack = |pair: &[i8]| pair.iter().rev().fold(0, |byte, &v| byte << 4 | v as u8 & 0xf);
+                values.chunks(2).map(pack).collect()
+            }
+            (Data::I64(values), DType::Int48) => {
+                values.iter().flat_map(|v| v.to_le_bytes().into_iter().take(6)).collect()
+            }
+            (data, _) => Cow::Borrowed(with_values!(data, values => bytemuck::cast_slice(values))),
+        }
+    }
+
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The number of elements.
+    pub fn count(&self) -> usize {
+        element_count(&self.shape)
+    }
+
+    /// The elements in place, if `T` is the [`Element`] that stores this tensor's type.
+    pub fn as_slice<T: Element>(&self) -> Option<&[T]> {
+        T::peek(&self.data)
+    }
+
+    /// The elements as integers. A float is cut towards zero.
+    pub fn to_ints(&self) -> Vec<i64> {
+        with_values!(&*self.data, values => values.iter().map(|v| v.to_int()).collect())
+    }
+
+    /// The elements as floats, which is exact for every element type.
+    pub fn to_floats(&self) -> Vec<f64> {
+        with_values!(&*self.data, values => values.iter().map(|v| Stored::to_float(*v)).collect())
+    }
+
+    /// The same elements, shared, under another shape.
+    ///
+    /// # Panics
+    /// If `shape` has another number of elements.
+    #[must_use]
+    pub fn reshape(&self, shape: &[usize]) -> Self {
+        assert_eq!(self.count(), element_count(shape), "{:?} cannot become {shape:?}", self.shape);
+        Self { shape: shape.to_vec(), ..self.clone() }
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MOST_SHOWN: usize = 64;
+        write!(f, "{}{:?}", self.dtype, self.shape)?;
+        with_values!(&*self.data, values => write!(f, " {:?}", &values[..values.len().min(MOST_SHOWN)]))?;
+        f.write_str(if self.count() > MOST_SHOWN { "..." } else { "" })
+    }
+}
+
+/// Saturates, so that a damaged file's shape is merely too large.
+pub(crate) fn element_count(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |count, &size| count.saturating_mul(size))
+}

@@ -1,0 +1,128 @@
+//! Which types each operator takes, and on which targets.
+
+use crate::DType::{self, Bool, Fp16, Fp32, Int4, Int8, Int16, Int32, Int48, Shape};
+use crate::{Feature, OpKind, Target};
+
+/// What a target must have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Need {
+    AnyProfile,
+    Feature(Feature),
+}
+
+const ANY: Need = Need::AnyProfile;
+const INT: Need = Need::Feature(Feature::Int);
+const FP: Need = Need::Feature(Feature::Fp);
+const INT16: Need = Need::Feature(Feature::Int16);
+const INT4: Need = Need::Feature(Feature::Int4);
+
+impl Need {
+    pub(crate) fn is_met(self, target: Target) -> bool {
+        match self {
+            Self::AnyProfile => true,
+            Self::Feature(feature) => target.has(feature),
+        }
+    }
+}
+
+/// One combination of types.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Row {
+    pub(crate) input: DType,
+    pub(crate) weight: Option<DType>,
+    pub(crate) accumulator: Option<DType>,
+    pub(crate) output: DType,
+    pub(crate) need: Need,
+}
+
+const fn to(input: DType, output: DType, need: Need) -> Row {
+    Row { input, weight: None, accumulator: None, output, need }
+}
+
+const fn same(dtype: DType, need: Need) -> Row {
+    to(dtype, dtype, need)
+}
+
+const fn pool(dtype: DType, accumulator: DType, need: Need) -> Row {
+    Row { accumulator: Some(accumulator), ..same(dtype, need) }
+}
+
+const fn conv(input: DType, weight: DType, accumulator: DType, output: DType, need: Need) -> Row {
+    Row { input, weight: Some(weight), accumulator: Some(accumulator), output, need }
+}
+
+/// Constant rows live for ever, though functions make them.
+macro_rules! rows {
+    ($($row:expr),* $(,)?) => {
+        const { &[$($row),*] as &[Row] }
+    };
+}
+
+#[rustfmt::skip]
+pub(crate) fn rows(kind: OpKind) -> impl Iterator<Item = &'static Row> {
+    use OpKind as K;
+    const NONE: &[Row] = &[];
+    const FLOATS: &[Row] = &[same(Fp16, FP), same(Fp32, FP)];
+    const INTS: &[Row] = &[same(Int8, INT), same(Int16, INT), same(Int32, INT)];
+    const ANY_INTS: &[Row] = &[same(Int8, ANY), same(Int16, ANY), same(Int32, ANY)];
+    const BOOL: &[Row] = &[same(Bool, ANY)];
+
+    let groups: [&[Row]; 3] = match kind {
+        K::ArgMax => [rows![to(Int8, Int32, INT), to(Int16, Int32, INT16), to(Fp16, Int32, FP), to(Fp32, Int32, FP)], NONE, NONE],
+        K::AvgPool2d => [
+            rows![pool(Int8, Int32, INT), pool(Int16, Int32, INT16)],
+            rows![pool(Fp16, Fp16, FP), pool(Fp16, Fp32, FP), pool(Fp32, Fp32, FP)],
+            NONE,
+        ],
+        K::Conv2d | K::Conv3d | K::DepthwiseConv2d | K::TransposeConv2d => [
+            rows![conv(Int8, Int8, Int32, Int32, INT)],
+            rows![conv(Int8, Int4, Int32, Int32, INT4), conv(Int16, Int8, Int48, Int48, INT16)],
+            rows![conv(Fp16, Fp16, Fp16, Fp16, FP), conv(Fp16, Fp16, Fp32, Fp16, FP), conv(Fp32, Fp32, Fp32, Fp32, FP)],
+        ],
+        K::MatMul => [rows![to(Int8, Int32, INT), to(Int16, Int48, INT16), to(Fp16, Fp32, FP)], FLOATS, NONE],
+        K::MaxPool2d | K::Clamp => [rows![same(Int8, INT), same(Int16, INT16)], FLOATS, NONE],
+        K::Erf | K::Sigmoid | K::Tanh | K::Pow | K::Ceil | K::Cos | K::Exp | K::Floor | K::Log | K::Reciprocal
+        | K::Rsqrt | K::Sin | K::ReduceProduct => [FLOATS, NONE, NONE],
+        K::Add | K::Sub => [rows![same(Int32, ANY)], FLOATS, NONE],
+        K::ArithmeticRightShift | K::BitwiseAnd | K::BitwiseOr | K::BitwiseXor | K::BitwiseNot => [INTS, NONE, NONE],
+        K::IntDiv => [rows![same(Int32, ANY)], NONE, NONE],
+        K::LogicalAnd | K::LogicalOr | K::LogicalXor | K::LogicalNot | K::ReduceAll | K::ReduceAny => [BOOL, NONE, NONE],
+        K::LogicalLeftShift | K::LogicalRightShift => [ANY_INTS, NONE, NONE],
+        K::Maximum | K::Minimum | K::Abs | K::ReduceSum => [rows![same(Int32, INT)], FLOATS, NONE],
+        K::Mul => [rows![to(Int8, Int32, INT), to(Int16, Int32, INT), same(Int32, ANY)], FLOATS, NONE],
+        K::Table => [rows![same(Int8, INT), to(Int16, Int32, INT16)], NONE, NONE],
+        K::Clz => [rows![same(Int32, INT)], NONE, NONE],
+        K::Negate | K::ReduceMax | K::ReduceMin | K::Gather | K::Scatter => [INTS, FLOATS, NONE],
+        K::Select | K::Pad | K::Reshape | K::Reverse | K::Slice | K::Tile | K::Transpose => [BOOL, INTS, FLOATS],
+        K::Equal | K::Greater | K::GreaterEqual => [rows![to(Int32, Bool, INT), to(Fp16, Bool, FP), to(Fp32, Bool, FP)], NONE, NONE],
+        K::Concat => [BOOL, rows![same(Int8, INT), same(Int16, INT16), same(Int32, INT)], FLOATS],
+        K::Resize => [rows![same(Int8, INT), to(Int8, Int32, INT)], rows![same(Int16, INT16), to(Int16, Int48, INT16)], FLOATS],
+        K::Cast => [
+            rows![
+                to(Bool, Int8, INT), to(Bool, Int16, INT), to(Bool, Int32, INT),
+                to(Int8, Bool, INT), to(Int8, Int16, INT), to(Int8, Int32, INT),
+                to(Int16, Bool, INT), to(Int16, Int8, INT), to(Int16, Int32, INT),
+                to(Int32, Bool, INT), to(Int32, Int8, INT), to(Int32, Int16, INT),
+            ],
+            rows![
+                to(Int8, Fp16, FP), to(Int16, Fp16, FP), to(Int32, Fp16, FP), to(Fp32, Fp16, FP),
+                to(Int8, Fp32, FP), to(Int16, Fp32, FP), to(Int32, Fp32, FP), to(Fp16, Fp32, FP),
+            ],
+            rows![
+                to(Fp16, Int8, FP), to(Fp16, Int16, FP), to(Fp16, Int32, FP),
+                to(Fp32, Int8, FP), to(Fp32, Int16, FP), to(Fp32, Int32, FP),
+            ],
+        ],
+        K::Rescale => [
+            INTS,
+            rows![
+                to(Int8, Int16, INT), to(Int8, Int32, INT), to(Int16, Int8, INT),
+                to(Int16, Int32, INT), to(Int32, Int8, INT), to(Int32, Int16, INT),
+            ],
+            rows![to(Int48, Int8, INT16), to(Int48, Int16, INT16), to(Int48, Int32, INT16)],
+        ],
+        K::Const | K::Identity => [rows![same(Bool, ANY), same(Int4, INT4), same(Int48, INT16)], ANY_INTS, FLOATS],
+        K::ConstShape => [rows![same(Shape, ANY)], NONE, NONE],
+    };
+    groups.into_iter().flatten()
+}
