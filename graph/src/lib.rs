@@ -11,8 +11,8 @@ mod tensor;
 pub use build::{Builder, Operand, Val};
 pub use diagnostic::{Diagnostic, Origin, Source};
 pub use ir::{
-    Alignment, DType, EmptyRow, Graph, Grid, Interpolation, Node, Op, PoolKind, Port, Reduction, Sampling,
-    Span, State, Tap, Type, TypeError, ValueId, ValueMap, VerifyError, Window,
+    Alignment, DType, EmptyRow, Graph, Grid, Interpolation, Node, Op, ParseError, PoolKind, Port, Reduction,
+    Sampling, Span, State, Tap, Type, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
 pub use scalar::{BinaryOp, Chain, Comparison, Function, Step};
 pub use tensor::{Elements, Tensor};

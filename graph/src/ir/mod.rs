@@ -3,6 +3,7 @@
 mod geometry;
 mod grid;
 mod op;
+mod text;
 mod types;
 mod typing;
 mod value;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 pub use geometry::{Alignment, Interpolation, Sampling, Span, Tap, Window};
 pub use grid::Grid;
 pub use op::{EmptyRow, Op, PoolKind, Reduction};
+pub use text::ParseError;
 pub use types::{DType, Type};
 pub use typing::TypeError;
 pub use value::{ValueId, ValueMap};
