@@ -1,1 +1,10 @@
-//! Graph rewrites and lowering to TOSA for tosaic.
+//! Graph rewrites, lowering to TOSA, and rewrites for each NPU's limits.
+//!
+//! This crate is a part of tosaic, and its interface follows tosaic's needs.
+
+#![allow(dead_code, unused_imports)]
+
+mod emit;
+mod target;
+
+pub use target::{Accelerator, Family, Target, TargetError};
