@@ -1,0 +1,131 @@
+//! Fitting the 513 knots of an int16 table.
+
+use fixed::types::I25F7;
+
+use crate::Table;
+
+/// Input codes from one knot to the next.
+const SPAN: usize = 1 << I25F7::FRAC_NBITS;
+const SEGMENTS: usize = (1 << i16::BITS) / SPAN;
+/// Neighbouring knots must differ by what fits int16.
+const MAX_RISE: i32 = i16::MAX as i32;
+const POLISHING_SWEEPS: usize = 4;
+
+/// What TABLE and a rounding shift by 7 make of `code`, given the 513 `entries` of an int16 table.
+pub fn interpolate(entries: &[i16], code: i16) -> i32 {
+    let place = (i32::from(code) - i32::from(i16::MIN)) as usize;
+    let segment = place / SPAN;
+    between(entries[segment].into(), entries[segment + 1].into(), place % SPAN)
+}
+
+#[inline]
+fn between(left: i32, right: i32, offset: usize) -> i32 {
+    const HALF: I25F7 = I25F7::lit("0.5");
+    let rise = I25F7::from_bits(offset as i32) * (right - left);
+    left + ((rise + HALF).to_bits() >> I25F7::FRAC_NBITS)
+}
+
+/// Knots within `min..=max` for the `exact` output code of each input code.
+pub(crate) fn fit(exact: &[f64], min: i32, max: i32) -> Table<i16> {
+    let knots = balanced_knots(exact).map(|knot| (knot.round() as i32).clamp(min, max)).collect();
+    let mut fit = Fit { exact, knots, min, max };
+    fit.limit_rises();
+    let mut unsettled = vec![true; SEGMENTS + 1];
+    for _ in 0..POLISHING_SWEEPS {
+        for knot in 0..=SEGMENTS {
+            if std::mem::take(&mut unsettled[knot]) && fit.polish(knot) {
+                neighbours(knot).for_each(|neighbour| unsettled[neighbour] = true);
+            }
+        }
+    }
+    Table {
+        worst_error: (0..SEGMENTS).map(|segment| fit.error(segment)).fold(0.0, f64::max),
+        entries: fit.knots.iter().map(|&knot| knot as i16).collect(),
+    }
+}
+
+/// The best line for a convex or concave segment is its chord, moved halfway to the furthest point. Each knot
+/// follows the more curved of its two segments, whose error then bounds that of the other.
+fn balanced_knots(exact: &[f64]) -> impl Iterator<Item = f64> {
+    let mut samples: Vec<f64> = exact.iter().copied().step_by(SPAN).collect();
+    // No code reaches the last knot, so it is where the last chord leads.
+    let (start, end) = (samples[SEGMENTS - 1], exact[exact.len() - 1]);
+    samples.push(end + (end - start) / (SPAN - 1) as f64);
+    let deviation = |(values, ends): (&[f64], &[f64])| {
+        let slope = (ends[1] - ends[0]) / SPAN as f64;
+        let gaps = values.iter().enumerate().map(|(offset, value)| value - ends[0] - slope * offset as f64);
+        gaps.fold((0.0, 0.0), |(low, high), gap| (gap.min(low), gap.max(high)))
+    };
+    let deviations: Vec<(f64, f64)> = exact.chunks(SPAN).zip(samples.windows(2)).map(deviation).collect();
+    samples.into_iter().enumerate().map(move |(knot, sample)| {
+        let [left, right] = segments_at(knot).map(|segment| deviations[segment]);
+        let (low, high) = if left.1 - left.0 > right.1 - right.0 { left } else { right };
+        sample + low.midpoint(high)
+    })
+}
+
+/// The segments on each side of a knot. An outer knot's one segment counts twice.
+fn segments_at(knot: usize) -> [usize; 2] {
+    [knot.saturating_sub(1), knot.min(SEGMENTS - 1)]
+}
+
+fn neighbours(knot: usize) -> impl Iterator<Item = usize> {
+    knot.checked_sub(1).into_iter().chain((knot < SEGMENTS).then_some(knot + 1))
+}
+
+struct Fit<'a> {
+    exact: &'a [f64],
+    knots: Vec<i32>,
+    min: i32,
+    max: i32,
+}
+
+impl Fit<'_> {
+    fn error(&self, segment: usize) -> f64 {
+        let (left, right) = (self.knots[segment], self.knots[segment + 1]);
+        let exact = self.exact[segment * SPAN..][..SPAN].iter().enumerate();
+        exact
+            .map(|(offset, value)| (f64::from(between(left, right, offset)) - value).abs())
+            .fold(0.0, f64::max)
+    }
+
+    /// Shares the excess of a jump between the knots on its two sides.
+    fn limit_rises(&mut self) {
+        for knot in 0..=SEGMENTS {
+            if let Some(&next) = self.knots.get(knot + 1) {
+                let rise = next - self.knots[knot];
+                self.knots[knot] += (rise - rise.clamp(-MAX_RISE, MAX_RISE)) / 2;
+            }
+            if let Some(previous) = knot.checked_sub(1).map(|previous| self.knots[previous]) {
+                self.knots[knot] = self.knots[knot].clamp(previous - MAX_RISE, previous + MAX_RISE);
+            }
+        }
+    }
+
+    /// Moves one knot while that lowers the worse error of its two segments, and tells whether it moved.
+    fn polish(&mut self, knot: usize) -> bool {
+        let cost = |fit: &Self| segments_at(knot).map(|at| fit.error(at)).into_iter().fold(0.0, f64::max);
+        let reach = |(low, high): (i32, i32), neighbour: usize| {
+            (low.max(self.knots[neighbour] - MAX_RISE), high.min(self.knots[neighbour] + MAX_RISE))
+        };
+        let (low, high) = neighbours(knot).fold((self.min, self.max), reach);
+        let start = self.knots[knot];
+        let (mut best, mut least) = (start, cost(self));
+        let mut step = least as i32 / 2 + 1;
+        while step > 0 && least > 0.5 {
+            let from = best;
+            for candidate in [from - step, from + step] {
+                self.knots[knot] = candidate.clamp(low, high);
+                let error = cost(self);
+                if error < least {
+                    (best, least) = (self.knots[knot], error);
+                }
+            }
+            if best == from {
+                step /= 2;
+            }
+        }
+        self.knots[knot] = best;
+        best != start
+    }
+}
