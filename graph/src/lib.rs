@@ -5,6 +5,7 @@
 mod build;
 mod diagnostic;
 mod ir;
+pub mod npz;
 mod scalar;
 mod tensor;
 
