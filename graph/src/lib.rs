@@ -4,6 +4,7 @@
 
 mod build;
 mod diagnostic;
+mod interpret;
 mod ir;
 pub mod npz;
 mod scalar;
@@ -11,6 +12,7 @@ mod tensor;
 
 pub use build::{Builder, Operand, Val};
 pub use diagnostic::{Diagnostic, Origin, Source};
+pub use interpret::{EvalError, Interpreter};
 pub use ir::{
     Alignment, DType, EmptyRow, Graph, Grid, Interpolation, Node, Op, ParseError, PoolKind, Port, Reduction,
     Sampling, Span, State, Tap, Type, TypeError, ValueId, ValueMap, VerifyError, Window,

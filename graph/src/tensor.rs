@@ -68,6 +68,14 @@ impl Tensor {
         }
     }
 
+    /// Changes the elements of a float tensor, in place unless a clone shares them. Others stay as they are.
+    #[must_use]
+    pub fn map_floats(self, change: impl FnOnce(&mut [f32])) -> Self {
+        let Elements::Float(mut array) = self.elements else { return self };
+        change(array.as_slice_mut().expect("tensors are row-major"));
+        Self::from_floats(self.dtype, array)
+    }
+
     /// The same elements in another shape. Panics unless it has as many.
     #[must_use]
     pub fn reshape(&self, shape: &[usize]) -> Self {

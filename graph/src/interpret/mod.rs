@@ -1,0 +1,95 @@
+//! The float interpreter: what a graph computes, in float32 as PyTorch does.
+
+mod linear;
+mod movement;
+mod operator;
+mod pointwise;
+mod rows;
+mod spatial;
+mod strides;
+#[cfg(test)]
+mod tests;
+
+pub use operator::EvalError;
+
+use crate::{Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};
+
+/// A graph made ready to run. Several threads can share one, each with a sample of its own.
+pub struct Interpreter<'g> {
+    graph: &'g Graph,
+    /// The last node that reads each value, or the value's own if none does. An output has none.
+    last_reader: ValueMap<Option<ValueId>>,
+}
+
+impl<'g> Interpreter<'g> {
+    pub fn new(graph: &'g Graph) -> Self {
+        let mut last_reader: ValueMap<_> = graph.nodes().map(|(id, _)| Some(id)).collect();
+        for (id, node) in graph.nodes() {
+            node.operands.iter().for_each(|&operand| last_reader[operand] = Some(id));
+        }
+        graph.outputs.iter().for_each(|port| last_reader[port.value] = None);
+        Self { graph, last_reader }
+    }
+
+    /// The state before the first call.
+    pub fn initial_state(&self) -> Vec<Tensor> {
+        self.graph.states.iter().map(|state| state.initial.clone()).collect()
+    }
+
+    /// The user's outputs for the user's inputs, on the first call.
+    pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, Diagnostic> {
+        self.call(inputs, &mut self.initial_state(), |_, _| {})
+    }
+
+    /// One call of the model, which advances `state` and returns the user's outputs.
+    ///
+    /// `observe` sees each value as it is made, constants included, and may put another of the same type in
+    /// its place.
+    ///
+    /// # Panics
+    /// Unless there is a tensor for each of the user's inputs and each state.
+    pub fn call(
+        &self,
+        inputs: &[Tensor],
+        state: &mut Vec<Tensor>,
+        mut observe: impl FnMut(ValueId, &mut Tensor),
+    ) -> Result<Vec<Tensor>, Diagnostic> {
+        let graph = self.graph;
+        let mut values: ValueMap<Option<Tensor>> = graph.table(None);
+        for (port, tensor) in itertools::zip_eq(&graph.inputs, inputs.iter().chain(&*state)) {
+            let node = &graph[port.value];
+            if tensor.shape() != node.ty.shape {
+                let problem = format!("was given {} for {}", tensor.ty(), node.ty);
+                return Err(Diagnostic::new(&node.origin, problem));
+            }
+            values[port.value] = Some(tensor.cast(node.ty.dtype));
+        }
+        for (id, node) in graph.nodes() {
+            let mut result = match values[id].take() {
+                Some(input) => input,
+                None => self.compute(id, &mut values)?,
+            };
+            observe(id, &mut result);
+            debug_assert_eq!(result.ty(), node.ty);
+            values[id] = (self.last_reader[id] != Some(id)).then_some(result);
+        }
+        let mut outputs: Vec<_> =
+            graph.outputs.iter().filter_map(|port| values[port.value].clone()).collect();
+        *state = outputs.split_off(outputs.len() - state.len());
+        Ok(outputs)
+    }
+
+    /// Takes out of `values` the operands that nothing else reads, so that their buffers can be reused.
+    fn compute(&self, id: ValueId, values: &mut ValueMap<Option<Tensor>>) -> Result<Tensor, Diagnostic> {
+        let node = &self.graph[id];
+        if let Op::Opaque(_, refusal) = &node.op {
+            return Err((**refusal).clone());
+        }
+        let operands = node.operands.iter().filter_map(|&operand| values[operand].clone()).collect();
+        for &operand in node.operands.iter().filter(|&&operand| self.last_reader[operand] == Some(id)) {
+            values[operand] = None;
+        }
+        operator::apply(&node.op, operands, &node.ty)
+            .map_err(|error| Diagnostic::new(&node.origin, error.to_string()))
+    }
+}

@@ -1,0 +1,139 @@
+//! One operator on known tensors.
+
+use ndarray::ArrayD;
+
+use super::{linear, movement, pointwise, rows, spatial};
+use crate::{Op, Tensor, Type, TypeError};
+
+/// Each message continues a sentence that the layer's name begins.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum EvalError {
+    #[error("is ill-typed: {0}")]
+    Type(#[from] TypeError),
+    #[error("has no known value")]
+    Unknown,
+    #[error("uses index {index} on an axis of length {length}")]
+    IndexOutOfRange { index: i64, length: usize },
+    #[error("divides an integer by zero")]
+    DivisionByZero,
+}
+
+impl Op {
+    pub fn evaluate(&self, operands: &[&Tensor]) -> Result<Tensor, EvalError> {
+        let types: Vec<_> = operands.iter().map(|operand| operand.ty()).collect();
+        let ty = self.result_type(&types.iter().collect::<Vec<_>>())?;
+        apply(self, operands.iter().copied().cloned().collect(), &ty)
+    }
+}
+
+/// The operands obey the operator's rules, and `ty` is the result's type.
+pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Tensor, EvalError> {
+    // Works on whichever kind of element the result has, with `$data` as the way to read an operand.
+    macro_rules! moved {
+        (|$data:ident| $values:expr) => {
+            if ty.dtype.is_float() {
+                let $data = f32::data;
+                f32::tensor(ty, $values)
+            } else {
+                let $data = i64::data;
+                i64::tensor(ty, $values)
+            }
+        };
+    }
+    match op {
+        Op::Input(_) | Op::Opaque(..) => return Err(EvalError::Unknown),
+        Op::Constant(tensor) => return Ok(tensor.clone()),
+        _ if ty.size() == 0 => return Ok(Tensor::full(ty.dtype, &ty.shape, 0.0)),
+        _ => {}
+    }
+    let x = operands.remove(0);
+    let (rest, from, to) = (&operands[..], &x.shape().to_vec()[..], &ty.shape[..]);
+    Ok(match op {
+        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) => unreachable!("these have no operand"),
+        Op::Map(function) => pointwise::map(function, x),
+        Op::Binary(op) => pointwise::binary(*op, &x, &rest[0], ty)?,
+        Op::Compare(comparison) => pointwise::compare(*comparison, &x, &rest[0], ty),
+        Op::Select => moved!(|data| {
+            let [a, b] = [0, 1].map(|branch| (data(&rest[branch]), rest[branch].shape()));
+            pointwise::select(&x, a, b, to)
+        }),
+        Op::Cast(dtype) => x.cast(*dtype),
+        Op::FakeQuant(grid) => pointwise::fake_quant(grid, x),
+        Op::Convolution { windows, groups } => {
+            f32::tensor(ty, linear::convolution(&x, &rest[0], &rest[1], windows, *groups))
+        }
+        Op::MatMul => f32::tensor(ty, linear::matmul(&x, &rest[0], to)),
+        Op::Pool { kind, windows } => f32::tensor(ty, spatial::pool(*kind, windows, &x)),
+        Op::Resize { interpolation, samplings } => {
+            f32::tensor(ty, spatial::resize(*interpolation, samplings, &x))
+        }
+        Op::Reduce { reduction, axes } => rows::reduce(*reduction, axes, &x, ty),
+        Op::Scan { reduction, axis } => rows::scan(*reduction, *axis, &x),
+        Op::ArgMax { axis } => i64::tensor(ty, rows::arg_max(*axis, &x)),
+        Op::Softmax { axis, log, empty_row } => rows::softmax(*axis, *log, *empty_row, &x, rest.first()),
+        Op::Normalize { axes, centered, epsilon } => rows::normalize(axes, *centered, *epsilon, &x),
+        Op::Reshape(shape) => x.reshape(shape),
+        Op::Permute(order) => moved!(|data| movement::permute(data(&x), from, order)),
+        Op::Slice(spans) => moved!(|data| movement::slice(data(&x), from, spans)),
+        Op::Concat { axis } => moved!(|data| {
+            let parts: Vec<_> = [&x].into_iter().chain(rest).map(data).collect();
+            movement::concat(&parts, to[..*axis].iter().product())
+        }),
+        Op::Pad { amounts, value } => {
+            let filler = Tensor::full(ty.dtype, &[], *value);
+            moved!(|data| movement::pad(data(&x), from, amounts, data(&filler)[0], to))
+        }
+        Op::Tile(copies) => moved!(|data| movement::tile(data(&x), from, copies)),
+        Op::Reverse { axis } => moved!(|data| movement::reverse(data(&x), from, *axis)),
+        Op::Gather { axis } => {
+            let places = movement::places(from, &rest[0], *axis)?;
+            moved!(|data| places.iter().map(|&place| data(&x)[place]).collect())
+        }
+        Op::Scatter { axis, accumulate } => {
+            let places = movement::places(from, &rest[0], *axis)?;
+            moved!(|data| movement::scatter(data(&x), &places, data(&rest[1]), *accumulate))
+        }
+    })
+}
+
+/// One of the two types that tensors store their elements in.
+pub(super) trait Element: Copy + PartialOrd {
+    /// The tensor's elements, which the typing rules have shown to be of this kind.
+    fn data(tensor: &Tensor) -> &[Self];
+
+    fn tensor(ty: &Type, values: Vec<Self>) -> Tensor;
+
+    fn plus(self, other: Self) -> Self;
+}
+
+fn shaped<T>(ty: &Type, values: Vec<T>) -> ArrayD<T> {
+    ArrayD::from_shape_vec(&ty.shape[..], values).expect("an operator makes each element of its result")
+}
+
+impl Element for f32 {
+    fn data(tensor: &Tensor) -> &[Self] {
+        tensor.as_floats().expect("a float operand")
+    }
+
+    fn tensor(ty: &Type, values: Vec<Self>) -> Tensor {
+        Tensor::from_floats(ty.dtype, shaped(ty, values))
+    }
+
+    fn plus(self, other: Self) -> Self {
+        self + other
+    }
+}
+
+impl Element for i64 {
+    fn data(tensor: &Tensor) -> &[Self] {
+        tensor.as_ints().expect("an integer or bool operand")
+    }
+
+    fn tensor(ty: &Type, values: Vec<Self>) -> Tensor {
+        Tensor::from_ints(ty.dtype, shaped(ty, values))
+    }
+
+    fn plus(self, other: Self) -> Self {
+        self.wrapping_add(other)
+    }
+}

@@ -1,0 +1,110 @@
+//! The interpreter against values worked out from each operator's definition.
+
+use approx::assert_relative_eq;
+
+use crate::{
+    Alignment, BinaryOp, Builder, DType, EmptyRow, EvalError, Interpolation, Interpreter, Op, PoolKind,
+    Reduction, Sampling, Span, State, Tensor, Type, Window,
+};
+
+const INF: f32 = f32::INFINITY;
+
+/// 0, 1, 2 and so on.
+fn counting(shape: &[usize]) -> Tensor {
+    Tensor::floats(shape, (0..shape.iter().product()).map(|at: usize| at as f32).collect())
+}
+
+#[track_caller]
+fn check(op: Op, operands: &[&Tensor], expected: &[f64]) {
+    let result: Vec<_> = op.evaluate(operands).unwrap().values().collect();
+    assert_relative_eq!(&result[..], expected, max_relative = 1e-6);
+}
+
+#[test]
+fn movement() {
+    let x = &counting(&[2, 3]);
+    check(Op::Permute(vec![1, 0]), &[x], &[0., 3., 1., 4., 2., 5.]);
+    check(Op::Slice(vec![Span::new(1, 1), Span { start: 0, length: 2, step: 2 }]), &[x], &[3., 5.]);
+    check(Op::Reverse { axis: 1 }, &[x], &[2., 1., 0., 5., 4., 3.]);
+    check(Op::Tile(vec![1, 2]), &[x], &[0., 1., 2., 0., 1., 2., 3., 4., 5., 3., 4., 5.]);
+    check(Op::Pad { amounts: vec![[0, 0], [1, 0]], value: 9. }, &[x], &[9., 0., 1., 2., 9., 3., 4., 5.]);
+    let parts = [x, &counting(&[2, 0]), &counting(&[2, 1])];
+    check(Op::Concat { axis: 1 }, &parts, &[0., 1., 2., 0., 3., 4., 5., 1.]);
+}
+
+#[test]
+fn indices_broadcast_and_are_checked() {
+    let (x, indices) = (&counting(&[2, 3]), &Tensor::ints(&[1, 2], vec![2, 2]));
+    check(Op::Gather { axis: 1 }, &[x, indices], &[2., 2., 5., 5.]);
+    let operands = [x, indices, &counting(&[2, 2])];
+    check(Op::Scatter { axis: 1, accumulate: false }, &operands, &[0., 1., 1., 3., 4., 3.]);
+    check(Op::Scatter { axis: 1, accumulate: true }, &operands, &[0., 1., 3., 3., 4., 10.]);
+    let error = Op::Gather { axis: 0 }.evaluate(&[x, &Tensor::ints(&[1, 1], vec![2])]);
+    assert_eq!(error, Err(EvalError::IndexOutOfRange { index: 2, length: 2 }));
+}
+
+#[test]
+fn arithmetic_broadcasts_and_refuses_an_integer_zero() {
+    check(Op::Binary(BinaryOp::Sub), &[&counting(&[2, 1]), &counting(&[1, 3])], &[0., -1., -2., 1., 0., -1.]);
+    let numbers = &Tensor::ints(&[2], vec![1, 0]);
+    assert_eq!(Op::Binary(BinaryOp::FloorDiv).evaluate(&[numbers, numbers]), Err(EvalError::DivisionByZero));
+}
+
+#[test]
+fn rows_along_an_outer_axis() {
+    let x = &counting(&[2, 3]);
+    check(Op::Reduce { reduction: Reduction::Mean, axes: vec![0] }, &[x], &[1.5, 2.5, 3.5]);
+    check(Op::Reduce { reduction: Reduction::Product, axes: vec![0] }, &[&counting(&[0, 2])], &[1., 1.]);
+    check(Op::Scan { reduction: Reduction::Sum, axis: 0 }, &[x], &[0., 1., 2., 3., 5., 7.]);
+    check(Op::ArgMax { axis: 0 }, &[&Tensor::floats(&[3], vec![1., 7., 7.])], &[1.]);
+    let normalize = Op::Normalize { axes: vec![0], centered: true, epsilon: 6.75 };
+    check(normalize, &[x], &[-0.5, -0.5, -0.5, 0.5, 0.5, 0.5]);
+}
+
+#[test]
+fn softmax_of_masked_rows() {
+    let x = &Tensor::floats(&[2, 3], vec![1., 1., 9., -INF, -INF, 9.]);
+    let mask = &Tensor::ints(&[1, 3], vec![1, 1, 0]).cast(DType::Bool);
+    let softmax = |empty_row| Op::Softmax { axis: 1, log: false, empty_row };
+    check(softmax(EmptyRow::Zeros), &[x, mask], &[0.5, 0.5, 0., 0., 0., 0.]);
+    check(softmax(EmptyRow::Uniform), &[x, mask], &[0.5, 0.5, 0., 1. / 3., 1. / 3., 1. / 3.]);
+}
+
+#[test]
+fn padding_takes_no_part_in_a_pool() {
+    let x = &Tensor::floats(&[3, 1], vec![-1., -2., -6.]);
+    let pool = |kind| Op::Pool { kind, windows: vec![Window { kernel: 2, before: 1, ..Window::POINT }] };
+    check(pool(PoolKind::Max), &[x], &[-1., -1., -2.]);
+    check(pool(PoolKind::Average), &[x], &[-1., -1.5, -4.]);
+}
+
+#[test]
+fn linear_resize() {
+    let samplings = vec![Sampling { length: 4, step: 0.5, alignment: Alignment::Edge }];
+    let resize = Op::Resize { interpolation: Interpolation::Linear, samplings };
+    check(resize, &[&counting(&[2, 1])], &[0., 0.25, 0.75, 1.]);
+}
+
+#[test]
+fn products() {
+    check(Op::MatMul, &[&counting(&[2, 1, 2]), &counting(&[1, 2, 2])], &[2., 3., 6., 11.]);
+    let windows = vec![Window { kernel: 2, after: 1, ..Window::POINT }];
+    let operands = [&counting(&[2, 2]), &counting(&[2, 2, 1]), &counting(&[2])];
+    check(Op::Convolution { windows, groups: 2 }, &operands, &[2., 12., 0., 7.]);
+}
+
+#[test]
+fn state_is_carried() {
+    let builder = Builder::default();
+    let [x, total] = ["x", "total"].map(|name| builder.input(name, Type::new(DType::F32, [])));
+    builder.output("before", total);
+    builder.output("total", total + x);
+    let mut graph = builder.finish().unwrap();
+    let scalar = |value| Tensor::full(DType::F32, &[], value);
+    graph.states.push(State { name: "total".into(), initial: scalar(10.0) });
+    let interpreter = Interpreter::new(&graph);
+    let mut state = interpreter.initial_state();
+    for before in [10.0, 12.0, 14.0] {
+        assert_eq!(interpreter.call(&[scalar(2.0)], &mut state, |_, _| {}), Ok(vec![scalar(before)]));
+    }
+}
