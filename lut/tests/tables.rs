@@ -4,6 +4,8 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tosaic_lut::{Codes, Table, int8, int16, interpolate};
 
+type Function = fn(f64) -> f64;
+
 fn narrow(scale: f64, zero_point: i32) -> Codes {
     Codes { scale, zero_point, min: -128, max: 127 }
 }
@@ -22,13 +24,13 @@ fn at(table: &Table<i8>, code: i32) -> i32 {
     table.entries[(code + 128) as usize].into()
 }
 
-fn exact_code(f: fn(f64) -> f64, code: i32, input: Codes, output: Codes) -> f64 {
+fn exact_code(f: Function, code: i32, input: Codes, output: Codes) -> f64 {
     let y = f(f64::from(code - input.zero_point) * input.scale);
     (y / output.scale + f64::from(output.zero_point)).clamp(output.min.into(), output.max.into())
 }
 
 /// The worst error of `entries`, in the integer arithmetic of TABLE and a rounding shift.
-fn measure(entries: &[i16], f: fn(f64) -> f64, input: Codes, output: Codes) -> f64 {
+fn measure(entries: &[i16], f: Function, input: Codes, output: Codes) -> f64 {
     let error = |code: i16| {
         let index = (i32::from(code) + 32768) as usize >> 7;
         let (base, next) = (i32::from(entries[index]), i32::from(entries[index + 1]));
@@ -47,7 +49,7 @@ proptest! {
     fn int8_is_within_half_a_step(
         scales in [0.001..0.2, 0.001..0.2],
         zero_points in [-128..128, -128..128],
-        f in prop::sample::select(vec![f64::tanh as fn(f64) -> f64, f64::exp, f64::sin, f64::floor]),
+        f in prop::sample::select(vec![f64::tanh as Function, f64::exp, f64::sin, f64::floor]),
     ) {
         let (input, output) = (narrow(scales[0], zero_points[0]), narrow(scales[1], zero_points[1]));
         let table = int8(f, input, output);
@@ -80,7 +82,7 @@ fn narrow_ranges_clamp_both_sides() {
 
 #[test]
 fn fitting_halves_the_error_of_sampling() {
-    let cases: [(fn(f64) -> f64, _, _); 3] = [
+    let cases: [(Function, _, _); 3] = [
         (f64::ln_1p, spread(-0.9, 8.0), symmetric(2.31)),
         (|x| x.sqrt().recip(), spread(0.1, 10.0), symmetric(3.17)),
         (f64::recip, spread(0.1, 10.0), symmetric(10.01)),

@@ -5,6 +5,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod emit;
+mod recipes;
 mod target;
 
 pub use target::{Accelerator, Family, Target, TargetError};

@@ -1,0 +1,1 @@
+//! Recipes against exact values.
