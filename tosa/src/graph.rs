@@ -57,7 +57,7 @@ pub struct Operator {
 /// operator, which comes before its readers. `graph[id]` is a tensor's [`TensorInfo`].
 ///
 /// Names are unique: a tensor given a name that is taken gets `#` and a number appended.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub struct Graph {
     tensors: Vec<TensorInfo>,
     /// For each tensor, its place in `operators`.
@@ -196,5 +196,22 @@ impl Index<TensorId> for Graph {
 
     fn index(&self, id: TensorId) -> &TensorInfo {
         &self.tensors[id.index()]
+    }
+}
+
+/// Graphs are equal if they differ in nothing but their ids.
+impl PartialEq for Graph {
+    fn eq(&self, other: &Self) -> bool {
+        let same = |ours: &[TensorId], theirs: &[TensorId]| {
+            ours.iter().map(|&id| &self[id]).eq(theirs.iter().map(|&id| &other[id]))
+        };
+        same(&self.inputs, &other.inputs)
+            && same(&self.outputs, &other.outputs)
+            && self.operators.len() == other.operators.len()
+            && self.operators.iter().zip(&other.operators).all(|(ours, theirs)| {
+                ours.op == theirs.op
+                    && same(&ours.inputs, &theirs.inputs)
+                    && same(&[ours.output], &[theirs.output])
+            })
     }
 }

@@ -40,7 +40,7 @@ pub enum ResizeMode {
 /// back first, in three dimensions); `kernel`, `stride` and `dilation` go outermost first.
 #[derive(Clone, Debug, PartialEq, strum::EnumDiscriminants)]
 #[strum_discriminants(name(OpKind), doc = "An [`Op`] without its attributes. Prints as the specification names it.")]
-#[strum_discriminants(derive(Hash, PartialOrd, Ord, strum::Display, strum::IntoStaticStr, strum::EnumIter))]
+#[strum_discriminants(derive(Hash, PartialOrd, Ord, strum::Display, strum::IntoStaticStr, strum::EnumIter, strum::EnumString))]
 #[strum_discriminants(strum(serialize_all = "SCREAMING_SNAKE_CASE"), non_exhaustive, allow(missing_docs))]
 #[allow(missing_docs, reason = "the specification defines each operator and attribute")]
 #[non_exhaustive]

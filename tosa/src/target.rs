@@ -47,7 +47,7 @@ pub enum Feature {
 
 impl Feature {
     /// The profile that an extension builds on, unless either will do.
-    fn profile(self) -> Option<Self> {
+    pub(crate) fn profile(self) -> Option<Self> {
         match self {
             Self::Int16 | Self::Int4 | Self::DoubleRound | Self::InexactRound => Some(Self::Int),
             Self::Bf16 | Self::Fp8E4M3 | Self::Fp8E5M2 | Self::Fft => Some(Self::Fp),

@@ -17,11 +17,15 @@ const INT16: Need = Need::Feature(Feature::Int16);
 const INT4: Need = Need::Feature(Feature::Int4);
 
 impl Need {
-    pub(crate) fn is_met(self, target: Target) -> bool {
+    pub(crate) fn feature(self) -> Option<Feature> {
         match self {
-            Self::AnyProfile => true,
-            Self::Feature(feature) => target.has(feature),
+            Self::AnyProfile => None,
+            Self::Feature(feature) => Some(feature),
         }
+    }
+
+    pub(crate) fn is_met(self, target: Target) -> bool {
+        self.feature().is_none_or(|feature| target.has(feature))
     }
 }
 

@@ -1,0 +1,9 @@
+//! The `.tosa` flatbuffer.
+
+mod attributes;
+mod read;
+mod schema;
+mod write;
+
+pub use read::ReadError;
+pub use write::WriteError;

@@ -1,0 +1,65 @@
+//! A graph as text, for people to read.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use crate::{DType, Graph, Op, TensorId, TensorInfo};
+
+/// The most elements of a constant that stands in its readers' lines.
+const MOST_INLINE: usize = 12;
+
+/// Prints as `name: int8[1, 4]`.
+impl fmt::Display for TensorInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}{:?}", self.name.escape_debug(), self.dtype, self.shape)
+    }
+}
+
+/// One line for each input, operator and output. Short constants stand where they are used.
+impl fmt::Display for Graph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for &id in self.inputs() {
+            writeln!(f, "input {}", self[id])?;
+        }
+        for operator in self.operators().iter().filter(|operator| self.inline(operator.output).is_none()) {
+            write!(f, "{} = {}", self[operator.output], operator.op.name())?;
+            if !operator.op.is_constant() {
+                let operands = operator.inputs.iter().map(|&id| self.operand(id)).join(", ");
+                write!(f, "({operands}){}", attributes(&operator.op))?;
+            }
+            writeln!(f)?;
+        }
+        self.outputs().iter().try_for_each(|&id| writeln!(f, "output {}", self.operand(id)))
+    }
+}
+
+impl Graph {
+    fn operand(&self, id: TensorId) -> String {
+        self.inline(id).unwrap_or_else(|| self[id].name.escape_debug().to_string())
+    }
+
+    fn inline(&self, id: TensorId) -> Option<String> {
+        if let Some(values) = self.shape_constant(id) {
+            return Some(format!("{values:?}"));
+        }
+        let value = self.constant(id).filter(|value| value.count() <= MOST_INLINE)?;
+        let values = match value.dtype() {
+            DType::Fp16 | DType::Fp32 => {
+                value.to_floats().iter().map(|&v| format!("{:?}", v as f32)).join(", ")
+            }
+            _ => value.to_ints().iter().join(", "),
+        };
+        // Only a plain list goes without its shape.
+        Some(match value.shape() {
+            [_] => format!("[{values}]"),
+            shape => format!("[{values}] as {shape:?}"),
+        })
+    }
+}
+
+/// The braces of the operator's derived `Debug` form.
+fn attributes(op: &Op) -> String {
+    let text = format!("{op:?}");
+    text.find(" {").map(|start| text[start..].to_owned()).unwrap_or_default()
+}
