@@ -5,7 +5,9 @@
 #![allow(dead_code, unused_imports)]
 
 mod emit;
+mod lower;
 mod recipes;
 mod target;
 
+pub use lower::{Encoding, Lowered, lower};
 pub use target::{Accelerator, Family, Target, TargetError};

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
+pub(crate) use movement::MAX_RANK;
 pub(crate) use pointwise::Operand;
 
 /// A TOSA graph under construction.
@@ -93,6 +94,10 @@ impl<'e> Val<'e> {
 
     fn graph(self) -> Ref<'e, Graph> {
         self.emitter.graph.borrow()
+    }
+
+    pub(crate) fn name(self) -> String {
+        self.graph()[self.id].name.clone()
     }
 
     pub(crate) fn dtype(self) -> DType {

@@ -1,0 +1,103 @@
+//! Arithmetic and comparisons of two quantized tensors.
+
+use graph::{BinaryOp, Comparison};
+use quant::{Quantization, Width};
+use tosa::{DType, Op, Tensor};
+
+use super::codes::{Codes, reach};
+use super::wide::{WIDE_BOUND, Wide};
+use crate::emit::Val;
+use crate::lower::Lowering;
+use crate::lower::site::Site;
+use crate::lower::value::{Storage, Value};
+
+/// A constant this near a code, in steps, is that code: the two differ only by float32 rounding.
+const ON_THE_GRID: f64 = 1e-2;
+
+impl<'e> Site<'_, 'e> {
+    pub(crate) fn fixed_binary(&self, op: BinaryOp, result: Quantization) -> Lowering<Val<'e>> {
+        let partner = self.operands.iter().find_map(|operand| match operand.storage() {
+            Some(Storage::Quantized(own)) => Some(own),
+            _ => None,
+        });
+        let partner = partner.unwrap_or(result);
+        let range = |quantization: Quantization| reach(quantization) * quantization.scale;
+        // Beyond these, a constant saturates the result whatever the other operand is.
+        let (largest_term, largest_factor) = (range(result) + range(partner), range(result) / partner.scale);
+        let codes = |operand: &Value<'e>, limit| operand.codes(Width::Int16, limit, result);
+        let both = |limit| [0, 1].map(|index| codes(&self.operands[index], limit));
+        let combine = |[a, b]: [Codes<'e>; 2], combine: fn(Val<'e>, Val<'e>) -> Val<'e>| {
+            let [a, b] = Wide::summands([a, b], 2.0);
+            Wide { val: combine(a.val, b.val), scale: a.scale, bound: a.bound + b.bound }
+        };
+        let alike = || [0, 1].map(|index| Codes::new(self.operand(index), result));
+        let wide = match (op, self.operands[1].constant()) {
+            (BinaryOp::Add, _) => combine(both(largest_term), |a, b| a + b),
+            (BinaryOp::Sub, _) => combine(both(largest_term), |a, b| a - b),
+            (BinaryOp::Min, _) => combine(alike(), Val::min),
+            (BinaryOp::Max, _) => combine(alike(), Val::max),
+            (BinaryOp::Mul, _) => product(both(largest_factor)),
+            (BinaryOp::Div, Some(divisor)) => {
+                let inverse = divisor.values().map(|x| x.recip() as f32).collect();
+                let inverse = self.context.constant(graph::Tensor::floats(divisor.shape(), inverse));
+                product([&self.operands[0], &inverse].map(|operand| codes(operand, largest_factor)))
+            }
+            (BinaryOp::Div, None) => quotient(both(f64::INFINITY)),
+            _ => return Err(self.refusal(format!("has no fixed-point form as `{op}`")).into()),
+        };
+        Ok(wide.narrow(result).val)
+    }
+
+    /// `own` is the quantization of the first operand that has one.
+    pub(crate) fn fixed_compare(&self, comparison: Comparison, own: Quantization) -> Val<'e> {
+        let codes = |index| self.codes(index, own);
+        match [0, 1].map(|index| self.operands[index].constant()) {
+            [_, Some(constant)] => compare_with_constant(codes(0), comparison, constant),
+            [Some(constant), None] => compare_with_constant(codes(1), comparison.mirrored(), constant),
+            [None, None] => {
+                let (a, b) = (codes(0), codes(1));
+                // Equal reals have equal codes only on one grid.
+                let coarser = a.quantization.scale.max(b.quantization.scale);
+                let [a, b] = match comparison {
+                    Comparison::Eq | Comparison::Ne => [a, b].map(|x| x.widen(coarser)),
+                    _ => Wide::summands([a, b], 2.0),
+                };
+                a.val.compare(comparison, b.val)
+            }
+        }
+    }
+}
+
+fn product<'e>([a, b]: [Codes<'e>; 2]) -> Wide<'e> {
+    a.wide().times(b.wide(), 1.0)
+}
+
+/// A divisor that was rounded to zero counts as one step, the nearest value that gives a quotient.
+fn quotient<'e>([a, b]: [Codes<'e>; 2]) -> Wide<'e> {
+    let (dividend, divisor) = (a.widen(a.range() / WIDE_BOUND), b.wide());
+    let nonzero = if b.quantization.zero_point == b.quantization.width.min_code() {
+        divisor.val.max(1.0)
+    } else {
+        divisor.val.equal(0.0).select(divisor.val.like(1.0), divisor.val)
+    };
+    dividend.with(dividend.val.binary(Op::IntDiv, nonzero), 1.0).scaled(divisor.scale.recip())
+}
+
+/// Compares the codes with the whole number of steps that gives the same answer as the constant.
+fn compare_with_constant<'e>(x: Codes<'e>, comparison: Comparison, constant: &graph::Tensor) -> Val<'e> {
+    let beyond = x.reach() + 1.0;
+    let threshold = |real: f64| {
+        let steps = real / x.quantization.scale;
+        let steps = if (steps - steps.round()).abs() < ON_THE_GRID { steps.round() } else { steps };
+        let whole = match comparison {
+            Comparison::Lt | Comparison::Le if real.is_nan() => -beyond,
+            _ if real.is_nan() => beyond,
+            Comparison::Eq | Comparison::Ne => steps.round(),
+            Comparison::Gt | Comparison::Le => steps.floor(),
+            Comparison::Ge | Comparison::Lt => steps.ceil(),
+        };
+        whole.clamp(-beyond, beyond)
+    };
+    let thresholds = Tensor::from_floats(DType::Int32, constant.shape(), constant.values().map(threshold));
+    x.wide().val.compare(comparison, x.val.emitter().constant(thresholds))
+}

@@ -1,0 +1,137 @@
+//! int32 values between two roundings. Each carries a bound, from which the next step picks a safe scale.
+
+use graph::Reduction;
+use quant::{Quantization, Width};
+use tosa::DType;
+
+use super::codes::Codes;
+use super::rescale::{Channel, narrow_channels, rescale};
+use crate::emit::Val;
+use crate::lower::reduce::fold_axes;
+
+/// The largest result that a RESCALE is asked for. TOSA's own limit lies between 2^29 and 2^30.
+pub(super) const WIDE_BOUND: f64 = (1 << 28) as f64;
+/// The largest sum or product that is made, which leaves room to add two.
+const SUM_BOUND: f64 = (1 << 30) as f64;
+
+/// An element stands for `element * scale`, and none is larger than `bound`.
+#[derive(Clone, Copy)]
+pub(crate) struct Wide<'e> {
+    pub(crate) val: Val<'e>,
+    pub(crate) scale: f64,
+    pub(crate) bound: f64,
+}
+
+impl<'e> Wide<'e> {
+    /// Tensors at one scale, fine enough to lose nothing that matters, with room to add `count` elements.
+    pub(crate) fn summands<const N: usize>(all: [Codes<'e>; N], count: f64) -> [Self; N] {
+        let largest = |measure: &dyn Fn(Codes<'e>) -> f64| all.into_iter().map(measure).fold(0.0, f64::max);
+        let coarsest = largest(&|x| x.quantization.scale);
+        // These are the forms that an Ethos-U adds in one step: equal scales as they are, and otherwise the
+        // coarser operand shifted left by 19 bits, or by 14 from int16.
+        let gain = |width| if width == Width::Int8 { 19f64.exp2() } else { 14f64.exp2() };
+        let are_alike = all.iter().all(|x| x.quantization.scale == coarsest);
+        let finest = if are_alike {
+            coarsest
+        } else {
+            largest(&|x| x.quantization.scale / gain(x.quantization.width))
+        };
+        let roomy = largest(&Codes::range) * count / SUM_BOUND;
+        all.map(|x| x.widen(finest.max(roomy)))
+    }
+
+    /// The largest real that an element can stand for.
+    pub(crate) fn range(self) -> f64 {
+        self.bound * self.scale
+    }
+
+    /// Other elements at this scale, up to `growth` times as large.
+    pub(crate) fn with(self, val: Val<'e>, growth: f64) -> Self {
+        Self { val, scale: self.scale, bound: self.bound * growth }
+    }
+
+    /// Times a positive number, which takes no operator.
+    pub(crate) fn scaled(self, factor: f64) -> Self {
+        Self { scale: self.scale * factor, ..self }
+    }
+
+    pub(crate) fn negated(self) -> Self {
+        self.with(0.0 - self.val, 1.0)
+    }
+
+    pub(crate) fn narrow(self, result: Quantization) -> Codes<'e> {
+        narrow_channels(self.val, &[Channel { scale: self.scale, bound: self.bound }], result)
+    }
+
+    /// At a scale that the caller knows to leave room.
+    pub(crate) fn at_scale(self, scale: f64) -> Self {
+        if scale == self.scale {
+            return self;
+        }
+        let factor = self.scale / scale;
+        Self { val: rescale(self.val, 0, &[factor], DType::Int32, 0), scale, bound: self.bound * factor }
+    }
+
+    /// At a scale where the elements can grow `growth` times.
+    pub(crate) fn with_room(self, growth: f64) -> Self {
+        if self.bound * growth <= SUM_BOUND {
+            self
+        } else {
+            self.at_scale(self.range() * growth.max(4.0) / SUM_BOUND)
+        }
+    }
+
+    pub(crate) fn sum(self, axes: &[usize]) -> Self {
+        let count = axes.iter().map(|&axis| self.val.shape()[axis] as f64).product();
+        let x = self.with_room(count);
+        x.with(fold_axes(x.val, Reduction::Sum, axes), count)
+    }
+
+    /// The difference from a tensor at the same scale.
+    pub(crate) fn minus(self, other: Self) -> Self {
+        Self { val: self.val - other.val, scale: self.scale, bound: self.bound + other.bound }
+    }
+
+    /// The sum with a tensor at any scale.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        let is_direct = self.scale == other.scale && self.bound + other.bound <= SUM_BOUND;
+        let scale = if is_direct { self.scale } else { self.range().max(other.range()) / WIDE_BOUND };
+        let (a, b) = (self.at_scale(scale), other.at_scale(scale));
+        Self { val: a.val + b.val, scale, bound: a.bound + b.bound }
+    }
+
+    /// Plus a positive number, rounded up to a whole step.
+    pub(crate) fn plus_constant(self, real: f64) -> Self {
+        let x = if real / self.scale < WIDE_BOUND {
+            self
+        } else {
+            self.at_scale(real.max(self.range()) / WIDE_BOUND)
+        };
+        let steps = (real / x.scale).ceil();
+        Self { val: x.val + steps, scale: x.scale, bound: x.bound + steps }
+    }
+
+    pub(crate) fn at_least(self, real: f64) -> Self {
+        self.with(self.val.max((real / self.scale).round().max(1.0)), 1.0)
+    }
+
+    /// The product, with room to add `count` of its elements.
+    pub(crate) fn times(self, other: Self, count: f64) -> Self {
+        let bound = self.bound * other.bound;
+        let shift = (bound * count / SUM_BOUND).log2().ceil().max(0.0);
+        let val = self.val.mul_shifted(other.val, shift as u32);
+        Self { val, scale: self.scale * other.scale * shift.exp2(), bound: bound / shift.exp2() }
+    }
+
+    /// Times one factor for each row, rounded to `result`. For an int8 result, 16 bits of a factor up to
+    /// `ceiling` are plenty, and an NPU multiplies those several times as fast as 32.
+    pub(crate) fn times_rows(self, factor: Self, ceiling: f64, result: Quantization) -> Codes<'e> {
+        let factor = match result.width {
+            Width::Int8 if self.bound <= 32768.0 => {
+                factor.narrow(Quantization::covering(Width::Int16, 0.0, ceiling)).wide()
+            }
+            Width::Int8 | Width::Int16 => factor,
+        };
+        self.times(factor, 1.0).narrow(result)
+    }
+}

@@ -1,0 +1,45 @@
+//! Products of two computed matrices.
+
+use quant::Width;
+use tosa::{Feature, Op};
+
+use super::Lowering;
+use super::fixed::{Channel, narrow_channels};
+use super::site::Site;
+use super::value::Storage;
+use super::window::accumulator;
+use crate::emit::Val;
+
+impl<'e> Site<'_, 'e> {
+    pub(super) fn matmul(&self) -> Lowering<Val<'e>> {
+        let Some(result) = self.fixed_point() else {
+            return Ok(self.rounded(self.multiply([(self.float(0), 0), (self.float(1), 0)])));
+        };
+        let is_wide = |storage| matches!(storage, Storage::Quantized(own) if own.width == Width::Int16);
+        let wide = self.context.target.has(Feature::Int16)
+            && self.operands.iter().filter_map(|x| x.storage()).any(is_wide);
+        let width = if wide { Width::Int16 } else { Width::Int8 };
+        let [a, b] = [0, 1].map(|index| self.codes_of_width(index, width, result));
+        let bound = a.val.shape()[a.val.rank() - 1] as f64 * a.reach() * b.reach();
+        self.check_accumulator(accumulator(a.val.dtype()), bound)?;
+        let sums = self.multiply([a, b].map(|x| (x.val, x.quantization.zero_point)));
+        let scale = a.quantization.scale * b.quantization.scale;
+        Ok(narrow_channels(sums, &[Channel { scale, bound }], result).val)
+    }
+
+    /// MATMUL of two operands and their zero points. It has one batch axis, which does not broadcast.
+    fn multiply(&self, [(a, a_zero), (b, b_zero)]: [(Val<'e>, i32); 2]) -> Val<'e> {
+        let result = &self.node.ty.shape;
+        let (batch, columns) = (&result[..result.len() - 2], result[result.len() - 1]);
+        let depth = a.shape()[a.rank() - 1];
+        // Where `b` stays the same over the last batch axes, those are simply more rows of `a`.
+        let kept = b.shape()[..batch.len()].iter().rposition(|&length| length > 1).map_or(0, |axis| axis + 1);
+        let count: usize = batch[..kept].iter().product();
+        let filled = |x: Val<'e>, axes: usize| x.broadcast_to(&[&batch[..axes], &x.shape()[axes..]].concat());
+        let (a, b) = (filled(a, batch.len()), filled(b, kept));
+        let rows = a.size() / count / depth;
+        let (a, b) = (a.reshape(&[count, rows, depth]), b.reshape(&[count, depth, columns]));
+        let operands = [a, b, a.zero_point(a_zero), b.zero_point(b_zero)];
+        self.context.emitter.add(Op::MatMul, &operands, accumulator(a.dtype()), &[count, rows, columns])
+    }
+}

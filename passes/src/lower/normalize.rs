@@ -1,0 +1,59 @@
+//! The core of layer, group, instance and RMS norm.
+
+use graph::Reduction;
+use quant::{Quantization, Width};
+use tosa::Op;
+
+use super::fixed::{Codes, Wide};
+use super::reduce::fold_axes;
+use super::site::Site;
+use crate::emit::Val;
+
+impl<'e> Site<'_, 'e> {
+    pub(super) fn normalize(&self, axes: &[usize], centered: bool, epsilon: f64) -> Val<'e> {
+        let count: f64 = axes.iter().map(|&axis| self.node.ty.shape[axis] as f64).product();
+        let Some(result) = self.fixed_point() else {
+            let mean = |x| fold_axes(x, Reduction::Sum, axes) * count.recip();
+            let x = self.float32(0);
+            let x = if centered { x - mean(x) } else { x };
+            return self.rounded(x * (mean(x * x) + epsilon).unary(Op::Rsqrt));
+        };
+
+        let x = self.codes(0, result);
+        let step = x.quantization.scale;
+        let mean = |x: Wide<'e>| x.sum(axes).scaled(count.recip());
+        let deviation = if centered { deviation(x, mean(x.wide())) } else { Deviation::Narrow(x) };
+        let variance = mean(deviation.wide().times(deviation.wide(), count));
+        let epsilon = epsilon.max(variance.scale);
+        let factor = variance.plus_constant(epsilon).rsqrt(epsilon, self.context.target, result.width);
+        // A row that deviates by under a quarter of a step holds nothing but rounding noise.
+        deviation.wide().times_rows(factor, epsilon.sqrt().recip().min(4.0 / step), result).val
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Deviation<'e> {
+    Narrow(Codes<'e>),
+    Wide(Wide<'e>),
+}
+
+impl<'e> Deviation<'e> {
+    fn wide(self) -> Wide<'e> {
+        match self {
+            Self::Narrow(codes) => codes.wide(),
+            Self::Wide(wide) => wide,
+        }
+    }
+}
+
+/// `x - mean` with seven fraction bits, which for int8 just fits int16.
+fn deviation<'e>(x: Codes<'e>, mean: Wide<'e>) -> Deviation<'e> {
+    let scale = x.quantization.scale / 128.0;
+    match x.quantization.width {
+        Width::Int8 => {
+            let fine = Quantization::new(Width::Int16, scale, 0);
+            Deviation::Narrow(x.widen(scale).minus(mean.narrow(fine).wide()).narrow(fine))
+        }
+        Width::Int16 => Deviation::Wide(x.widen(scale).minus(mean.at_scale(scale))),
+    }
+}

@@ -1,0 +1,60 @@
+//! One node on its way to TOSA.
+
+use graph::{Diagnostic, Node, Op, Tensor};
+use tosa::DType;
+
+use super::Lowering;
+use super::value::{Context, Storage, Value};
+use crate::emit::Val;
+
+/// A node, its lowered operands, and how its result is to be stored.
+pub(super) struct Site<'g, 'e> {
+    pub(super) context: Context<'e>,
+    pub(super) node: &'g Node,
+    pub(super) operands: Vec<Value<'e>>,
+    pub(super) storage: Storage,
+}
+
+impl<'e> Site<'_, 'e> {
+    /// An operand, stored as the result is.
+    pub(super) fn operand(&self, index: usize) -> Val<'e> {
+        self.operands[index].stored_as(self.storage)
+    }
+
+    /// An operand in float32, for arithmetic that float16 would overflow or blur.
+    pub(super) fn float32(&self, index: usize) -> Val<'e> {
+        self.operands[index].stored_as(Storage::Float(DType::Fp32))
+    }
+
+    pub(super) fn refusal(&self, problem: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(&self.node.origin, problem)
+    }
+
+    /// The result of a node that needs no operator: a constant, a quantized constant, or nothing at all.
+    pub(super) fn fold(&self) -> Lowering<Option<Value<'e>>> {
+        let ty = &self.node.ty;
+        let constant = match (&self.node.op, self.operands.first().and_then(Value::constant)) {
+            (Op::Opaque(..), _) => return Ok(None),
+            (Op::Constant(tensor), _) => tensor.clone(),
+            _ if ty.size() == 0 => Tensor::full(ty.dtype, &ty.shape, 0.0),
+            (op @ Op::FakeQuant(_), Some(tensor)) => op
+                .evaluate(&[tensor])
+                .map_err(|error| self.refusal(format!("cannot be computed: {error}")))?,
+            (op, _) if !matches!(op, Op::Concat { .. }) && self.operands.iter().any(Value::is_empty) => {
+                let refusal = self.refusal("reads a tensor with no elements");
+                return Err(refusal.limit("every axis of a TOSA tensor has at least one").into());
+            }
+            _ => return Ok(None),
+        };
+        Ok(Some(self.context.constant(constant)))
+    }
+
+    /// Takes the place of a result that could not be made, so that the layers after it are still tried.
+    /// It reads the node's operands, which keeps the layers before it in the graph.
+    pub(super) fn stand_in(&self) -> Value<'e> {
+        let operands: Vec<_> = self.operands.iter().filter_map(Value::computed).collect();
+        let (dtype, shape) = (self.storage.dtype(), &self.node.ty.shape);
+        self.context
+            .computed(self.context.emitter.add(tosa::Op::Identity, &operands, dtype, shape), self.storage)
+    }
+}

@@ -1,0 +1,92 @@
+//! Softmax, in float and in fixed point. Masked rows cost work per row, not per element.
+
+use graph::{EmptyRow, Reduction};
+use quant::{Quantization, Width};
+use tosa::Op;
+
+use super::fixed::{Codes, Wide};
+use super::reduce::fold_axes;
+use super::site::Site;
+use super::value::Storage;
+use crate::emit::Val;
+
+/// `exp` of anything lower rounds to zero in 16 bits.
+const LOWEST_EXPONENT: f64 = -11.1;
+
+impl<'e> Site<'_, 'e> {
+    pub(super) fn softmax(&self, axis: usize, log: bool, empty_row: EmptyRow) -> Val<'e> {
+        let mask = self.operands.get(1).map(|mask| mask.stored_as(Storage::Bool));
+        match self.fixed_point() {
+            Some(result) => self.fixed_softmax(axis, log, empty_row, mask, result).val,
+            None => self.rounded(float_softmax(self.float32(0), axis, log, empty_row, mask)),
+        }
+    }
+
+    fn fixed_softmax(
+        &self,
+        axis: usize,
+        log: bool,
+        empty_row: EmptyRow,
+        mask: Option<Val<'e>>,
+        result: Quantization,
+    ) -> Codes<'e> {
+        let (x, target) = (self.codes(0, result), self.context.target);
+        let width = x.quantization.width;
+        let number = |value: i32| self.context.emitter.number(x.val.dtype(), x.val.rank(), value.into());
+        // A masked score must not be its row's maximum, or the others might all round to zero.
+        let ceiling = mask.map(|mask| mask.select(number(width.max_code()), number(width.min_code())));
+        let x = ceiling.map_or(x, |ceiling| x.min(Codes { val: ceiling, ..x }));
+        let largest = Codes { val: fold_axes(x.val, Reduction::Max, &[axis]), ..x };
+        let span = f64::from(width.max_code() - width.min_code());
+        let below = || Wide { bound: span, ..x.wide().minus(largest.wide()) };
+
+        let lowest = match width {
+            Width::Int8 => -span * x.quantization.scale,
+            Width::Int16 => LOWEST_EXPONENT.max(-span * x.quantization.scale),
+        };
+        let shares = Quantization::covering(Width::Int16, 0.0, 1.0);
+        let mut powers = below().lookup([lowest, 0.0], f64::exp, 1.0, target, result.width).narrow(shares);
+        if let Some(mask) = mask {
+            let counted = match empty_row {
+                EmptyRow::Uniform => mask | !fold_axes(mask, Reduction::Max, &[axis]),
+                EmptyRow::Zeros | EmptyRow::Nan => mask,
+            };
+            let top = self.context.emitter.number(powers.val.dtype(), x.val.rank(), shares.max.into());
+            powers = powers.min(Codes { val: counted.select(top, 0.0), ..powers });
+        }
+        // The maximum itself adds 1, so only a row with nothing left has less.
+        let sum = powers.wide().sum(&[axis]);
+        let sum = if mask.is_some() { sum.at_least(1.0) } else { sum };
+
+        if !log {
+            // A row whose largest share is far beyond the result's range saturates anyway.
+            let ceiling = (64.0 * result.real(result.max)).clamp(1e-6, 1.0);
+            return powers.wide().times_rows(sum.reciprocal(1.0, target, result.width), ceiling, result);
+        }
+        let logs = below().plus(sum.log(target, result.width).negated()).narrow(result);
+        let Some(mask) = mask else { return logs };
+        Codes { val: mask.select(logs.val, f64::from(result.min)), ..logs }
+    }
+}
+
+fn float_softmax<'e>(
+    x: Val<'e>,
+    axis: usize,
+    log: bool,
+    empty_row: EmptyRow,
+    mask: Option<Val<'e>>,
+) -> Val<'e> {
+    let lowest = f64::from(f32::MIN);
+    let x = match (mask, empty_row) {
+        (None, EmptyRow::Nan | EmptyRow::Zeros) => x,
+        (None, EmptyRow::Uniform) => x.max(lowest),
+        (Some(mask), EmptyRow::Nan | EmptyRow::Zeros) => mask.select(x, f64::NEG_INFINITY),
+        (Some(mask), EmptyRow::Uniform) => mask.select(x, lowest),
+    };
+    // A row of -inf has no NaN once its maximum is finite and its sum is not zero. Other sums are at least 1.
+    let bounded = |x: Val<'e>, least| if empty_row == EmptyRow::Zeros { x.max(least) } else { x };
+    let below = x - bounded(fold_axes(x, Reduction::Max, &[axis]), lowest);
+    let powers = below.unary(Op::Exp);
+    let sum = bounded(fold_axes(powers, Reduction::Sum, &[axis]), 0.5);
+    if log { below - sum.unary(Op::Log) } else { powers * sum.unary(Op::Reciprocal) }
+}
