@@ -1,6 +1,7 @@
 //! TOSA 1.0 graphs: flatbuffer reader and writer, validator and executor.
 
 mod dtype;
+mod execute;
 mod file;
 #[doc(hidden)]
 pub mod flat;
@@ -15,6 +16,7 @@ mod type_table;
 mod validate;
 
 pub use dtype::DType;
+pub use execute::{Executor, Kernel, RunError};
 pub use file::{ReadError, WriteError};
 pub use graph::{Graph, Operator, TensorId, TensorInfo};
 pub use half::f16;

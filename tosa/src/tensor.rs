@@ -51,8 +51,10 @@ macro_rules! with_element {
     };
 }
 
+pub(crate) use {with_element, with_values};
+
 /// The conversions behind [`Element`]. Other crates cannot name it, so they cannot add an element.
-pub trait Stored: Copy + Default + PartialOrd + Send + Sync + 'static {
+pub trait Stored: Copy + Default + PartialOrd + fmt::Display + Send + Sync + 'static {
     fn wrap(values: Vec<Self>) -> Data;
     fn peek(data: &Data) -> Option<&[Self]>;
     /// Keeps the low bits; a bool is true unless zero.
@@ -250,6 +252,34 @@ impl Tensor {
     /// The elements as floats, which is exact for every element type.
     pub fn to_floats(&self) -> Vec<f64> {
         with_values!(&*self.data, values => values.iter().map(|v| Stored::to_float(*v)).collect())
+    }
+
+    /// The elements as another type, by CAST's rules: a float rounds to the nearest value and
+    /// saturates, and an integer keeps its low bits.
+    pub(crate) fn cast(&self, dtype: DType) -> Self {
+        fn convert<A: Element, B: Element>(values: &[A]) -> Vec<B> {
+            let one = |&value: &A| match (A::DTYPE.is_float(), B::DTYPE.is_float()) {
+                (false, _) => B::from_int(value.to_int()),
+                (true, false) => B::from_float(value.to_float().round_ties_even()),
+                (true, true) => B::from_float(value.to_float()),
+            };
+            values.iter().map(one).collect()
+        }
+        if dtype == self.dtype {
+            return self.clone();
+        }
+        with_values!(self.data(), values => {
+            with_element!(dtype, T => Self::typed(dtype, &self.shape, convert::<_, T>(values)))
+        })
+    }
+
+    pub(crate) fn data(&self) -> &Data {
+        &self.data
+    }
+
+    /// The elements, where validation or a cast has settled their type.
+    pub(crate) fn values<T: Element>(&self) -> &[T] {
+        self.as_slice().expect("the tensor's type is known")
     }
 
     /// The same elements, shared, under another shape.

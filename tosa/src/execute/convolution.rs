@@ -1,0 +1,146 @@
+//! The four convolutions and MATMUL, which are all one sum of products over a window.
+
+use rayon::prelude::*;
+
+use super::fast::{self, Panels};
+use super::window::Window;
+use super::{Kernel, Outcome, layout, single};
+use crate::tensor::element_count;
+use crate::{DType, Graph, Op, Operator, Tensor};
+
+/// The channels are the last axis of `input` and of `shape`, the result's.
+#[derive(Clone)]
+pub(super) struct Convolution<'a> {
+    pub(super) window: Window,
+    /// Whether an output channel reads only the input channel of its own number.
+    pub(super) depthwise: bool,
+    pub(super) input: Tensor,
+    /// `[taps, channels]` if depthwise, else `[output channels, taps, input channels]`.
+    pub(super) weight: &'a Tensor,
+    /// One for each output channel, of the result's type.
+    pub(super) bias: Tensor,
+    pub(super) input_zp: i64,
+    pub(super) weight_zp: i64,
+    pub(super) shape: &'a [usize],
+}
+
+/// Lays out an operator's weights ahead of the runs, where they are constant and a kernel wants it.
+pub(super) fn prepare(graph: &Graph, operator: &Operator, kernel: Kernel) -> Option<Panels> {
+    if kernel == Kernel::PLAIN
+        || !matches!(operator.op, Op::Conv2d { .. } | Op::Conv3d { .. } | Op::TransposeConv2d { .. })
+    {
+        return None;
+    }
+    let (weight, zp) = (graph.constant(operator.inputs[1])?, graph.constant(operator.inputs[4])?);
+    (!weight.dtype().is_float()).then(|| Panels::new(weight, single(zp)))
+}
+
+pub(super) fn convolve(
+    op: &Op,
+    operands: &[Tensor],
+    shape: &[usize],
+    kernel: Kernel,
+    panels: Option<&Panels>,
+) -> Outcome {
+    let [input, weight, bias, input_zp, weight_zp] = operands else {
+        unreachable!("{} takes five operands", op.name())
+    };
+    let (last, depthwise) = (shape.len() - 1, matches!(op, Op::DepthwiseConv2d { .. }));
+    let taps = if depthwise { &weight.shape()[..2] } else { &weight.shape()[1..last] };
+    let convolution = Convolution {
+        window: Window::new(op, input.shape(), shape, taps),
+        depthwise,
+        input: if depthwise { repeat_channels(input, weight.shape()[3]) } else { input.clone() },
+        weight,
+        bias: layout::broadcast(bias, &shape[last..]),
+        input_zp: single(input_zp),
+        weight_zp: single(weight_zp),
+        shape,
+    };
+    convolution.run(kernel, panels)
+}
+
+fn repeat_channels(x: &Tensor, times: usize) -> Tensor {
+    let channels = x.shape()[3];
+    layout::tile(&x.reshape(&[x.count(), 1]), &[x.count(), times])
+        .reshape(&[x.count() / channels, channels * times])
+}
+
+pub(super) fn matmul(operands: &[Tensor], dtype: DType, kernel: Kernel) -> Outcome {
+    let [a, b, a_zp, b_zp] = operands else { unreachable!("MATMUL takes four operands") };
+    let [batches, rows, depth, columns] = [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]];
+    let product = |batch: usize| {
+        let start = [batch as i64, 0, 0];
+        let convolution = Convolution {
+            window: Window::POINTWISE,
+            depthwise: false,
+            input: layout::slice(a, &start, &[1, rows, depth]),
+            weight: &layout::transpose(&layout::slice(b, &start, &[1, depth, columns]), &[2, 0, 1]),
+            bias: Tensor::filled(dtype, &[columns], 0.0),
+            input_zp: single(a_zp),
+            weight_zp: single(b_zp),
+            shape: &[1, rows, columns],
+        };
+        convolution.run(kernel, None)
+    };
+    let products: Vec<_> = (0..batches).into_par_iter().map(product).collect::<Outcome<_>>()?;
+    Ok(layout::concat(&products, 0))
+}
+
+impl Convolution<'_> {
+    pub(super) fn input_channels(&self) -> usize {
+        self.input.shape()[self.input.shape().len() - 1]
+    }
+
+    pub(super) fn output_channels(&self) -> usize {
+        self.bias.count()
+    }
+
+    /// How many products each result sums.
+    pub(super) fn depth(&self) -> usize {
+        self.window.taps() * if self.depthwise { 1 } else { self.input_channels() }
+    }
+
+    fn run(&self, kernel: Kernel, panels: Option<&Panels>) -> Outcome {
+        if let Some(result) = fast::convolve(self, kernel, panels) {
+            return Ok(result);
+        }
+        let dtype = self.bias.dtype();
+        let Some(range) = dtype.range() else {
+            let sums = self.plain(Tensor::to_floats, |x, w| x * w, |sum, term| Some(sum + term));
+            return Ok(Tensor::from_floats(dtype, self.shape, sums.into_iter().flatten()));
+        };
+        let multiply = |x, w| (x - self.input_zp) * (w - self.weight_zp);
+        let sums = self
+            .plain(Tensor::to_ints, multiply, |sum, term| Some(sum + term).filter(|sum| range.contains(sum)));
+        let sums: Vec<_> =
+            sums.into_iter().collect::<Option<_>>().ok_or(format!("a sum overflows {dtype}"))?;
+        Ok(Tensor::from_ints(dtype, self.shape, sums))
+    }
+
+    /// Each result is its terms added in the specification's order, and then the bias.
+    fn plain<T: Copy + Default + Send + Sync>(
+        &self,
+        widen: fn(&Tensor) -> Vec<T>,
+        multiply: impl Fn(T, T) -> T + Sync,
+        add: impl Fn(T, T) -> Option<T> + Sync,
+    ) -> Vec<Option<T>> {
+        let (input, weight, bias) = (widen(&self.input), widen(self.weight), widen(&self.bias));
+        let (inputs, outputs) = (self.input_channels(), self.output_channels());
+        let result = |place: usize| {
+            let (pixel, channel) = (place / outputs, place % outputs);
+            let mut sum = Some(T::default());
+            self.window.for_each_tap(pixel, |tap, source| {
+                let (x, w, count) = match self.depthwise {
+                    true => (source * inputs + channel, tap * outputs + channel, 1),
+                    false => (source * inputs, channel * self.depth() + tap * inputs, inputs),
+                };
+                for at in 0..count {
+                    sum = sum.and_then(|sum| add(sum, multiply(input[x + at], weight[w + at])));
+                }
+            });
+            add(sum?, bias[channel])
+        };
+        (0..element_count(self.shape)).into_par_iter().map(result).collect()
+    }
+}
