@@ -80,6 +80,8 @@ const CONST: u8 = 67;
 const INT32: i32 = 5;
 const BF16: i32 = 9;
 
+type Names = &'static [&'static str];
+
 /// A file as another tool might write it, with the schema's own numbers. Its output is `y`.
 #[derive(Clone)]
 struct Foreign {
@@ -87,7 +89,7 @@ struct Foreign {
     /// Name, type, size, data.
     tensors: Vec<(&'static str, i32, i32, &'static [u8])>,
     /// Number, axis, operands, results.
-    operators: Vec<(u8, Option<i32>, &'static [&'static str], &'static [&'static str])>,
+    operators: Vec<(u8, Option<i32>, Names, Names)>,
 }
 
 impl Foreign {
