@@ -1,0 +1,149 @@
+//! What is known of each value without any data: bounds that it cannot pass, and whether it is whole.
+
+use graph::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
+
+use crate::groups::carried;
+use crate::interval::Interval;
+use crate::pins::{constant, extent, grid_of};
+
+/// Interval arithmetic, from the constants and from the values whose range is `given`.
+pub(crate) fn bounds(graph: &Graph, given: impl Fn(ValueId) -> Option<Interval>) -> ValueMap<Interval> {
+    let mut bounds = ValueMap::default();
+    for (id, node) in graph.nodes() {
+        let known = given(id).or_else(|| constant(graph, id).map(|tensor| Interval::around(tensor.values())));
+        let bound = known.unwrap_or_else(|| bound(graph, node, &bounds));
+        let of_type =
+            node.ty.dtype.range().map(|range| Interval::new(*range.start() as f64, *range.end() as f64));
+        // An integer that might overflow wraps around to anywhere.
+        bounds.push(of_type.filter(|of_type| !of_type.contains(bound)).unwrap_or(bound));
+    }
+    bounds
+}
+
+fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
+    if let Some(grid) = grid_of(&node.op) {
+        return extent(grid);
+    }
+    let operand = |place: usize| bounds[node.operands[place]];
+    let along =
+        |axes: &[usize]| axes.iter().map(|&axis| graph[node.operands[0]].ty.shape[axis] as f64).product();
+    let times = |count: f64| Interval::new(count, count);
+    match &node.op {
+        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) | Op::FakeQuant(_) | Op::Compare(_) => Interval::ALL,
+        Op::Map(function) => image(function, operand(0)),
+        Op::Binary(BinaryOp::Mul) if node.operands[0] == node.operands[1] => {
+            Interval::new(0.0, operand(0).magnitude().powi(2))
+        }
+        Op::Binary(op) => binary(*op, operand(0), operand(1)),
+        Op::Convolution { .. } => {
+            convolution(graph, node, operand(0).hull(Interval::ZERO)).unwrap_or_else(|| {
+                let terms = graph[node.operands[1]].ty.shape[1..].iter().product::<usize>();
+                (operand(0) * operand(1)).hull(Interval::ZERO) * times(terms as f64) + operand(2)
+            })
+        }
+        Op::MatMul => operand(0) * operand(1) * times(along(&[node.ty.rank() - 1])),
+        Op::Reduce { reduction, axes } => reduced(*reduction, operand(0), along(axes)),
+        Op::Scan { reduction, axis } => reduced(*reduction, operand(0), along(&[*axis])).hull(operand(0)),
+        Op::ArgMax { axis } => Interval::new(0.0, along(&[*axis]) - 1.0),
+        Op::Softmax { log: false, .. } => Interval::new(0.0, 1.0),
+        Op::Softmax { axis, .. } => Interval::new(-operand(0).span() - f64::ln(along(&[*axis])), 0.0),
+        Op::Normalize { axes, .. } => Interval::new(-1.0, 1.0) * times(f64::sqrt(along(axes))),
+        Op::Pad { value, .. } => operand(0).hull(Interval::new(*value, *value)),
+        Op::Scatter { axis, accumulate: true } => {
+            let most = graph[node.operands[1]].ty.shape[*axis] as f64;
+            operand(0) + operand(2).hull(Interval::ZERO) * times(most)
+        }
+        Op::Select | Op::Concat { .. } | Op::Scatter { .. } => {
+            carried(node).into_iter().map(|id| bounds[id]).fold(Interval::EMPTY, Interval::hull)
+        }
+        Op::Cast(_) => operand(0).hull(Interval::ZERO),
+        Op::Pool { .. }
+        | Op::Resize { .. }
+        | Op::Reshape(_)
+        | Op::Permute(_)
+        | Op::Slice(_)
+        | Op::Tile(_)
+        | Op::Reverse { .. }
+        | Op::Gather { .. } => operand(0),
+    }
+}
+
+/// Poles are left out: the table saturates there.
+fn image(function: &Function, operand: Interval) -> Interval {
+    let values = operand.points().into_iter().map(|x| function.value(x));
+    Interval::around(values.filter(|y| y.is_finite())).hull(Interval::ZERO)
+}
+
+fn binary(op: BinaryOp, a: Interval, b: Interval) -> Interval {
+    let either_sign = |magnitude: f64| Interval::new(-magnitude, magnitude);
+    let inverse =
+        if b.contains(Interval::ZERO) { Interval::ALL } else { Interval::new(1.0 / b.high, 1.0 / b.low) };
+    match op {
+        BinaryOp::Add => a + b,
+        BinaryOp::Sub => a - b,
+        BinaryOp::Mul => a * b,
+        BinaryOp::Div => a * inverse,
+        BinaryOp::FloorDiv | BinaryOp::TruncDiv => a * inverse + either_sign(1.0),
+        BinaryOp::Remainder => b.hull(Interval::ZERO),
+        BinaryOp::Fmod => a.hull(Interval::ZERO).clamped(either_sign(b.magnitude())),
+        BinaryOp::Atan2 => either_sign(std::f64::consts::PI),
+        BinaryOp::Min => Interval::new(a.low.min(b.low), a.high.min(b.high)),
+        BinaryOp::Max => Interval::new(a.low.max(b.low), a.high.max(b.high)),
+        BinaryOp::Pow
+        | BinaryOp::And
+        | BinaryOp::Or
+        | BinaryOp::Xor
+        | BinaryOp::ShiftLeft
+        | BinaryOp::ShiftRight => Interval::ALL,
+    }
+}
+
+fn reduced(reduction: Reduction, x: Interval, count: f64) -> Interval {
+    match reduction {
+        Reduction::Sum => x * Interval::new(count, count),
+        Reduction::Product => Interval::new(-1.0, 1.0) * Interval::new(0.0, x.magnitude().powf(count)),
+        Reduction::Mean | Reduction::Max | Reduction::Min => x,
+    }
+}
+
+/// The bound of a convolution with a constant weight and bias, channel by channel.
+fn convolution(graph: &Graph, node: &Node, x: Interval) -> Option<Interval> {
+    let (weight, bias) = (constant(graph, node.operands[1])?, constant(graph, node.operands[2])?);
+    let depth = weight.shape()[1..].iter().product::<usize>().max(1);
+    let channels = weight.as_floats()?.chunks(depth).zip(bias.values()).map(|(kernel, bias)| {
+        let sum = |part: fn(f32, f32) -> f32| {
+            Interval::around([kernel.iter().map(|&w| f64::from(part(w, 0.0))).sum()])
+        };
+        x * sum(f32::max) + x * sum(f32::min) + Interval::new(bias, bias)
+    });
+    channels.reduce(Interval::hull)
+}
+
+/// Which values hold nothing but whole numbers, given which inputs do.
+pub(crate) fn whole_values(graph: &Graph, is_whole_input: impl Fn(ValueId) -> bool) -> ValueMap<bool> {
+    let mut whole = ValueMap::default();
+    for (id, node) in graph.nodes() {
+        let all = |operands: &[ValueId]| !operands.is_empty() && operands.iter().all(|&id| whole[id]);
+        let is_whole = match &node.op {
+            _ if !node.ty.dtype.is_float() => true,
+            Op::Input(_) => is_whole_input(id),
+            Op::Constant(tensor) => tensor.values().all(|x| x == x.trunc()),
+            Op::Map(
+                Function::Floor | Function::Ceil | Function::Round | Function::Trunc | Function::Sign,
+            ) => true,
+            Op::Binary(BinaryOp::FloorDiv | BinaryOp::TruncDiv) => true,
+            Op::Map(Function::Abs | Function::Neg)
+            | Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Min | BinaryOp::Max)
+            | Op::Reduce { reduction: Reduction::Sum, .. }
+            | Op::Scan { .. } => all(&node.operands),
+            Op::Map(Function::Clamp { min, max }) => {
+                all(&node.operands) && [min, max].iter().all(|x| **x == x.trunc())
+            }
+            Op::Pad { value, .. } => all(&node.operands) && *value == value.trunc(),
+            Op::Map(_) | Op::FakeQuant(_) => false,
+            _ => all(&carried(node)),
+        };
+        whole.push(is_whole);
+    }
+    whole
+}

@@ -1,0 +1,168 @@
+//! The extremes of a value, and the range that loses the least of it.
+//!
+//! Only a value's tails decide its range. So the elements are dealt out in turn to a row of cells, and each cell
+//! keeps its lowest and highest. Outliers are few, so they land in different cells and are all still there.
+//! Unlike a histogram this is vectorised, needs no first pass for its bins, and tells the channels apart.
+
+use graph::Type;
+
+use crate::Width;
+use crate::interval::{HUGE, Interval};
+
+/// How many elements of a large tensor share a cell.
+const FOLD: usize = 256;
+const CELLS: std::ops::RangeInclusive<usize> = 256..=4096;
+
+/// The extremes over the samples of one batch.
+#[derive(Clone, Debug)]
+pub(crate) struct Cells {
+    low: Vec<f32>,
+    high: Vec<f32>,
+    /// The elements of infinite or huge magnitude, which the cells leave out.
+    beyond: Interval,
+}
+
+/// How many channels are told apart in a value of this type.
+fn channels(ty: &Type) -> usize {
+    ty.shape.last().copied().filter(|length| (1..=*CELLS.end()).contains(length)).unwrap_or(1)
+}
+
+impl Cells {
+    pub(crate) fn new(ty: &Type) -> Self {
+        let wanted = (ty.size() / FOLD).clamp(*CELLS.start(), *CELLS.end());
+        let count = wanted.next_multiple_of(channels(ty)).min(ty.size());
+        Self { low: vec![HUGE as f32; count], high: vec![-HUGE as f32; count], beyond: Interval::EMPTY }
+    }
+
+    pub(crate) fn record(&mut self, values: &[f32]) {
+        let (mut low, mut high) = (self.low.clone(), self.high.clone());
+        fold(values, &mut low, &mut high);
+        let is_huge = |x: &f32| x.abs() > HUGE as f32;
+        if low.iter().chain(&high).any(is_huge) {
+            let huge = values.iter().filter(|x| is_huge(x));
+            self.beyond = self.beyond.hull(Interval::around(huge.map(|&x| f64::from(x) * f64::INFINITY)));
+            let rest: Vec<_> = values.iter().map(|x| if is_huge(x) { f32::NAN } else { *x }).collect();
+            fold(&rest, &mut self.low, &mut self.high);
+        } else {
+            (self.low, self.high) = (low, high);
+        }
+    }
+
+    fn extent(&self) -> Interval {
+        let low = self.low.iter().copied().fold(f32::INFINITY, f32::min);
+        Interval::new(low.into(), self.high.iter().copied().fold(f32::NEG_INFINITY, f32::max).into())
+    }
+}
+
+fn fold(values: &[f32], low: &mut [f32], high: &mut [f32]) {
+    for row in values.chunks(low.len().max(1)) {
+        for ((&x, low), high) in row.iter().zip(&mut *low).zip(&mut *high) {
+            *low = if x < *low { x } else { *low };
+            *high = if x > *high { x } else { *high };
+        }
+    }
+}
+
+/// A value's extremes over all the samples.
+#[derive(Clone, Debug)]
+pub(crate) struct Peaks {
+    batches: Vec<Cells>,
+    channels: usize,
+    /// The number of elements seen.
+    count: f64,
+}
+
+impl Peaks {
+    pub(crate) fn new(ty: &Type, batches: Vec<Cells>, samples: usize) -> Self {
+        Self { batches, channels: channels(ty), count: ty.size() as f64 * samples as f64 }
+    }
+
+    /// From the lowest to the highest element that is not huge.
+    pub(crate) fn extent(&self) -> Interval {
+        self.batches.iter().map(Cells::extent).fold(Interval::EMPTY, Interval::hull)
+    }
+
+    /// As [`Self::extent`], but infinite on a side that had huge elements.
+    pub(crate) fn reach(&self) -> Interval {
+        self.batches.iter().map(|batch| batch.beyond).fold(self.extent(), Interval::hull)
+    }
+
+    /// Whether all the elements that were kept are whole numbers.
+    pub(crate) fn are_whole(&self) -> bool {
+        self.batches.iter().flat_map(|batch| batch.low.iter().chain(&batch.high)).all(|x| x.fract() == 0.0)
+    }
+
+    /// The range with the least expected error from rounding and clipping together, where nothing beyond
+    /// `window` matters. It is wider than what was seen if the samples differ much and the value is small.
+    pub(crate) fn least_error_range(&self, width: Width, window: Interval, may_clip: bool) -> Interval {
+        let (reach, seen) = (self.reach(), self.extent().clamped(window));
+        let span = match width {
+            Width::Int8 => seen.span(),
+            Width::Int16 => 2.0 * seen.magnitude(),
+        };
+        // Half the derivative, by the span, of the summed squared rounding errors.
+        let price = self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
+        let end = |sign: f32, reach: f64, limit: f64| {
+            if reach >= limit && limit < HUGE {
+                return limit;
+            }
+            let tail = Tail::new(self, sign);
+            let balanced = tail.balance(price);
+            if may_clip { balanced } else { balanced.max(tail.top) }.min(limit)
+        };
+        Interval::new(-end(-1.0, -reach.low, -window.low), end(1.0, reach.high, window.high))
+    }
+}
+
+/// One side of a value, mirrored if it is the lower one.
+struct Tail {
+    /// The cells above `floor`.
+    outliers: Vec<f64>,
+    /// The highest that any channel usually gets. Below it outliers share cells, and would be undercounted.
+    floor: f64,
+    top: f64,
+    /// The mean distance by which an unseen sample that beats `top` does so.
+    decay: f64,
+}
+
+impl Tail {
+    fn new(peaks: &Peaks, sign: f32) -> Self {
+        let sides = || peaks.batches.iter().map(|batch| if sign < 0.0 { &batch.low } else { &batch.high });
+        let mut sums = vec![0.0; peaks.channels];
+        let mut rows = 0.0;
+        for row in sides().flat_map(|cells| cells.chunks(peaks.channels)) {
+            sums.iter_mut().zip(row).for_each(|(sum, x)| *sum += (x * sign).max(0.0));
+            rows += 1.0;
+        }
+        let floor = sums.iter().fold(0.0, |floor, sum| f32::max(floor, sum / rows));
+        let outliers = sides().flatten().map(|x| x * sign).filter(|&x| x > floor).map(f64::from).collect();
+
+        let top_of = |cells: &Vec<f32>| cells.iter().fold(0.0, |top, x| f32::max(top, x * sign)).into();
+        let mut tops: Vec<f64> = sides().map(top_of).collect();
+        tops.sort_unstable_by(|a, b| b.total_cmp(a));
+        let (best, rest) = tops.split_at(tops.len().div_ceil(4));
+        let decay = rest.first().map_or(0.0, |next| best.iter().sum::<f64>() / best.len() as f64 - next);
+        Self { outliers, floor: f64::from(floor).min(tops[0]), top: tops[0], decay }
+    }
+
+    /// Half the rate at which the summed squared clipping errors fall as the range's end passes `end`. The
+    /// next record, which as many samples again would probably bring, is counted among them.
+    fn gain(&self, end: f64) -> f64 {
+        let unseen = match end - self.top {
+            _ if self.decay <= 0.0 => 0.0,
+            past if past > 0.0 => self.decay * (-past / self.decay).exp(),
+            past => self.decay - past,
+        };
+        unseen + self.outliers.iter().map(|x| (x - end).max(0.0)).sum::<f64>()
+    }
+
+    /// The end at which a wider range gains as much as it costs.
+    fn balance(&self, price: f64) -> f64 {
+        let (mut low, mut high) = (self.floor, self.top + 16.0 * self.decay);
+        for _ in 0..24 {
+            let middle = low.midpoint(high);
+            *(if self.gain(middle) > price { &mut low } else { &mut high }) = middle;
+        }
+        high
+    }
+}

@@ -1,0 +1,188 @@
+//! Each value's range: what it reaches, cut to what its readers can tell apart.
+
+use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId, ValueMap};
+
+use crate::bounds::bounds;
+use crate::calibrate::Calibration;
+use crate::groups::{Groups, Role, carried};
+use crate::interval::Interval;
+use crate::pins::constant;
+use crate::{Precision, Width};
+
+/// What the ranges are chosen from. The tables have their entries at the leaders.
+pub(crate) struct Evidence<'a> {
+    pub graph: &'a Graph,
+    pub groups: &'a Groups,
+    pub calibration: Option<&'a Calibration>,
+    pub precisions: &'a ValueMap<Precision>,
+    /// The ranges that are not ours to choose.
+    pub given: &'a ValueMap<Option<Interval>>,
+}
+
+struct Search<'a> {
+    evidence: &'a Evidence<'a>,
+    /// Without data, what interval arithmetic knows.
+    bounds: Option<ValueMap<Interval>>,
+    /// Beyond its window, a value may as well be clamped.
+    windows: ValueMap<Interval>,
+    ranges: ValueMap<Interval>,
+}
+
+impl Evidence<'_> {
+    /// The range of each leader. It is unbounded for a float, and where nothing is known.
+    pub(crate) fn ranges(&self) -> ValueMap<Interval> {
+        let Self { graph, groups, .. } = *self;
+        let given = |id| self.given[groups.leader[id]];
+        let mut search = Search {
+            evidence: self,
+            bounds: self.calibration.is_none().then(|| bounds(graph, given)),
+            windows: graph.table(Interval::EMPTY),
+            ranges: graph.table(Interval::ALL),
+        };
+        graph.outputs.iter().for_each(|port| search.windows[port.value] = Interval::ALL);
+        for (id, node) in graph.nodes().rev() {
+            search.ranges[id] = search.range(id);
+            for (place, &operand) in node.operands.iter().enumerate() {
+                if !matches!(groups.roles[operand], Role::Exact | Role::Constant) {
+                    search.windows[operand] = search.windows[operand].hull(search.window(id, place));
+                }
+            }
+        }
+        search.ranges
+    }
+}
+
+impl Search<'_> {
+    fn width(&self, id: ValueId) -> Option<Width> {
+        self.evidence.precisions[self.evidence.groups.leader[id]].width()
+    }
+
+    /// What a value can be when it is read.
+    fn reach(&self, id: ValueId) -> Interval {
+        let Evidence { graph, groups, calibration, given, .. } = *self.evidence;
+        let leader = groups.leader[id];
+        let bounded = self.bounds.as_ref().map(|bounds| bounds[id]);
+        let seen = || Some(calibration?.peaks[leader].as_ref()?.reach());
+        let fixed = || constant(graph, id).map(|tensor| Interval::around(tensor.values()));
+        bounded.or(given[leader]).or_else(seen).or_else(fixed).unwrap_or(Interval::ALL).hull(Interval::ZERO)
+    }
+
+    fn range(&self, id: ValueId) -> Interval {
+        let Evidence { graph, groups, calibration, given, .. } = *self.evidence;
+        let window = self.windows[id];
+        let (Role::Leader, Some(width)) = (groups.roles[id], self.width(id)) else { return window };
+        let peaks = calibration.and_then(|calibration| calibration.peaks[id].as_ref());
+        let chosen = match (given[id], peaks) {
+            (Some(range), _) => range,
+            _ if window.is_empty() || graph[id].ty.size() == 0 => Interval::ZERO,
+            (None, None) => self.reach(id).clamped(window),
+            (None, Some(peaks)) => {
+                let members = &groups.members[id];
+                let mut readers = members.iter().flat_map(|&member| &groups.readers[member]);
+                let may_clip = !readers.any(|&reader| heeds_extremes(&graph[reader].op));
+                let limits =
+                    members.iter().filter(|&&member| member <= id).map(|&member| limits(&graph[member].op));
+                // Only a chain of feeders holds a limit for the whole group.
+                let chained = members.iter().all(|&member| carried(&graph[member]).len() <= 1)
+                    && !members.iter().any(|&member| matches!(graph[member].op, Op::Pad { .. }));
+                let window = if chained {
+                    limits.fold(Interval::ALL, Interval::clamped).clamped(window)
+                } else {
+                    window
+                };
+                let table = members.iter().filter_map(|&member| looked_up(graph, member));
+                table.fold(peaks.least_error_range(width, window, may_clip), |range, table| {
+                    range.hull(table.clamped(window))
+                })
+            }
+        };
+        chosen.hull(Interval::ZERO)
+    }
+
+    /// The interval beyond which `reader` cannot tell the values of one operand apart.
+    fn window(&self, reader: ValueId, place: usize) -> Interval {
+        let Evidence { graph, calibration, .. } = *self.evidence;
+        let (node, result) = (&graph[reader], self.ranges[reader]);
+        let operand = node.operands[place];
+        let other = || node.operands[1 - place];
+        // Room for the other operand to go further than it did in calibration.
+        let others =
+            || self.reach(other()) * Interval::new(1.0, if calibration.is_some() { 1.5 } else { 1.0 });
+        match &node.op {
+            Op::Map(Function::Clamp { min, max }) => result.clamped(Interval::new(*min, *max)),
+            _ if carried(node).contains(&operand) => result,
+            Op::Map(function) => match self.width(reader) {
+                Some(width) => {
+                    let step =
+                        if result.is_bounded() { result.span() / f64::from(1 << width.bits()) } else { 0.0 };
+                    varying_part(|x| result.clamp(function.value(x)), self.reach(operand), step / 4.0)
+                }
+                None => Interval::ALL,
+            },
+            Op::Binary(BinaryOp::Add) => result - others(),
+            Op::Binary(BinaryOp::Sub) if place == 0 => result + others(),
+            Op::Binary(BinaryOp::Sub) => others() - result,
+            Op::Compare(_) => constant(graph, other()).map_or(Interval::ALL, |thresholds| {
+                let thresholds = Interval::around(thresholds.values());
+                let span = self.reach(operand).span();
+                let margin =
+                    (thresholds.magnitude() / 8.0).max(if span.is_finite() { span / 256.0 } else { 1.0 });
+                thresholds + Interval::new(-margin, margin)
+            }),
+            Op::Softmax { axis, log: false, .. } => {
+                let floor = calibration.and_then(|calibration| calibration.row_floors[reader]);
+                // A whole row of scores this far below the largest weighs less than half a step.
+                let depth = |width: Width| (node.ty.shape[*axis] as f64 * f64::from(2 << width.bits())).ln();
+                let low = floor.zip(self.width(reader)).map(|(floor, width)| floor - depth(width));
+                Interval::new(low.unwrap_or(f64::NEG_INFINITY), f64::INFINITY)
+            }
+            _ => Interval::ALL,
+        }
+    }
+}
+
+/// Whether an operator's result hangs on the largest elements alone, so that they must not be clipped.
+fn heeds_extremes(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::ArgMax { .. }
+            | Op::Softmax { .. }
+            | Op::Reduce { reduction: Reduction::Max | Reduction::Min, .. }
+    )
+}
+
+/// What an operator's result can be, whatever its operands are.
+fn limits(op: &Op) -> Interval {
+    match *op {
+        Op::Map(Function::Clamp { min, max }) => Interval::new(min, max),
+        Op::Softmax { log: false, .. } | Op::Map(Function::Sigmoid | Function::Hardsigmoid) => {
+            Interval::new(0.0, 1.0)
+        }
+        Op::Map(Function::Tanh) => Interval::new(-1.0, 1.0),
+        _ => Interval::ALL,
+    }
+}
+
+/// The range of the constant table that this value is looked up in. The samples visit only some of its rows.
+fn looked_up(graph: &Graph, id: ValueId) -> Option<Interval> {
+    let Op::Gather { .. } = graph[id].op else { return None };
+    Some(Interval::around(constant(graph, graph[id].operands[0])?.values()))
+        .filter(|range| range.is_bounded())
+}
+
+/// The part of `domain` outside which a function stays within `tolerance` of a constant. It is open on a side
+/// where nothing is cut.
+fn varying_part(function: impl Fn(f64) -> f64, domain: Interval, tolerance: f64) -> Interval {
+    let curve: Vec<_> = domain.points().into_iter().map(|x| (x, function(x))).collect();
+    let flat_end = |points: &mut dyn Iterator<Item = &(f64, f64)>| {
+        let mut values = Interval::EMPTY;
+        let flat = points.take_while(|&&(_, y)| {
+            values = values.hull(Interval::new(y, y));
+            values.high - values.low <= tolerance
+        });
+        flat.skip(1).last().map(|&(x, _)| x)
+    };
+    let low = flat_end(&mut curve.iter()).unwrap_or(f64::NEG_INFINITY);
+    let high = flat_end(&mut curve.iter().rev()).unwrap_or(f64::INFINITY);
+    if low < high { Interval::new(low, high) } else { Interval::ALL }
+}

@@ -1,0 +1,161 @@
+//! The user's settings for single layers, from a TOML file.
+
+use std::str::FromStr;
+
+use graph::{Graph, Node, ValueMap};
+use itertools::Itertools;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use crate::groups::{Groups, Role};
+use crate::interval::Interval;
+use crate::{Abilities, Options, Precision};
+
+const FORMAT: u32 = 1;
+
+/// Rules in the file's order. Where several set the same thing for a layer, the last one wins.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Settings {
+    format: Option<u32>,
+    #[serde(default, rename = "rule")]
+    rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    layer: Option<String>,
+    operator: Option<String>,
+    activations: Option<Precision>,
+    #[serde(alias = "weight-bits")]
+    weight_bits: Option<u32>,
+    range: Option<[f64; 2]>,
+}
+
+/// What the rules say of one value. Its precision and range stand at its leader.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Choice {
+    pub precision: Option<Precision>,
+    pub weight_bits: Option<u32>,
+    pub range: Option<Interval>,
+}
+
+impl FromStr for Settings {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let settings: Self = toml::from_str(text).map_err(|error| error.to_string().trim_end().to_owned())?;
+        if let Some(format) = settings.format.filter(|&format| format != FORMAT) {
+            return Err(format!("the settings have format {format}, and this tosaic reads format {FORMAT}"));
+        }
+        for (number, rule) in (1..).zip(&settings.rules) {
+            rule.validate().map_err(|problem| format!("rule {number} {problem}"))?;
+        }
+        Ok(settings)
+    }
+}
+
+impl Settings {
+    pub(crate) fn choices(
+        &self,
+        graph: &Graph,
+        groups: &Groups,
+        abilities: Abilities,
+    ) -> Result<ValueMap<Choice>, String> {
+        let mut choices = graph.table(Choice::default());
+        for (number, rule) in (1..).zip(&self.rules) {
+            let applied = rule.apply(graph, groups, abilities, &mut choices);
+            applied.map_err(|problem| format!("rule {number} of the settings {problem}"))?;
+        }
+        Ok(choices)
+    }
+}
+
+impl Rule {
+    fn validate(&self) -> Result<(), String> {
+        let bits = Options::WEIGHT_BITS;
+        Err(match *self {
+            Self { layer: None, operator: None, .. } => "needs a `layer` or an `operator`".to_owned(),
+            Self { activations: None, weight_bits: None, range: None, .. } => {
+                "sets none of `activations`, `weight_bits` and `range`".to_owned()
+            }
+            Self { weight_bits: Some(wanted), .. } if !bits.contains(&wanted) => {
+                format!("has `weight_bits = {wanted}`; choose from {} to {}", bits.start(), bits.end())
+            }
+            Self { range: Some([low, high]), .. }
+                if !(low < high && Interval::new(low, high).is_bounded()) =>
+            {
+                format!("has `range = [{low}, {high}]`; give two finite numbers, the lower one first")
+            }
+            _ => return Ok(()),
+        })
+    }
+
+    fn apply(
+        &self,
+        graph: &Graph,
+        groups: &Groups,
+        abilities: Abilities,
+        choices: &mut ValueMap<Choice>,
+    ) -> Result<(), String> {
+        if let Some(precision) = self.activations
+            && let Some(help) = abilities.lack(precision)
+        {
+            return Err(format!("asks for {precision}, which the target lacks\n  help: {help}"));
+        }
+        let mut matched: ValueMap<_> =
+            groups.roles.iter().map(|(_, role)| !matches!(role, Role::Exact | Role::Constant)).collect();
+        for (kind, pattern, names) in [
+            ("layer", &self.layer, layer_names as fn(&Node) -> Vec<&str>),
+            ("operator", &self.operator, operator_names),
+        ] {
+            let Some(pattern) = pattern.as_deref().map(str::trim) else { continue };
+            let candidates: Vec<_> = graph.nodes().filter(|&(id, _)| matched[id]).collect();
+            let wildcards = WildMatch::new(pattern);
+            for &(id, node) in &candidates {
+                matched[id] = names(node).iter().any(|name| wildcards.matches(name));
+            }
+            if !candidates.iter().any(|&(id, _)| matched[id]) {
+                let help = suggestion(pattern, candidates.iter().flat_map(|(_, node)| names(node)));
+                return Err(format!("has `{kind} = {pattern:?}`, which matches no layer{help}"));
+            }
+        }
+        for (id, _) in matched.iter().filter(|&(_, &matched)| matched) {
+            choices[id].weight_bits = self.weight_bits.or(choices[id].weight_bits);
+            let shared = &mut choices[groups.leader[id]];
+            shared.precision = self.activations.or(shared.precision);
+            // A range is about what the layer gives out, and not about the values inside it.
+            let inside = |reader| {
+                matched[reader] && (self.operator.is_none() || graph[reader].origin == graph[id].origin)
+            };
+            let wildcard = self.layer.as_ref().is_some_and(|layer| layer.contains(['*', '?']));
+            let leaves = |&reader| {
+                !inside(reader) || wildcard && graph[reader].origin.label() != graph[id].origin.label()
+            };
+            if graph.is_output(id) || groups.readers[id].iter().any(leaves) {
+                shared.range = self.range.map(|[low, high]| Interval::new(low, high)).or(shared.range);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The module's path, the paths of the modules around it, and the node's name.
+fn layer_names(node: &Node) -> Vec<&str> {
+    let path = &*node.origin.layer;
+    path.match_indices('.').map(|(end, _)| &path[..end]).chain([path, &node.origin.node]).collect()
+}
+
+/// The exported operator, with and without `aten.`, and the core operator.
+fn operator_names(node: &Node) -> Vec<&str> {
+    let exported = &*node.origin.operator;
+    vec![exported, exported.trim_start_matches("aten."), node.op.name()]
+}
+
+/// A line of help that offers the name most like `wrong`.
+pub(crate) fn suggestion<'n>(wrong: &str, names: impl Iterator<Item = &'n str>) -> String {
+    let nearest =
+        names.filter(|name| !name.is_empty()).unique().min_by_key(|name| strsim::osa_distance(wrong, name));
+    nearest.map(|name| format!("\n  help: the nearest name is `{name}`")).unwrap_or_default()
+}
