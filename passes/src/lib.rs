@@ -2,8 +2,6 @@
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
-#![allow(dead_code, unused_imports)]
-
 mod emit;
 mod lower;
 mod recipes;

@@ -1,5 +1,6 @@
 //! Building TOSA graphs with handles that read like the formula.
 
+mod fold;
 mod movement;
 mod pointwise;
 
@@ -54,6 +55,10 @@ impl Emitter {
 
     pub(crate) fn add<'e>(&'e self, op: Op, inputs: &[Val<'e>], dtype: DType, shape: &[usize]) -> Val<'e> {
         let inputs: Vec<_> = inputs.iter().map(|input| input.id).collect();
+        let folded = fold::fold(&self.graph.borrow(), &op, &inputs, dtype, shape);
+        if let Some(value) = folded {
+            return self.constant(value);
+        }
         self.val(self.graph.borrow_mut().add(&self.name.borrow(), op, &inputs, dtype, shape))
     }
 

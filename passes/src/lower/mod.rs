@@ -18,6 +18,8 @@ mod reduce;
 mod resize;
 mod site;
 mod softmax;
+#[cfg(test)]
+mod tests;
 mod value;
 mod window;
 

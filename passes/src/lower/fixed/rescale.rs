@@ -7,7 +7,7 @@ use tosa::{DType, Op, Rounding, Tensor};
 
 use super::codes::{Codes, code_type};
 use super::wide::WIDE_BOUND;
-use crate::emit::Val;
+use crate::emit::{MAX_RANK, Val};
 
 const LONGEST_SHIFT: i32 = 62;
 /// With a larger factor, every value but zero saturates a narrow result all the same.
@@ -61,6 +61,10 @@ pub(super) fn rescale<'e>(
     dtype: DType,
     result_zero_point: i32,
 ) -> Val<'e> {
+    if x.rank() > MAX_RANK {
+        let rows = x.reshape(&[x.size() / factors.len(), factors.len()]);
+        return rescale(rows, zero_point, factors, dtype, result_zero_point).reshape(&x.shape());
+    }
     let emitter = x.emitter();
     let scale32 = x.dtype() != DType::Int48;
     let multipliers = factors.iter().map(|&factor| Multiplier::new(factor, x.dtype())).collect_vec();
