@@ -87,6 +87,17 @@ impl Tensor {
         Self { dtype: self.dtype, elements }
     }
 
+    /// The elements from the row-major place `first` on, as many as fill `shape`. Panics unless there are.
+    #[must_use]
+    pub fn part(&self, first: usize, shape: &[usize]) -> Self {
+        let places = first..first + shape.iter().product::<usize>();
+        let part = match self.as_floats() {
+            Some(floats) => Self::floats(shape, floats[places].to_vec()),
+            None => Self::ints(shape, self.as_ints().unwrap_or_default()[places].to_vec()),
+        };
+        Self { dtype: self.dtype, ..part }
+    }
+
     pub fn dtype(&self) -> DType {
         self.dtype
     }

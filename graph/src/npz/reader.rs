@@ -86,12 +86,7 @@ impl Reader {
             let bytes = self.bytes(first, shape).map_err(|error| Problem::from(error).in_file(&self.path))?;
             return Ok(self.element.decode(bytes, shape, false));
         };
-        let places = first..first + shape.iter().product::<usize>();
-        let part = match whole.as_floats() {
-            Some(floats) => Tensor::floats(shape, floats[places].to_vec()),
-            None => Tensor::ints(shape, whole.as_ints().unwrap_or_default()[places].to_vec()),
-        };
-        Ok(part.cast(whole.dtype()))
+        Ok(whole.part(first, shape))
     }
 
     fn bytes(&self, first: usize, shape: &[usize]) -> io::Result<Vec<u8>> {

@@ -1,0 +1,66 @@
+//! The command line. Each command has a file, with its `Args` and their `run`.
+
+mod check;
+mod inspect;
+mod run;
+mod terminal;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::error::Result;
+use crate::files;
+
+/// Compiles PyTorch models to Arm TOSA 1.0, for Ethos-U NPUs and VGF.
+#[derive(Parser)]
+#[command(
+    name = "tosaic",
+    version,
+    after_help = "Exit status: 0 done, 1 the input was refused, 2 wrong usage."
+)]
+enum Command {
+    /// Tell whether a .pt2 can be lowered, or whether a .tosa is valid
+    Check(check::Args),
+    /// Run a .tosa on one sample or on a data set
+    Run(run::Args),
+    /// Show a .tosa's ports, operators, weights and work
+    Inspect(inspect::Args),
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Command {
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Check(args) => args.run(),
+            Self::Run(args) => args.run(),
+            Self::Inspect(args) => args.run(),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tosaic", &mut script);
+                terminal::print(String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    const INTERRUPTED: i32 = 130;
+    let command = Command::parse();
+    // Without the handler an interrupt still keeps the old file; it only leaves a hidden temporary one behind.
+    _ = ctrlc::set_handler(|| files::abandon_and_exit(INTERRUPTED));
+    match command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal::report("error", error.diagnostics());
+            ExitCode::FAILURE
+        }
+    }
+}
+
+#[test]
+fn the_arguments_are_declared_consistently() {
+    Command::command().debug_assert();
+}

@@ -1,0 +1,69 @@
+//! `tosaic run`
+
+use std::io::Cursor;
+use std::path::PathBuf;
+
+use graph::npz;
+use itertools::Itertools;
+
+use super::terminal;
+use crate::data::{Data, Purpose};
+use crate::error::{Error, Result};
+use crate::{Program, files};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A .tosa
+    model: PathBuf,
+    /// A .npy for each input, in order; or one .npz, image or folder
+    inputs: Vec<PathBuf>,
+    /// The .npz for the outputs, in order; a .npy will do for one
+    #[arg(short, long, value_name = "OUTPUTS.npz")]
+    output: PathBuf,
+    /// Ignore the .io.json: take and give the file's own types, and carry no state
+    #[arg(long)]
+    raw: bool,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        let program = if self.raw { Program::open_raw(&self.model) } else { Program::open(&self.model) }?;
+        files::check_destination(&self.output)?;
+        let data = match &self.inputs[..] {
+            [one] => Data::open(one),
+            each => Data::open_each(each),
+        }?;
+        let samples = program.samples(&terminal::with_progress(data, "running"), Purpose::Inference)?;
+        terminal::report("note", samples.notes());
+        let outputs = program.run_samples(&samples)?;
+
+        let mut file = Cursor::new(Vec::new());
+        match (&outputs[..], self.output.extension().is_some_and(|extension| extension == "npy")) {
+            ([only], true) => npz::write_npy(&mut file, &only.0),
+            (_, true) => {
+                return Err(
+                    Error::new(format!("a .npy cannot hold {} outputs", outputs.len())).help("name a .npz")
+                );
+            }
+            (_, false) => {
+                let names = program.interface.outputs.iter().map(|port| port.name.as_str()).collect_vec();
+                let keys = distinct(&names);
+                npz::write(
+                    &mut file,
+                    keys.iter().map(String::as_str).zip(outputs.iter().map(|output| &output.0)),
+                )
+            }
+        }
+        .map_err(|cause| Error::writing(&self.output, cause))?;
+        files::write_all(&[(&self.output, file.get_ref())])
+    }
+}
+
+/// A name that recurs, as when a model returns one tensor twice, gets its place appended.
+fn distinct(names: &[&str]) -> Vec<String> {
+    let key = |(place, name): (usize, &&str)| match names[..place].contains(name) {
+        true => format!("{name}:{place}"),
+        false => name.to_string(),
+    };
+    names.iter().enumerate().map(key).collect()
+}

@@ -1,0 +1,183 @@
+//! Data that is bound to a model's inputs, read one sample at a time.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use graph::{Op, Tensor, npz};
+use itertools::Itertools;
+
+use super::binding::{Arrangement, Binder, Fit};
+use super::source::{Frame, Source};
+use super::{Data, Observer, Purpose, Slot};
+use crate::array::joined;
+use crate::error::{Error, Result};
+
+pub(crate) struct Samples {
+    columns: Vec<Column>,
+    count: usize,
+    observer: Option<Observer>,
+}
+
+/// The rows of one input, over all arrays.
+struct Column {
+    slot: Slot,
+    pieces: Vec<Piece>,
+    rows: usize,
+    /// The file that was read last, with its piece's place. A folder may have more files than can be open at once.
+    open: Mutex<Option<(usize, Arc<npz::Reader>)>>,
+}
+
+struct Piece {
+    source: Source,
+    fit: Fit,
+    first_row: usize,
+}
+
+impl Data {
+    /// `slots` are the inputs that the model reads, of the `declared` that it has.
+    pub(crate) fn bind(&self, slots: &[Slot], declared: usize, purpose: Purpose) -> Result<Samples> {
+        let columns = Binder { slots, declared, purpose }.bind(&self.parts)?;
+        let columns =
+            slots.iter().zip(columns).map(|(slot, sources)| Column::new(slot, sources)).collect_vec();
+        let counts: Vec<_> = columns.iter().map(|column| column.sample_count(purpose)).try_collect()?;
+        let Ok(count) =
+            counts.iter().all_equal_value().copied().or_else(|_| counts.is_empty().then_some(1).ok_or(()))
+        else {
+            let each = slots.iter().zip(counts).map(|(slot, count)| format!("{count} for {slot}")).join(", ");
+            return Err(Error::new(format!("the inputs have unequal numbers of samples: {each}")));
+        };
+        Ok(Samples { columns, count, observer: self.observer.clone() })
+    }
+}
+
+impl Samples {
+    /// At least 1.
+    pub(crate) fn count(&self) -> usize {
+        self.count
+    }
+
+    /// A tensor for each slot, in its shape. Its type is the slot's, unless it holds codes.
+    pub(crate) fn get(&self, index: usize) -> Result<Vec<Tensor>> {
+        self.observer.iter().for_each(|observe| observe(index, self.count));
+        self.columns.iter().map(|column| column.sample(index)).collect()
+    }
+
+    /// The shape for all samples' results together, arranged as the samples were.
+    pub(crate) fn shape_of_all(&self, one: &[usize]) -> Vec<usize> {
+        let is_stacked = |piece: &Piece| piece.fit.arrangement == Arrangement::Stacked;
+        let stacked = self.columns.iter().flat_map(|column| &column.pieces).any(is_stacked);
+        match one {
+            _ if self.count == 1 && !stacked => one.to_vec(),
+            [batch, rest @ ..]
+                if !stacked && self.columns.iter().any(|column| column.slot.rows() == *batch) =>
+            {
+                [&[batch * self.count], rest].concat()
+            }
+            _ => [&[self.count], one].concat(),
+        }
+    }
+
+    /// What was assumed about the data.
+    pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
+        let has_images =
+            |column: &&Column| column.pieces.iter().any(|piece| matches!(piece.source, Source::Image(_)));
+        self.columns.iter().filter(has_images).filter_map(|Column { slot, .. }| {
+            let Frame { height, width, .. } = Frame::of(slot)?;
+            let values = match slot.ty.dtype.is_float() {
+                true => "0 to 1; if the model expects other values, lower it with --mean and --std",
+                false => "0 to 255",
+            };
+            Some(format!(
+                "images for `{}` are scaled and cropped to {height}x{width}, with values from {values}",
+                slot.name
+            ))
+        })
+    }
+}
+
+impl Column {
+    fn new(slot: &Slot, sources: Vec<(Source, Fit)>) -> Self {
+        let (mut pieces, mut rows) = (Vec::new(), 0usize);
+        for (source, fit) in sources.into_iter().filter(|(_, fit)| fit.rows > 0) {
+            pieces.push(Piece { source, fit, first_row: rows });
+            rows = rows.saturating_add(fit.rows);
+        }
+        Self { slot: slot.clone(), pieces, rows, open: Mutex::default() }
+    }
+
+    fn sample_count(&self, purpose: Purpose) -> Result<usize> {
+        let (slot, rows, batch) = (&self.slot, self.rows, self.slot.rows().max(1));
+        if slot.ty.size() == 0 {
+            return Ok(1);
+        }
+        // Opening a file checks the length that its header claims, before anything is sized by that.
+        for (place, piece) in self.pieces.iter().enumerate().rev() {
+            if let Source::File(array) = &piece.source {
+                self.reader(place, array)?;
+            }
+        }
+        match &self.pieces[..] {
+            [] => Err(Error::new(format!("the data has no samples for input {slot}"))),
+            _ if purpose == Purpose::Calibration || rows % batch == 0 => Ok(rows.div_ceil(batch)),
+            pieces => {
+                let given =
+                    if let [only] = pieces { only.source.to_string() } else { format!("{rows} rows") };
+                Err(Error::new(format!("input {slot} cannot take {given}"))
+                    .help(format!("give the input's shape, or a multiple of {batch} along its first axis")))
+            }
+        }
+    }
+
+    fn sample(&self, index: usize) -> Result<Tensor> {
+        let Slot { ty, codes, .. } = &self.slot;
+        let (mut row, end) = (index * self.slot.rows(), (index + 1) * self.slot.rows());
+        let mut parts = Vec::new();
+        while row < end && ty.size() > 0 {
+            let at = row % self.rows;
+            let place = self.pieces.partition_point(|piece| piece.first_row <= at) - 1;
+            let first = at - self.pieces[place].first_row;
+            let count = (self.pieces[place].fit.rows - first).min(end - row);
+            parts.push(self.read_rows(place, first, count)?);
+            row += count;
+        }
+        let dtype = codes.filter(|&codes| parts.iter().all(|part| part.dtype() == codes)).unwrap_or(ty.dtype);
+        let mut ints = parts.iter().filter_map(Tensor::as_ints).flatten();
+        match ints.find(|int| dtype.range().is_none_or(|range| !range.contains(*int))) {
+            Some(outlier) => {
+                Err(Error::new(format!("input {} cannot hold the {outlier} of sample {index}", self.slot)))
+            }
+            None => Ok(joined(dtype, &ty.shape, &parts)),
+        }
+    }
+
+    fn read_rows(&self, place: usize, first: usize, count: usize) -> Result<Tensor> {
+        let Piece { source, fit, .. } = &self.pieces[place];
+        let mut shape = [&[count], self.slot.row_shape()].concat();
+        if fit.needs_transpose {
+            shape[1..].rotate_right(1);
+        }
+        let start = first * self.slot.row_shape().iter().product::<usize>();
+        let rows = match source {
+            Source::File(array) => self.reader(place, array)?.read(start, &shape).map_err(Error::new)?,
+            Source::Memory(tensor) => tensor.part(start, &shape),
+            Source::Image(path) => {
+                let frame = Frame::of(&self.slot).expect("an image was bound to this input");
+                frame.load(path, self.slot.ty.dtype.is_float())?
+            }
+        };
+        if !fit.needs_transpose {
+            return Ok(rows);
+        }
+        let order = [0].into_iter().chain(2..shape.len()).chain([1]).collect();
+        Op::Permute(order).evaluate(&[&rows]).map_err(Error::new)
+    }
+
+    fn reader(&self, place: usize, array: &npz::Array) -> Result<Arc<npz::Reader>> {
+        let mut open = self.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, reader)) = open.as_ref().filter(|(open, _)| *open == place) {
+            return Ok(reader.clone());
+        }
+        let reader = Arc::new(array.open().map_err(Error::new)?);
+        *open = Some((place, reader.clone()));
+        Ok(reader)
+    }
+}

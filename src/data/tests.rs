@@ -1,0 +1,195 @@
+//! Data as people save it gives the clean file's samples, or a message that names the cause.
+
+use std::fs::File;
+
+use expect_test::{Expect, expect};
+use graph::{DType, Tensor, Type, npz};
+use itertools::Itertools;
+
+use super::*;
+
+fn slot(name: &str, index: usize, dtype: DType, shape: &[usize]) -> Slot {
+    Slot { name: name.into(), index, ty: Type::new(dtype, shape), channels_last: false, codes: None }
+}
+
+fn image() -> Slot {
+    slot("image", 0, DType::F32, &[1, 1, 2, 2])
+}
+
+/// `first`, `first + 1` and so on.
+fn ramp(dtype: DType, shape: &[usize], first: i64) -> Tensor {
+    Tensor::ints(shape, (first..).take(shape.iter().product()).collect()).cast(dtype)
+}
+
+fn floats(shape: &[usize]) -> Tensor {
+    ramp(DType::F32, shape, 0)
+}
+
+fn values(data: &Data, slots: &[Slot], purpose: Purpose) -> Result<Vec<Vec<f64>>> {
+    let samples = data.bind(slots, slots.last().unwrap().index + 1, purpose)?;
+    let sample = |index| Ok(samples.get(index)?.iter().flat_map(Tensor::values).collect());
+    (0..samples.count()).map(sample).collect()
+}
+
+fn from_npz(arrays: &[(&str, Tensor)], slots: &[Slot], purpose: Purpose) -> Result<Vec<Vec<f64>>, String> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    npz::write(file.as_file(), arrays.iter().map(|(name, tensor)| (*name, tensor))).unwrap();
+    let message = |error: Error| error.to_string().replace(file.path().to_str().unwrap(), "DATA");
+    values(&Data::open(&file).unwrap(), slots, purpose).map_err(message)
+}
+
+fn check_refusal(arrays: &[(&str, Tensor)], slots: &[Slot], message: Expect) {
+    message.assert_eq(&from_npz(arrays, slots, Purpose::Inference).unwrap_err());
+}
+
+const TWO_SAMPLES: [[f64; 4]; 2] = [[0.0, 1.0, 2.0, 3.0], [4.0, 5.0, 6.0, 7.0]];
+
+#[test]
+fn samples_may_be_stacked_or_batched_or_lack_a_lone_channel() {
+    for shape in [&[2, 1, 1, 2, 2][..], &[2, 1, 2, 2], &[1, 2, 1, 2, 2], &[2, 2, 2]] {
+        assert_eq!(from_npz(&[("x", floats(shape))], &[image()], Purpose::Inference).unwrap(), TWO_SAMPLES);
+    }
+    assert_eq!(
+        from_npz(&[("x", floats(&[1, 2, 2]))], &[image()], Purpose::Inference).unwrap(),
+        TWO_SAMPLES[..1]
+    );
+}
+
+#[test]
+fn results_are_arranged_as_the_samples_were() {
+    for (given, all) in
+        [(&[1, 1, 2, 2][..], &[1, 10][..]), (&[5, 1, 2, 2], &[5, 10]), (&[5, 1, 1, 2, 2], &[5, 1, 10])]
+    {
+        let data = Data::from_samples([vec![Array(floats(given))]]);
+        assert_eq!(data.bind(&[image()], 1, Purpose::Inference).unwrap().shape_of_all(&[1, 10]), all);
+    }
+}
+
+#[test]
+fn labels_are_left_aside() {
+    let arrays =
+        [("y", ramp(DType::I64, &[2], 0)), ("x", floats(&[2, 1, 2, 2])), ("onehot", floats(&[2, 10]))];
+    assert_eq!(from_npz(&arrays, &[image()], Purpose::Calibration).unwrap(), TWO_SAMPLES);
+}
+
+#[test]
+fn names_outrank_order() {
+    let slots = [slot("ids", 0, DType::I64, &[1, 1]), slot("mask", 1, DType::I64, &[1, 1])];
+    let (seven, nine) = (ramp(DType::I32, &[1, 1], 7), ramp(DType::I32, &[1, 1], 9));
+    for (keys, expected) in
+        [(["a", "b"], [7.0, 9.0]), (["mask", "ids"], [9.0, 7.0]), (["mask", "b"], [9.0, 7.0])]
+    {
+        let arrays = [(keys[0], seven.clone()), (keys[1], nine.clone())];
+        assert_eq!(from_npz(&arrays, &slots, Purpose::Inference).unwrap(), [expected], "{keys:?}");
+    }
+}
+
+#[test]
+fn an_unused_input_may_be_given_or_left_out() {
+    let used = [slot("b", 1, DType::F32, &[1])];
+    let (unused, given) = (("arr_0", ramp(DType::F32, &[1], 1)), ("arr_1", ramp(DType::F32, &[1], 2)));
+    assert_eq!(from_npz(&[unused, given.clone()], &used, Purpose::Inference).unwrap(), [[2.0]]);
+    assert_eq!(from_npz(&[given], &used, Purpose::Inference).unwrap(), [[2.0]]);
+}
+
+#[test]
+fn calibration_fills_a_short_batch_and_a_run_refuses_it() {
+    let (arrays, slots) = ([("x", floats(&[3, 1]))], [slot("x", 0, DType::F32, &[2, 1])]);
+    assert_eq!(from_npz(&arrays, &slots, Purpose::Calibration).unwrap(), [[0.0, 1.0], [2.0, 0.0]]);
+    check_refusal(
+        &arrays,
+        &slots,
+        expect![[r#"
+        input `x` (float32 [2, 1]) cannot take `x` (float32 [3, 1])
+          help: give the input's shape, or a multiple of 2 along its first axis"#]],
+    );
+}
+
+#[test]
+fn a_channels_last_input_takes_either_order() {
+    let slots = [Slot { channels_last: true, ..slot("x", 0, DType::F32, &[1, 1, 3, 2]) }];
+    let read = |shape: &[usize]| from_npz(&[("x", floats(shape))], &slots, Purpose::Calibration).unwrap();
+    assert_eq!(read(&[1, 1, 3, 2]), [[0.0, 1.0, 2.0, 3.0, 4.0, 5.0]]);
+    assert_eq!(read(&[1, 2, 1, 3]), [[0.0, 3.0, 1.0, 4.0, 2.0, 5.0]]);
+}
+
+#[test]
+fn what_is_ambiguous_or_wrong_is_named() {
+    let pair = [("noisy", floats(&[2, 1, 2, 2])), ("clean", floats(&[2, 1, 2, 2]))];
+    check_refusal(
+        &pair,
+        &[image()],
+        expect![[r#"
+        DATA has several arrays that fit input `image` (float32 [1, 1, 2, 2]): `noisy` (float32 [2, 1, 2, 2]), `clean` (float32 [2, 1, 2, 2])
+          help: save the one that is meant under the key `image`; if they are all samples, numpy.stack them"#]],
+    );
+    check_refusal(
+        &[("x", ramp(DType::U8, &[2, 1, 2, 2], 0))],
+        &[image()],
+        expect![[r#"
+        input `image` (float32 [1, 1, 2, 2]) cannot take `x` (uint8 [2, 1, 2, 2]) of DATA
+          help: save the floats that the model's preprocessing gives"#]],
+    );
+    check_refusal(
+        &[("x", floats(&[2, 4, 4, 3]))],
+        &[slot("x", 0, DType::F32, &[1, 3, 4, 4])],
+        expect![[r#"
+        input `x` (float32 [1, 3, 4, 4]) cannot take `x` (float32 [2, 4, 4, 3]) of DATA
+          help: the array has its channels last: move them, as numpy.moveaxis(x, -1, 1) does"#]],
+    );
+    check_refusal(
+        &[("x", floats(&[0, 1, 2, 2]))],
+        &[image()],
+        expect!["the data has no samples for input `image` (float32 [1, 1, 2, 2])"],
+    );
+    check_refusal(
+        &[("x", ramp(DType::I64, &[1], 300))],
+        &[slot("x", 0, DType::U8, &[1])],
+        expect!["input `x` (uint8 [1]) cannot hold the 300 of sample 0"],
+    );
+    let two = [slot("a", 0, DType::F32, &[1, 2]), slot("b", 1, DType::F32, &[1, 3])];
+    check_refusal(
+        &[("a", floats(&[4, 2])), ("b", floats(&[5, 3]))],
+        &two,
+        expect![
+            "the inputs have unequal numbers of samples: 4 for `a` (float32 [1, 2]), 5 for `b` (float32 [1, 3])"
+        ],
+    );
+    check_refusal(
+        &[("a", floats(&[4, 2]))],
+        &two,
+        expect![[r#"
+        the model takes `a` (float32 [1, 2]), `b` (float32 [1, 3]), but DATA has `a` (float32 [4, 2])
+          help: give one array for each input, in order or under the input's name"#]],
+    );
+}
+
+#[test]
+fn a_folder_is_read_in_natural_order() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [
+        ("10.npy", ramp(DType::F32, &[1, 2, 2], 4)),
+        ("2.npy", floats(&[1, 1, 2, 2])),
+        ("labels.npy", ramp(DType::I64, &[2], 0)),
+        ("._2.npy", floats(&[7, 7])),
+    ];
+    for (name, tensor) in files {
+        npz::write_npy(File::create(folder.path().join(name)).unwrap(), &tensor).unwrap();
+    }
+    assert_eq!(values(&Data::open(&folder).unwrap(), &[image()], Purpose::Inference).unwrap(), TWO_SAMPLES);
+}
+
+#[test]
+fn images_take_the_size_order_and_type_of_the_input() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("cats")).unwrap();
+    ::image::RgbImage::from_pixel(8, 6, [255, 0, 51].into()).save(folder.path().join("cats/a.png")).unwrap();
+    let read = |dtype, shape: &[usize]| {
+        let samples =
+            values(&Data::open(&folder).unwrap(), &[slot("x", 0, dtype, shape)], Purpose::Calibration);
+        samples.unwrap().concat().into_iter().map(|x| x as f32).collect_vec()
+    };
+    assert_eq!(read(DType::F32, &[1, 3, 1, 2]), [1.0, 1.0, 0.0, 0.0, 0.2, 0.2]);
+    assert_eq!(read(DType::U8, &[1, 2, 1, 3]), [255.0, 0.0, 51.0, 255.0, 0.0, 51.0]);
+    assert_eq!(read(DType::U8, &[1, 1, 1, 2]), [82.0, 82.0]);
+}

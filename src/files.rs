@@ -1,0 +1,111 @@
+//! Writing files so that a failure or an interrupt leaves no partial file, and keeps the old one.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tempfile::TempPath;
+
+use crate::error::{Error, Result};
+
+/// The temporary files that exist now. The lock is held while one is made, and while a set is put in place.
+static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Writes every file beside its destination, and puts them in place only when all are whole.
+pub(crate) fn write_all(files: &[(&Path, &[u8])]) -> Result<()> {
+    let mut drafts = Vec::new();
+    for &(path, bytes) in files {
+        drafts.extend(Draft::write(path, bytes).map_err(|cause| Error::writing(path, cause))?);
+    }
+    let mut unfinished = unfinished();
+    let placed = drafts.into_iter().try_for_each(|Draft { temporary, destination }| {
+        temporary.persist(&destination).map_err(|failure| Error::writing(&destination, failure.error))
+    });
+    unfinished.retain(|path| path.exists());
+    placed
+}
+
+/// Fails as writing would, if `path` is a folder or is in none, so that long work is not done in vain.
+pub(crate) fn check_destination(path: &Path) -> Result<()> {
+    destination(path).map(drop).map_err(|cause| Error::writing(path, cause))
+}
+
+/// Ends the process, leaving no temporary file and no set of files that is only partly in place.
+pub(crate) fn abandon_and_exit(code: i32) -> ! {
+    let unfinished = unfinished();
+    for path in unfinished.iter() {
+        // A write that failed has already removed its own.
+        _ = fs::remove_file(path);
+    }
+    std::process::exit(code)
+}
+
+/// The file that `path` names, through any link.
+fn destination(path: &Path) -> io::Result<PathBuf> {
+    let file = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    if file.is_dir() {
+        Err(io::Error::other("it is a folder"))
+    } else if !file.parent().is_some_and(Path::is_dir) {
+        Err(io::Error::other("its folder does not exist"))
+    } else {
+        Ok(file)
+    }
+}
+
+struct Draft {
+    temporary: TempPath,
+    destination: PathBuf,
+}
+
+impl Draft {
+    /// `None` for a device or a pipe, which is written at once, since it must not be replaced.
+    fn write(path: &Path, bytes: &[u8]) -> io::Result<Option<Self>> {
+        let destination = destination(path)?;
+        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            return fs::write(path, bytes).map(|()| None);
+        }
+        let (mut file, temporary) = {
+            let mut unfinished = unfinished();
+            // `create_new` gives the user's usual permissions, where `tempfile` would make the file private.
+            let folder = destination.parent().expect("`destination` found the folder");
+            let made =
+                tempfile::Builder::new().prefix(".tosaic-").make_in(folder, |path| File::create_new(path))?;
+            unfinished.push(made.path().to_owned());
+            made.into_parts()
+        };
+        file.write_all(bytes)?;
+        Ok(Some(Self { temporary, destination }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_set_that_fails_keeps_the_old_files_and_leaves_nothing_new() {
+        let folder = tempfile::tempdir().unwrap();
+        let (first, second) = (folder.path().join("a"), folder.path().join("missing/b"));
+        fs::write(&first, "old").unwrap();
+        let error = write_all(&[(&first, b"new"), (&second, b"new")]).unwrap_err();
+        assert!(error.to_string().ends_with("its folder does not exist"), "{error}");
+        assert_eq!(fs::read(&first).unwrap(), b"old");
+        assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_link_is_written_through() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        fs::write(&file, "old").unwrap();
+        std::os::unix::fs::symlink(&file, &link).unwrap();
+        write_all(&[(&link, b"new")]).unwrap();
+        assert_eq!(fs::read(&file).unwrap(), b"new");
+    }
+}

@@ -1,0 +1,114 @@
+//! `OUT.io.json`: how to call a lowered model.
+
+mod port;
+
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub use port::{Layout, Port, State};
+
+use crate::error::{Error, Result};
+
+const FORMAT: u32 = 1;
+
+/// How to call a lowered model. It is stored beside the model, as `OUT.io.json`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Interface {
+    format: u32,
+    /// The target that the model was lowered for.
+    pub target: String,
+    /// The SHA-256 of the TOSA flatbuffer that this describes.
+    pub sha256: String,
+    /// In PyTorch's order; `None` for an input that nothing reads, which the file leaves out.
+    pub inputs: Vec<Option<Port>>,
+    /// In PyTorch's order.
+    pub outputs: Vec<Port>,
+    /// What each call hands to the next.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub state: Vec<State>,
+    /// What was decided for the user, such as the length at which a dynamic axis was fixed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+}
+
+impl Interface {
+    /// Where the interface of the model at `path` is stored.
+    pub(crate) fn path_beside(path: &Path) -> PathBuf {
+        path.with_extension("io.json")
+    }
+
+    /// The ports as the file has them, with no meaning attached.
+    pub(crate) fn bare(graph: &tosa::Graph) -> Self {
+        let port = |&id| Port::bare(&graph[id]);
+        Self {
+            format: FORMAT,
+            inputs: graph.inputs().iter().map(port).map(Some).collect(),
+            outputs: graph.outputs().iter().map(port).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Reads the interface of `graph`, whose flatbuffer is `bytes`.
+    pub(crate) fn read(path: &Path, graph: &tosa::Graph, bytes: &[u8]) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Header {
+            format: u32,
+        }
+
+        let text = std::fs::read_to_string(path).map_err(|cause| Error::reading(path, cause))?;
+        let text = text.trim_start_matches('\u{feff}');
+        let unusable = |cause: &dyn std::fmt::Display| {
+            Error::reading(path, cause).help("lower the model again, or pass --raw to do without this file")
+        };
+        let Header { format } = serde_json::from_str(text).map_err(|cause| unusable(&cause))?;
+        if format != FORMAT {
+            let cause = format!("it has format {format}, and this tosaic reads format {FORMAT}");
+            return Err(Error::reading(path, cause).help("upgrade tosaic"));
+        }
+        let interface: Self = serde_json::from_str(text).map_err(|cause| unusable(&cause))?;
+        if interface.sha256 != sha256(bytes) {
+            return Err(unusable(&"it is stale: it describes another TOSA graph than the one beside it"));
+        }
+        interface.check(graph).map_err(|cause| unusable(&cause))?;
+        Ok(interface)
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        crate::json::pretty(self)
+    }
+
+    /// The inputs that the file has, each with its place there; state aside.
+    pub(crate) fn placed_inputs(&self) -> impl Iterator<Item = (usize, &Port)> {
+        self.inputs.iter().enumerate().filter_map(|(index, port)| Some(port.as_ref()?.placed(index)))
+    }
+
+    /// The outputs, each with its place in the file; state aside.
+    pub(crate) fn placed_outputs(&self) -> impl Iterator<Item = (usize, &Port)> {
+        self.outputs.iter().enumerate().map(|(index, port)| port.placed(index))
+    }
+
+    /// The hash covers the graph alone, so an edited description could still disagree with it.
+    fn check(&self, graph: &tosa::Graph) -> Result<(), String> {
+        let inputs = self.placed_inputs().chain(self.state.iter().map(|state| (state.input, &state.port)));
+        let outputs = self.placed_outputs().chain(self.state.iter().map(|state| (state.output, &state.port)));
+        let (inputs, outputs) = (inputs.collect_vec(), outputs.collect_vec());
+        if !inputs.iter().map(|&(place, _)| place).sorted().eq(0..graph.inputs().len()) {
+            return Err("its inputs are not those of the graph".into());
+        }
+        for (ports, ids) in [(inputs, graph.inputs()), (outputs, graph.outputs())] {
+            let suits = |place: usize, port: &Port| ids.get(place).is_some_and(|&id| port.suits(&graph[id]));
+            if let Some((_, port)) = ports.into_iter().find(|&(place, port)| !suits(place, port)) {
+                return Err(format!("its port `{}` does not suit the graph", port.name));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}

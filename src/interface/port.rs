@@ -1,0 +1,165 @@
+//! One input, output or state, and the conversion between PyTorch's values and the file's.
+
+use graph::{DType, Grid, Tensor, Type};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::array::ElementType;
+use crate::error::{Error, Result};
+
+/// The order of an image's axes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[serde(rename_all = "lowercase")]
+#[strum(ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Layout {
+    /// PyTorch's own order.
+    #[default]
+    Nchw,
+    /// Channels last, as the NPU computes.
+    Nhwc,
+}
+
+/// An input or an output of a lowered model.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Port {
+    /// Its name in the exported model.
+    pub name: String,
+    /// The length of each axis.
+    pub shape: Vec<usize>,
+    /// The type in the file.
+    pub dtype: ElementType,
+    /// A quantized port's code stands for `(code - zero_point) * scale`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scale: Option<f64>,
+    /// The code of zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub zero_point: Option<i32>,
+    /// The lowest code, where the range is narrower than the type's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min: Option<i32>,
+    /// The highest code, where the range is narrower than the type's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max: Option<i32>,
+    /// The type in PyTorch, where it is not the file's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub torch_dtype: Option<ElementType>,
+    /// The order of the axes, where it is not PyTorch's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
+    /// Its place among the file's inputs or outputs, where that is not its place in PyTorch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub position: Option<usize>,
+}
+
+/// A buffer that leaves the model as an output, and comes back as an input of the next call.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct State {
+    /// What its input and its output have in common.
+    #[serde(flatten)]
+    pub port: Port,
+    /// Its place among the file's inputs.
+    pub input: usize,
+    /// Its place among the file's outputs.
+    pub output: usize,
+    /// One value for all elements, or one for each. JSON has no infinities, so they and NaN are strings.
+    initial: Vec<Value>,
+}
+
+impl Port {
+    pub(crate) fn bare(tensor: &tosa::TensorInfo) -> Self {
+        Self {
+            name: tensor.name.clone(),
+            shape: tensor.shape.clone(),
+            dtype: ElementType::of_tosa(tensor.dtype),
+            scale: None,
+            zero_point: None,
+            min: None,
+            max: None,
+            torch_dtype: None,
+            layout: None,
+            position: None,
+        }
+    }
+
+    /// With its place in the file, given its place in PyTorch.
+    pub(super) fn placed(&self, index: usize) -> (usize, &Self) {
+        (self.position.unwrap_or(index), self)
+    }
+
+    pub(super) fn suits(&self, tensor: &tosa::TensorInfo) -> bool {
+        let size = self.shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length));
+        let sound = |grid: Grid| {
+            let codes = tensor.dtype.range().unwrap_or(0..=0);
+            grid.scales[0] > 0.0
+                && grid.min < grid.max
+                && codes.contains(&grid.min)
+                && codes.contains(&grid.max)
+        };
+        size == Some(tensor.count())
+            && self.dtype == ElementType::of_tosa(tensor.dtype)
+            && self.grid().is_none_or(sound)
+    }
+
+    /// The type that PyTorch gives the port.
+    pub(crate) fn torch_type(&self) -> Type {
+        Type::new(self.torch_dtype.unwrap_or(self.dtype).core(), &self.shape[..])
+    }
+
+    fn grid(&self) -> Option<Grid> {
+        let (min, max) = self.dtype.core().range().unwrap_or(0..=0).into_inner();
+        Some(Grid {
+            axis: None,
+            scales: vec![self.scale? as f32],
+            zero_points: vec![self.zero_point.unwrap_or(0).into()],
+            min: self.min.map_or(min, i64::from),
+            max: self.max.map_or(max, i64::from),
+        })
+    }
+
+    /// From PyTorch's values to the file's. Integers given for a float that is quantized are codes already.
+    pub(crate) fn encode(&self, values: &Tensor, to: &tosa::TensorInfo) -> Result<tosa::Tensor> {
+        let are_codes = self.torch_type().dtype.is_float() && !values.dtype().is_float();
+        if let Some(grid) = self.grid().filter(|_| !are_codes) {
+            if values.values().any(f64::is_nan) {
+                return Err(Error::new(format!("input `{}` is quantized, and cannot hold NaN", self.name)));
+            }
+            let codes = values.values().map(|x| grid.code(x as f32, 0));
+            return Ok(tosa::Tensor::from_ints(to.dtype, &to.shape, codes));
+        }
+        if let Some(ints) = values.as_ints() {
+            const EXACT_IN_FLOAT32: i64 = 1 << f32::MANTISSA_DIGITS;
+            let declared = self.grid().map(|grid| grid.min..=grid.max).or(to.dtype.range());
+            let range = declared.unwrap_or(-EXACT_IN_FLOAT32..=EXACT_IN_FLOAT32);
+            if let Some(outlier) = ints.iter().find(|int| !range.contains(*int)) {
+                let (name, dtype, (min, max)) = (&self.name, to.dtype, range.into_inner());
+                return Err(Error::new(format!(
+                    "input `{name}` is {dtype}, from {min} to {max}, and was given {outlier}"
+                )));
+            }
+        }
+        Ok(tosa::Tensor::from_floats(to.dtype, &to.shape, values.values()))
+    }
+
+    /// From the file's values to PyTorch's.
+    pub(crate) fn decode(&self, stored: &tosa::Tensor) -> Tensor {
+        let Type { dtype, shape } = self.torch_type();
+        let (scale, zero_point) = (self.scale.unwrap_or(1.0), self.zero_point.unwrap_or(0));
+        let reals = stored.to_floats().into_iter().map(|code| (code - f64::from(zero_point)) * scale);
+        match dtype {
+            DType::F16 | DType::F32 => Tensor::floats(&shape, reals.map(|x| x as f32).collect()).cast(dtype),
+            _ => Tensor::ints(&shape, reals.map(|x| x.round() as i64).collect()).cast(dtype),
+        }
+    }
+}
+
+impl State {
+    /// The row-major elements before the first call, as the file holds them: codes, if the state is quantized.
+    pub fn initial(&self) -> Vec<f64> {
+        let number =
+            |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(f64::NAN);
+        self.initial.iter().map(number).cycle().take(self.port.torch_type().size()).collect()
+    }
+}

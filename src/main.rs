@@ -1,0 +1,5 @@
+//! The `tosaic` command.
+
+fn main() -> std::process::ExitCode {
+    tosaic::cli::main()
+}

@@ -1,0 +1,147 @@
+//! A lowered model: storing it, opening it, and running it as the NPU would.
+
+use std::path::Path;
+
+use graph::Tensor;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use crate::array::{Array, joined};
+use crate::data::{Data, Purpose, Samples, Slot};
+use crate::error::{Error, Result};
+use crate::interface::{Interface, Layout, Port};
+
+/// A TOSA graph, with the interface that says how to call it.
+#[derive(Clone)]
+pub struct Program {
+    pub(crate) graph: tosa::Graph,
+    pub(crate) interface: Interface,
+}
+
+impl Program {
+    /// Reads a `.tosa` file, with the `.io.json` beside it if there is one. A stale one is refused.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let (graph, bytes) = read_graph(path.as_ref())?;
+        let beside = Interface::path_beside(path.as_ref());
+        let interface =
+            if beside.exists() { Interface::read(&beside, &graph, &bytes)? } else { Interface::bare(&graph) };
+        Ok(Self { graph, interface })
+    }
+
+    /// Reads a `.tosa` file alone. Its ports then take and give what the file holds, such as quantized codes.
+    pub fn open_raw(path: impl AsRef<Path>) -> Result<Self> {
+        let (graph, _) = read_graph(path.as_ref())?;
+        Ok(Self { interface: Interface::bare(&graph), graph })
+    }
+
+    /// The TOSA graph.
+    pub fn graph(&self) -> &tosa::Graph {
+        &self.graph
+    }
+
+    /// The ports.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    /// Runs every sample, and gives one array for each output, in PyTorch's types.
+    ///
+    /// Integer results are those of TOSA's specification, bit for bit. State is carried from one sample to the next.
+    /// Results are arranged as the samples were: along the batch axis, or along one more axis in front.
+    pub fn run(&self, data: &Data) -> Result<Vec<Array>> {
+        self.run_samples(&self.samples(data, Purpose::Inference)?)
+    }
+
+    pub(crate) fn run_samples(&self, samples: &Samples) -> Result<Vec<Array>> {
+        let session = Session::new(self)?;
+        let call = |index, state: &mut Vec<_>| {
+            session.call(&samples.get(index)?, state, |_, _| {}).map_err(|error| match samples.count() {
+                1 => error,
+                _ => Error::new(format!("sample {index}: {error}")),
+            })
+        };
+        let results: Vec<_> = if self.interface.state.is_empty() {
+            (0..samples.count()).into_par_iter().map(|index| call(index, &mut Vec::new())).collect()
+        } else {
+            let mut state = session.initial_state();
+            (0..samples.count())
+                .map(|index| call(index, &mut state))
+                .take_while_inclusive(Result::is_ok)
+                .collect()
+        };
+        let results: Vec<_> = results.into_iter().try_collect()?;
+        let whole = |(index, port): (usize, &Port)| {
+            let parts = results.iter().map(|outputs| outputs[index].clone()).collect_vec();
+            Array(joined(port.torch_type().dtype, &samples.shape_of_all(&port.shape), &parts))
+        };
+        Ok(self.interface.outputs.iter().enumerate().map(whole).collect())
+    }
+
+    /// `data`, bound to the inputs that the file has.
+    pub(crate) fn samples(&self, data: &Data, purpose: Purpose) -> Result<Samples> {
+        let slot = |(index, port): (usize, &Option<Port>)| {
+            port.as_ref().map(|port| Slot {
+                name: port.name.clone(),
+                index,
+                ty: port.torch_type(),
+                channels_last: port.layout == Some(Layout::Nhwc),
+                codes: (purpose == Purpose::Inference
+                    && port.scale.is_some()
+                    && port.torch_type().dtype.is_float())
+                .then(|| port.dtype.core()),
+            })
+        };
+        let inputs = &self.interface.inputs;
+        data.bind(&inputs.iter().enumerate().filter_map(slot).collect_vec(), inputs.len(), purpose)
+    }
+}
+
+fn read_graph(path: &Path) -> Result<(tosa::Graph, Vec<u8>)> {
+    let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+    match tosa::Graph::from_bytes(&bytes) {
+        Ok(graph) => Ok((graph, bytes)),
+        Err(cause @ tosa::ReadError::NotTosa) => Err(Error::reading(path, cause)
+            .help("`tosaic lower MODEL.pt2 -o MODEL.tosa` makes the file to give here")),
+        Err(cause) => Err(Error::reading(path, cause)),
+    }
+}
+
+/// A program made ready to run.
+pub(crate) struct Session<'p> {
+    program: &'p Program,
+    executor: tosa::Executor,
+}
+
+impl<'p> Session<'p> {
+    pub(crate) fn new(program: &'p Program) -> Result<Self> {
+        Ok(Self { program, executor: tosa::Executor::new(&program.graph).map_err(Error::new)? })
+    }
+
+    pub(crate) fn initial_state(&self) -> Vec<tosa::Tensor> {
+        let Program { graph, interface, .. } = self.program;
+        let initial = interface.state.iter().map(|state| {
+            let input = &graph[graph.inputs()[state.input]];
+            tosa::Tensor::from_floats(input.dtype, &input.shape, state.initial())
+        });
+        initial.collect()
+    }
+
+    /// The outputs for one sample, which has a tensor for each input that the file has.
+    pub(crate) fn call(
+        &self,
+        sample: &[Tensor],
+        state: &mut Vec<tosa::Tensor>,
+        observe: impl FnMut(tosa::TensorId, &tosa::Tensor),
+    ) -> Result<Vec<Tensor>> {
+        let Program { graph, interface, .. } = self.program;
+        let mut inputs = interface.state.iter().map(|state| state.input).zip(state.drain(..)).collect_vec();
+        for ((place, port), values) in interface.placed_inputs().zip_eq(sample) {
+            inputs.push((place, port.encode(values, &graph[graph.inputs()[place]])?));
+        }
+        let inputs =
+            inputs.into_iter().sorted_by_key(|&(place, _)| place).map(|(_, input)| input).collect_vec();
+        let outputs = self.executor.run_observed(&inputs, observe).map_err(Error::new)?;
+        state.extend(interface.state.iter().map(|state| outputs[state.output].clone()));
+        Ok(interface.placed_outputs().map(|(place, port)| port.decode(&outputs[place])).collect())
+    }
+}

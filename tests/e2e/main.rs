@@ -1,0 +1,6 @@
+//! End-to-end tests. They are one binary, since each more would cost a link.
+
+#![allow(unreachable_pub, reason = "nothing links to a test binary")]
+
+mod support;
+mod tosa_files;

@@ -1,0 +1,99 @@
+//! Arm's tools as judges: the reference model, Vela and the VGF converter.
+//!
+//! They are installed from `tests/requirements.txt` into Cargo's target folder on first use. Set
+//! `TOSAIC_ARM_TOOLS` to a Python virtual environment that already has them, to use that instead.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use graph::{Tensor, npz};
+use itertools::Itertools;
+use serde_json::json;
+
+use super::{repository, succeed};
+
+static ENVIRONMENT: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::var_os("TOSAIC_ARM_TOOLS").map_or_else(install, PathBuf::from));
+
+fn install() -> PathBuf {
+    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm-tools");
+    // Some test runners give each test a process of its own.
+    let lock = File::create(home.with_extension("lock")).unwrap();
+    lock.lock().unwrap();
+    let (wanted, installed) = (repository("tests/requirements.txt"), home.join("requirements.txt"));
+    if fs::read(&installed).ok() != Some(fs::read(&wanted).unwrap()) {
+        let python = if cfg!(windows) { "python" } else { "python3" };
+        succeed(Command::new(python).args(["-m", "venv", "--clear"]).arg(&home));
+        succeed(Command::new(scripts_of(&home).join("pip")).args(["install", "--quiet", "-r"]).arg(&wanted));
+        fs::copy(wanted, installed).unwrap();
+    }
+    home
+}
+
+fn scripts_of(environment: &Path) -> PathBuf {
+    environment.join(if cfg!(windows) { "Scripts" } else { "bin" })
+}
+
+/// The folder that holds `vela`, `model-converter` and their `python`.
+pub fn programs() -> PathBuf {
+    scripts_of(&ENVIRONMENT)
+}
+
+/// A file of an installed package.
+fn packaged(path: &str) -> PathBuf {
+    static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
+        let ask = "import sysconfig; print(sysconfig.get_path('platlib'))";
+        succeed(Command::new(programs().join("python")).args(["-c", ask])).trim().into()
+    });
+    PACKAGES.join(path)
+}
+
+/// What the reference model computes. Inputs and outputs are in the file's own order and types.
+pub fn reference_model(model: &Path, inputs: &[Tensor]) -> Vec<Tensor> {
+    let work = tempfile::tempdir().unwrap();
+    let graph = tosa::Graph::from_bytes(&fs::read(model).unwrap()).unwrap();
+    let names = |ids: &[tosa::TensorId]| ids.iter().map(|&id| graph[id].name.clone()).collect_vec();
+    let files = |stem, count| (0..count).map(|index| format!("{stem}{index}.npy")).collect_vec();
+    let (given, results) = (files("input", inputs.len()), files("output", graph.outputs().len()));
+    for (file, input) in given.iter().zip(inputs) {
+        npz::write_npy(File::create(work.path().join(file)).unwrap(), input).unwrap();
+    }
+    fs::copy(model, work.path().join("model.tosa")).unwrap();
+    let job = json!({
+        "tosa_file": "model.tosa",
+        "ifm_name": names(graph.inputs()),
+        "ifm_file": given,
+        "ofm_name": names(graph.outputs()),
+        "ofm_file": results,
+    });
+    fs::write(work.path().join("job.json"), job.to_string()).unwrap();
+    let mut command = Command::new(packaged("tosa_tools/bin/tosa_reference_model"));
+    command.arg("--test_desc").arg(work.path().join("job.json"));
+    command.arg("--operator_fbs").arg(packaged("tosa_tools/bin/tosa.fbs"));
+    // When it fails it looks for a debugger, and would wait in it.
+    succeed(command.args(["--tosa_level", "EIGHTK"]).env("PATH", ""));
+    results.iter().map(|file| npz::read(work.path().join(file)).unwrap().remove(0).1).collect()
+}
+
+/// Compiles with Vela, and gives its estimate of the cycles.
+pub fn vela(model: &Path, accelerator: &str) -> f64 {
+    let work = tempfile::tempdir().unwrap();
+    let mut command = Command::new(programs().join("vela"));
+    command.arg(model).args(["--accelerator-config", accelerator, "--output-format", "raw", "--output-dir"]);
+    succeed(command.arg(work.path()));
+    let mut files = fs::read_dir(&work).unwrap().map(|entry| entry.unwrap().path());
+    let summary = files.find(|path| path.extension().is_some_and(|extension| extension == "csv")).unwrap();
+    let summary = fs::read_to_string(summary).unwrap();
+    let (titles, cells) = summary.lines().map(|line| line.split(',')).next_tuple().unwrap();
+    titles.zip(cells).find(|&(title, _)| title == "cycles_total").unwrap().1.parse().unwrap()
+}
+
+/// Converts to VGF, and gives the file's bytes.
+pub fn vgf(model: &Path) -> Vec<u8> {
+    let work = tempfile::tempdir().unwrap();
+    let output = work.path().join("model.vgf");
+    succeed(Command::new(programs().join("model-converter")).arg("-i").arg(model).arg("-o").arg(&output));
+    fs::read(output).unwrap()
+}
