@@ -109,6 +109,8 @@ impl Function {
             Self::Cosh => libm::cosh(x),
             Self::Tanh => libm::tanh(x),
             Self::Asinh => libm::asinh(x),
+            // libm gives a number far below -1.
+            Self::Acosh if x < 1.0 => f64::NAN,
             Self::Acosh => libm::acosh(x),
             Self::Atanh => libm::atanh(x),
             Self::Erf => libm::erf(x),
@@ -129,6 +131,9 @@ impl Function {
             Self::Elu { scale, .. } if x > 0.0 => scale * x,
             Self::Elu { alpha, scale, input_scale } => scale * alpha * libm::expm1(input_scale * x),
             Self::Clamp { min, max } => x.clamp(min, max),
+            // PyTorch takes these as roots, which differ from powers at -0 and -inf.
+            Self::Power { exponent: 0.5 } => Self::Sqrt.value(x),
+            Self::Power { exponent: -0.5 } => Self::Rsqrt.value(x),
             Self::Power { exponent } => libm::pow(x, exponent),
             Self::Chain(ref chain) => chain.value(x),
         }

@@ -3,6 +3,8 @@
 mod binary;
 mod chain;
 mod function;
+#[cfg(test)]
+mod tests;
 
 pub use binary::{BinaryOp, Comparison};
 pub use chain::{Chain, Step};

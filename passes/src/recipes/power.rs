@@ -24,17 +24,17 @@ pub(super) fn logarithm(base: f64, x: Val<'_>) -> Val<'_> {
     (finite_power(base, nearest) - x).equal(0.0).select(nearest, y)
 }
 
-pub(super) fn with_exponent(x: Val<'_>, exponent: f64) -> Val<'_> {
-    let square = || x * x;
+pub(super) fn with_exponent<'e>(x: Val<'e>, exponent: f64) -> Val<'e> {
+    let square = |x: Val<'e>| x * x;
     match f64::from(exponent as f32) {
-        -2.0 => square().recip(),
+        -2.0 => square(x.recip()),
         -1.0 => x.recip(),
         -0.5 => x.unary(Op::Rsqrt),
         0.0 => x.confine(1.0, 1.0),
         0.5 => x.sqrt(),
         1.0 => x,
-        2.0 => square(),
-        3.0 => square() * x,
+        2.0 => square(x),
+        3.0 => square(x) * x,
         exponent if exponent.is_finite() => with_finite_exponent(x, exponent),
         exponent => general(x, x.like(exponent)),
     }
