@@ -62,6 +62,12 @@ impl Emitter {
         self.val(self.graph.borrow_mut().add(&self.name.borrow(), op, &inputs, dtype, shape))
     }
 
+    #[cfg(test)]
+    pub(crate) fn infer_shape(&self, op: &Op, inputs: &[Val<'_>]) -> Vec<usize> {
+        let inputs: Vec<_> = inputs.iter().map(|input| input.id).collect();
+        self.graph.borrow().infer_shape(op, &inputs).expect("the operands suit the operator")
+    }
+
     pub(crate) fn constant(&self, value: Tensor) -> Val<'_> {
         self.val(self.graph.borrow_mut().add_constant(&self.name.borrow(), value))
     }
@@ -91,6 +97,10 @@ impl Emitter {
 impl<'e> Val<'e> {
     pub(crate) fn id(self) -> TensorId {
         self.id
+    }
+
+    pub(crate) fn rename(self, name: &str) {
+        self.emitter.graph.borrow_mut().rename(self.id, name);
     }
 
     pub(crate) fn emitter(self) -> &'e Emitter {

@@ -30,10 +30,11 @@ use graph::{Diagnostic, Graph, Op, Origin, ValueId, ValueMap};
 use itertools::Itertools;
 use quant::{Plan, Quantization};
 
+pub(crate) use self::fixed::rescale;
 use self::site::Site;
 use self::value::{Context, Value};
-use crate::Target;
 use crate::emit::{Emitter, Val};
+use crate::{Target, fit};
 
 /// A TOSA graph, and how it relates to the core graph that it was made from.
 #[derive(Clone, Debug)]
@@ -101,8 +102,10 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target) -> Result<Lowered, Vec
     let holder = |value: &Value<'_>| value.computed().map(|val| val.before_reshape().name());
     let tensors = values.iter().map(|(_, value)| holder(value)).collect();
     let inputs = graph.inputs.iter().map(|port| Some(inputs.get(&port.value)?.1)).collect();
-    let lowered = Lowered { graph: emitter.finish().pruned(), inputs, outputs, tensors, warnings, origins };
+    let mut lowered =
+        Lowered { graph: emitter.finish().pruned(), inputs, outputs, tensors, warnings, origins };
     refusals.extend(lowered.violations(*target, &refusals));
+    refusals.extend(fit::lowered(&mut lowered, *target));
     if refusals.is_empty() { Ok(lowered) } else { Err(refusals.into_iter().dedup().collect()) }
 }
 

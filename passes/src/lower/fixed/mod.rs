@@ -10,6 +10,7 @@ mod wide;
 use quant::{Quantization, Width};
 
 pub(super) use self::codes::{Codes, code_type};
+pub(crate) use self::rescale::rescale;
 pub(super) use self::rescale::{Channel, narrow_channels};
 pub(super) use self::wide::Wide;
 use super::site::Site;

@@ -54,7 +54,7 @@ impl Multiplier {
 }
 
 /// RESCALE with one factor, or one for each channel. The caller keeps the result within [`WIDE_BOUND`].
-pub(super) fn rescale<'e>(
+pub(crate) fn rescale<'e>(
     x: Val<'e>,
     zero_point: i32,
     factors: &[f64],

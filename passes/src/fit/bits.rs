@@ -1,0 +1,115 @@
+//! Bitwise operators, shifts and division, from int32 sums, products and shifts.
+
+use tosa::{DType, Op};
+
+use super::arithmetic::{folding, magnitude, narrow, uniform, widen};
+use super::site::Site;
+use crate::emit::Val;
+
+const SIGN_BIT: u32 = i32::BITS - 1;
+
+fn shift_right(x: Val<'_>, amount: u32) -> Val<'_> {
+    if amount == 0 { x } else { x.binary(Op::ArithmeticRightShift { round: false }, f64::from(amount)) }
+}
+
+fn shift_left(x: Val<'_>, amount: u32) -> Val<'_> {
+    if amount == 0 { x } else { x.binary(Op::LogicalLeftShift, f64::from(amount)) }
+}
+
+/// -1 where `x` is negative, and 0 elsewhere.
+fn sign_mask(x: Val<'_>) -> Val<'_> {
+    shift_right(x, SIGN_BIT)
+}
+
+/// How many bits `x` needs beside its sign.
+fn width(x: Val<'_>) -> u32 {
+    let of_type = x.dtype().range().map_or(SIGN_BIT, |range| range.end().count_ones());
+    (magnitude(x) as u64).checked_ilog2().map_or(0, |highest| highest + 1).min(of_type)
+}
+
+pub(super) fn bitwise<'e>(site: &Site<'e>) -> Val<'e> {
+    let a = widen(site.inputs[0]);
+    let Some(b) = site.inputs.get(1).map(|&b| widen(b)) else { return narrow(-1.0 - a, site.dtype) };
+    let both = match (uniform(a), uniform(b)) {
+        (_, Some(mask)) => and_constant(a, mask as i32).broadcast_to(&site.shape),
+        (Some(mask), _) => and_constant(b, mask as i32).broadcast_to(&site.shape),
+        _ => and(a, b, width(site.inputs[0]).max(width(site.inputs[1]))),
+    };
+    // Numbers with no bit in common add without a carry, so nothing overflows.
+    let result = match site.op {
+        Op::BitwiseOr => a + (b - both),
+        Op::BitwiseXor => (a - both) + (b - both),
+        _ => both,
+    };
+    narrow(result, site.dtype)
+}
+
+/// Bit by bit, from the sign down.
+fn and<'e>(a: Val<'e>, b: Val<'e>, width: u32) -> Val<'e> {
+    let bit = |x: Val<'e>, place: u32| {
+        folding(x, |x| shift_right(x, place) - shift_left(shift_right(x, place + 1), 1))
+    };
+    let sign = folding(a, sign_mask).max(folding(b, sign_mask));
+    (0..width).rev().fold(sign, |high, place| shift_left(high, 1) + bit(a, place) * bit(b, place))
+}
+
+/// One run of ones at a time.
+fn and_constant(x: Val<'_>, mask: i32) -> Val<'_> {
+    let from = |place: u32| shift_left(shift_right(x, place), place);
+    let (mut runs, mut rest) = (Vec::new(), mask as u32);
+    while rest != 0 {
+        let low = rest.trailing_zeros();
+        let high = low + (rest >> low).trailing_ones();
+        runs.push(if high > SIGN_BIT { from(low) } else { from(low) - from(high) });
+        rest &= u32::MAX.unbounded_shl(high);
+    }
+    runs.into_iter().reduce(|sum, run| sum + run).unwrap_or_else(|| x * 0.0)
+}
+
+pub(super) fn shift<'e>(site: &Site<'e>) -> Val<'e> {
+    let (x, amount) = (widen(site.inputs[0]), widen(site.inputs[1]));
+    let arithmetic = |x: Val<'e>| x.binary(Op::ArithmeticRightShift { round: false }, amount);
+    let shifted = match (&site.op, site.dtype) {
+        (Op::LogicalRightShift, DType::Int32) => {
+            // Half of what the copies of the sign add; the whole may not fit.
+            let half =
+                sign_mask(x).binary(Op::LogicalLeftShift, folding(amount, |n| f64::from(SIGN_BIT) - n));
+            let half = half * folding(amount, |n| n.min(1.0));
+            arithmetic(x) - half - half
+        }
+        (Op::LogicalRightShift, dtype) => arithmetic(x - shift_left(sign_mask(x), 8 * dtype.bytes(1) as u32)),
+        (op, _) => x.binary(op.clone(), amount),
+    };
+    shifted.cast(site.dtype)
+}
+
+/// The quotient, rounded towards zero. Neither operand may be the least int32, which has no magnitude.
+pub(super) fn divide<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    let (dividend, divisor) = (folding(a, |x| x.abs()), folding(b, |x| x.abs()));
+    let quotient = match uniform(divisor).filter(|_| b.size() == 1) {
+        Some(divisor @ 1..) => divide_by_constant(dividend, divisor as u64),
+        _ => long_division(dividend, divisor, width(a).max(1)),
+    };
+    quotient * folding(a, |x| x.clamp(-1.0, 1.0)) * folding(b, |x| x.clamp(-1.0, 1.0))
+}
+
+fn divide_by_constant(dividend: Val<'_>, divisor: u64) -> Val<'_> {
+    if divisor.is_power_of_two() {
+        return shift_right(dividend, divisor.ilog2());
+    }
+    // The rounded product is the quotient or one more.
+    let shift = SIGN_BIT + divisor.ilog2();
+    let estimate = dividend.mul_shifted(((1 << shift) / divisor) as f64, shift);
+    let least = estimate.max(1.0) - 1.0;
+    least + 1.0 + sign_mask(dividend - least * divisor as f64 - divisor as f64)
+}
+
+fn long_division<'e>(dividend: Val<'e>, divisor: Val<'e>, width: u32) -> Val<'e> {
+    let (mut rest, mut quotient) = (dividend, None);
+    for place in (0..width).rev() {
+        let digit = sign_mask(shift_right(rest, place) - divisor) + 1.0;
+        rest = rest - shift_left(digit * divisor, place);
+        quotient = Some(quotient.map_or(digit, |high| shift_left(high, 1) + digit));
+    }
+    quotient.unwrap_or(dividend)
+}

@@ -1,0 +1,94 @@
+//! Convolutions in three dimensions, and with weights that are not constants.
+
+use itertools::Itertools;
+use tosa::{DType, Op, Tensor};
+
+use super::arithmetic::{folding, narrow, uniform};
+use super::matmul;
+use super::site::Site;
+use super::windows::Window;
+use crate::emit::Val;
+use crate::lower::rescale;
+
+/// A CONV3D as a CONV2D, with each output plane as a batch and the planes that it reads side by side.
+pub(super) fn flattened<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    let Op::Conv3d {
+        pad: [front, back, pad @ ..],
+        stride: [step, stride @ ..],
+        dilation: [gap, dilation @ ..],
+        acc_type,
+        local_bound,
+    } = site.op
+    else {
+        return None;
+    };
+    let (&batch, &depth, &height, &width, &outputs) = site.shape.iter().collect_tuple()?;
+    let (x, weights) = (site.inputs[0], site.inputs[1]);
+    let (taps, plane) = (weights.shape()[1], x.shape().split_off(2));
+    let padded = x.around(1).pad_axis(1, [front, back], site.zero_point(3).into());
+    let planes = (0..taps).map(|tap| {
+        padded.stride(1, tap * gap, depth, step).reshape(&[&[batch * depth], &plane[..]].concat())
+    });
+    let kernel = weights.shape();
+    let weights = folding(weights, |weights| {
+        weights.transpose(&[0, 2, 3, 1, 4]).reshape(&[outputs, kernel[2], kernel[3], taps * kernel[4]])
+    });
+    let operands = [&[Val::concat(&planes.collect_vec(), 3), weights], &site.inputs[2..]].concat();
+    let op = Op::Conv2d { pad, stride, dilation, acc_type, local_bound };
+    let sums = site.emitter.add(op, &operands, site.dtype, &[batch * depth, height, width, outputs]);
+    (weights.dtype() == DType::Int8).then(|| site.finish(sums).reshape(&site.shape))
+}
+
+/// A CONV2D as a MATMUL of its windows, and a DEPTHWISE_CONV2D as a sum of products.
+pub(super) fn variable<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    let (&x, &weights, &bias) = site.inputs[..3].iter().collect_tuple()?;
+    let (outputs, zero_points) = (site.shape[3], [site.zero_point(3), site.zero_point(4)]);
+    let pixels = site.shape[..3].iter().product();
+    // Nothing adds to int48.
+    if weights.dtype() != DType::Int8 || (site.dtype == DType::Int48 && uniform(bias) != Some(0)) {
+        return None;
+    }
+    let sums = if weights.as_constant().is_some() {
+        let mut operands = site.inputs.clone();
+        operands[2] = site.emitter.constant(Tensor::filled(site.dtype, &[outputs], 0.0));
+        site.with_operands(&operands, &site.shape)
+    } else if matches!(site.op, Op::Conv2d { .. }) {
+        let rows = Val::concat(&taps(site)?, 3);
+        let depth = rows.shape()[3];
+        let columns = weights.reshape(&[1, outputs, depth]).transpose(&[0, 2, 1]);
+        if x.dtype() == DType::Int16 && zero_points[1] != 0 {
+            return None;
+        }
+        matmul::native(rows.reshape(&[1, pixels, depth]), narrow(columns, x.dtype()), zero_points)
+    } else if site.dtype == DType::Int32 {
+        let channels = x.shape()[3];
+        let centred = |x: Val<'e>, zero_point: i32| rescale(x, zero_point, &[1.0], DType::Int16, 0);
+        let taps = taps(site)?;
+        let weights = centred(weights.reshape(&[taps.len(), channels, outputs / channels]), zero_points[1]);
+        let product = |(at, tap): (usize, Val<'e>)| {
+            centred(tap.reshape(&[pixels, channels, 1]), zero_points[0]) * weights.slice(0, at, 1)
+        };
+        taps.into_iter()
+            .enumerate()
+            .map(product)
+            .reduce(|sum, term| sum + term)?
+            .reshape(&[1, pixels, outputs])
+    } else {
+        return None;
+    };
+    let mut bias_shape = vec![1; sums.rank()];
+    bias_shape[sums.rank() - 1] = bias.size();
+    let sums = if uniform(bias) == Some(0) { sums } else { sums + bias.reshape(&bias_shape) };
+    Some(site.finish(sums).reshape(&site.shape))
+}
+
+/// For each element of the kernel, the input that it meets at each output.
+fn taps<'e>(site: &Site<'e>) -> Option<Vec<Val<'e>>> {
+    let Window { kernel, stride, dilation, pad } = Window::of(site)?;
+    let padded = site.inputs[0].pad(&[[0; 2], pad[0], pad[1], [0; 2]], site.zero_point(3).into());
+    let along = |x: Val<'e>, side: usize| {
+        (0..kernel[side])
+            .map(move |tap| x.stride(side + 1, tap * dilation[side], site.shape[side + 1], stride[side]))
+    };
+    Some(along(padded, 0).flat_map(|rows| along(rows, 1)).collect())
+}

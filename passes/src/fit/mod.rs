@@ -1,0 +1,172 @@
+//! Fitting a valid integer TOSA graph to an Ethos-U: what the NPU lacks is rebuilt from what it has.
+//!
+//! [`limits`] alone decides what an NPU lacks, and each [`Excess`] has one rule. A rule may emit operators
+//! that exceed other limits, so the graph is rewritten until no rule applies. What still exceeds a limit then
+//! is refused.
+
+mod arithmetic;
+mod bits;
+mod convolution;
+mod indexing;
+mod limits;
+mod masks;
+mod matmul;
+mod reduction;
+mod resize;
+mod site;
+#[cfg(test)]
+mod tests;
+mod windows;
+
+use std::fmt;
+
+use graph::Diagnostic;
+use itertools::Itertools;
+use tosa::{DType, Graph, Op};
+
+use crate::emit::{Emitter, Val};
+use crate::{Accelerator, Lowered, Target};
+use limits::{Excess, Limits};
+use site::Site;
+
+/// Follows the layer's name in the names of the tensors that rules add.
+const MARK: &str = "#fit";
+
+/// An operator that an NPU cannot run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Misfit {
+    /// The name of the operator's result.
+    pub tensor: String,
+    /// Continues a sentence that begins with the layer or the tensor.
+    pub problem: String,
+    pub limit: String,
+    pub help: &'static str,
+}
+
+impl fmt::Display for Misfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` {}\n  limit: {}", self.tensor, self.problem, self.limit)
+    }
+}
+
+/// Fits a lowered graph to the target's NPU, if it has one, and reports each layer that stands in the way.
+pub(crate) fn lowered(lowered: &mut Lowered, target: Target) -> Vec<Diagnostic> {
+    // Rules rely on a valid graph.
+    let Some(accelerator) = target.accelerator().filter(|_| lowered.graph.validate(target.tosa()).is_ok())
+    else {
+        return Vec::new();
+    };
+    lowered.graph = fit(std::mem::take(&mut lowered.graph), accelerator);
+    let explain = |Misfit { tensor, problem, limit, help }| {
+        Diagnostic::new(&lowered.origin(&tensor).cloned().unwrap_or_default(), problem)
+            .limit(limit)
+            .help(help)
+    };
+    let refusals = misfits(&lowered.graph, accelerator).into_iter().map(explain);
+    refusals.unique_by(|refusal| refusal.origin.node.clone()).collect()
+}
+
+/// A graph that computes the same, with as few misfits as the rules can leave.
+///
+/// Where the NPU has no bool, ports of that type become int8, holding 0 or 1.
+fn fit(mut graph: Graph, accelerator: Accelerator) -> Graph {
+    while let Some(next) = rewrite(&graph, Limits::of(accelerator.family)) {
+        graph = next;
+    }
+    graph
+}
+
+/// The operators of a valid integer graph that Vela would reject for `accelerator`.
+pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
+    let limits = Limits::of(accelerator.family);
+    let misfit = |operator: &tosa::Operator| {
+        let excess = limits.excess(graph, operator)?;
+        let operand = &graph[*operator.inputs.first().unwrap_or(&operator.output)];
+        let (name, shape) = (operator.op.name(), operand.shape.iter().format(", "));
+        Some(Misfit {
+            tensor: graph[operator.output].name.clone(),
+            problem: format!("needs a {name} of {}[{shape}]", operand.dtype),
+            limit: format!("{accelerator} {excess}"),
+            help: excess.help(),
+        })
+    };
+    graph.operators().iter().filter_map(misfit).collect()
+}
+
+/// One round of rules. `None` if none applies.
+fn rewrite(old: &Graph, limits: &Limits) -> Option<Graph> {
+    old.operators().iter().find_map(|operator| limits.excess(old, operator))?;
+    let emitter = Emitter::default();
+    let held = |dtype| if dtype == DType::Bool && !limits.bools { DType::Int8 } else { dtype };
+    let mut new: Vec<Option<Val<'_>>> = vec![None; old.tensor_count()];
+    for &id in old.inputs() {
+        new[id.index()] = Some(emitter.input(&old[id].name, held(old[id].dtype), &old[id].shape));
+    }
+    // Constants go first, since a rule that takes the operators after it along needs theirs.
+    let (constants, operators): (Vec<_>, Vec<_>) = old.operators().iter().partition(|it| it.op.is_constant());
+    let readers = site::sole_readers(old);
+    let mut changed = false;
+    for operator in constants.into_iter().chain(operators) {
+        if new[operator.output.index()].is_some() {
+            continue;
+        }
+        let name = &old[operator.output].name;
+        let (site, last) = Site::new(old, operator, &readers, &emitter, &new);
+        let rebuilt = limits.excess(old, operator).and_then(|excess| {
+            emitter.set_name(&format!("{}{MARK}", name.split('#').next().unwrap_or(name)));
+            rebuild(&site, excess)
+        });
+        if let Some(value) = rebuilt {
+            changed = true;
+            if value.name().contains(MARK) {
+                value.rename(&old[last].name);
+            }
+            // No other operator reads the tensors that the rule took along.
+            let taken = std::iter::successors(Some(operator), |it| {
+                readers[it.output.index()].filter(|_| it.output != last)
+            });
+            taken.for_each(|it| new[it.output.index()] = Some(value));
+        } else {
+            emitter.set_name(name);
+            new[operator.output.index()] = Some(site.with_operands(&site.inputs, &site.shape));
+        }
+    }
+    for &id in old.outputs() {
+        emitter.set_name(&format!("{}{MARK}", old[id].name));
+        emitter.output(&old[id].name, new[id.index()]?);
+    }
+    changed.then(|| emitter.finish().pruned())
+}
+
+/// What stands for the site's result, or `None` if the rule has no answer for this operator.
+fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
+    match excess {
+        Excess::Bool => Some(masks::rebuild(site)),
+        Excess::Operator => match site.op {
+            Op::BitwiseAnd | Op::BitwiseOr | Op::BitwiseXor | Op::BitwiseNot => Some(bits::bitwise(site)),
+            Op::ArithmeticRightShift { .. } | Op::LogicalLeftShift | Op::LogicalRightShift => {
+                Some(bits::shift(site))
+            }
+            Op::IntDiv => Some(bits::divide(site.inputs[0], site.inputs[1])),
+            Op::Gather => indexing::gather(site.inputs[0], site.inputs[1]),
+            Op::Scatter => indexing::scatter(site.inputs[0], site.inputs[1], site.inputs[2]),
+            Op::Reverse { axis } => {
+                indexing::pick(site.inputs[0], axis, &(0..site.shape[axis]).rev().collect_vec())
+            }
+            Op::ReduceMax { axis, .. } => Some(reduction::pairwise(site.inputs[0], axis, Val::max)),
+            Op::ReduceMin { axis, .. } => Some(reduction::pairwise(site.inputs[0], axis, Val::min)),
+            Op::MatMul => matmul::wide(site),
+            Op::Conv3d { .. } => convolution::flattened(site),
+            _ => None,
+        },
+        Excess::VariableWeights => convolution::variable(site),
+        Excess::Stride(most) => windows::shorter_stride(site, most),
+        Excess::PaddedAverage(_) => windows::average_by_convolution(site),
+        Excess::Resize => resize::rebuild(site),
+        Excess::ArgMax(_) => reduction::argmax(site),
+        Excess::ReversedChannels => {
+            Some(site.inputs[0].around(site.shape.len() - 1).reverse(1).reshape(&site.shape))
+        }
+        Excess::TransposedAxis(most) => indexing::transpose_in_parts(site, most),
+    }
+}

@@ -1,0 +1,115 @@
+//! An operator as a rule sees it: with its operands in the new graph, and the operators that finish it.
+
+use tosa::{DType, Graph, Op, Operator, ResizeMode, Tensor, TensorId};
+
+use crate::emit::{Emitter, Val};
+use crate::lower::rescale;
+
+pub(super) struct Site<'e> {
+    pub(super) emitter: &'e Emitter,
+    pub(super) op: Op,
+    pub(super) inputs: Vec<Val<'e>>,
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<usize>,
+    /// The RESCALE that alone reads an accumulator, and the activations after it. They must stay right behind
+    /// whatever replaces it: Vela fuses them only there, and no operator moves int48.
+    epilogue: Vec<Stage<'e>>,
+}
+
+/// A pointwise operator, less its first operand.
+struct Stage<'e> {
+    op: Op,
+    constants: Vec<Val<'e>>,
+    dtype: DType,
+}
+
+/// For each tensor, the operator that alone uses it, as its first operand.
+pub(super) fn sole_readers(graph: &Graph) -> Vec<Option<&Operator>> {
+    let uses = graph.use_counts();
+    let mut readers = vec![None; graph.tensor_count()];
+    for operator in graph.operators() {
+        if let Some(first) = operator.inputs.first().filter(|first| uses[first.index()] == 1) {
+            readers[first.index()] = Some(operator);
+        }
+    }
+    readers
+}
+
+impl<'e> Site<'e> {
+    /// The site, and the old tensor that a rule's result stands for.
+    pub(super) fn new(
+        old: &Graph,
+        operator: &Operator,
+        readers: &[Option<&Operator>],
+        emitter: &'e Emitter,
+        new: &[Option<Val<'e>>],
+    ) -> (Self, TensorId) {
+        let values = |ids: &[TensorId]| {
+            ids.iter().map(|id| new[id.index()].expect("operands come before their readers")).collect()
+        };
+        let (mut epilogue, mut last) = (Vec::new(), operator);
+        while let Some(next) =
+            readers[last.output.index()].filter(|next| finishes(old, last, next, epilogue.len()))
+        {
+            let dtype = old[next.output].dtype;
+            epilogue.push(Stage { op: next.op.clone(), constants: values(&next.inputs[1..]), dtype });
+            last = next;
+        }
+        let (op, inputs, result) = (operator.op.clone(), values(&operator.inputs), &old[operator.output]);
+        (
+            Self { emitter, op, inputs, dtype: result.dtype, shape: result.shape.clone(), epilogue },
+            last.output,
+        )
+    }
+
+    /// The same operator, on other operands.
+    pub(super) fn with_operands(&self, inputs: &[Val<'e>], shape: &[usize]) -> Val<'e> {
+        self.emitter.add(self.op.clone(), inputs, self.dtype, shape)
+    }
+
+    /// The value of an operand that TOSA requires to be a constant of one element.
+    pub(super) fn zero_point(&self, operand: usize) -> i32 {
+        self.inputs[operand].as_constant().map_or(0, |constant| constant.to_ints()[0] as i32)
+    }
+
+    /// The epilogue of `accumulator`, whose last axis holds the operator's channels.
+    pub(super) fn finish(&self, accumulator: Val<'e>) -> Val<'e> {
+        self.epilogue.iter().fold(accumulator, |x, stage| stage.apply(x))
+    }
+
+    /// As [`Self::finish`], where the operator's result is `accumulator` times `factor`, in any type.
+    /// `None` if that result is int48 and no RESCALE takes it.
+    pub(super) fn finish_scaled(&self, accumulator: Val<'e>, factor: f64) -> Option<Val<'e>> {
+        let Some((first, rest)) = self.epilogue.split_first() else {
+            return (self.dtype != DType::Int48).then(|| rescale(accumulator, 0, &[factor], self.dtype, 0));
+        };
+        let constants: Vec<Tensor> =
+            first.constants.iter().map(|it| it.as_constant()).collect::<Option<_>>()?;
+        let [multipliers, shifts, _, zero_point] = &constants[..] else { return None };
+        let scales = multipliers.to_floats().into_iter().zip(shifts.to_floats());
+        let scales: Vec<f64> = scales.map(|(multiplier, shift)| multiplier * factor / shift.exp2()).collect();
+        let rescaled = rescale(accumulator, 0, &scales, first.dtype, zero_point.to_ints()[0] as i32);
+        Some(rest.iter().fold(rescaled, |x, stage| stage.apply(x)))
+    }
+}
+
+/// Whether `next` continues the epilogue, which has `stages` so far and ends in `last`.
+fn finishes(graph: &Graph, last: &Operator, next: &Operator, stages: usize) -> bool {
+    let constant = next.inputs[1..].iter().all(|&id| graph.constant(id).is_some());
+    constant
+        && match (&last.op, &next.op) {
+            (
+                Op::Conv2d { .. } | Op::Conv3d { .. } | Op::DepthwiseConv2d { .. } | Op::MatMul,
+                Op::Rescale { .. },
+            ) => true,
+            (Op::Resize { mode: ResizeMode::Bilinear }, Op::Rescale { per_channel, .. }) => !per_channel,
+            (_, Op::Clamp { .. } | Op::Table) => stages > 0 && graph[next.output].dtype != DType::Int32,
+            _ => false,
+        }
+}
+
+impl<'e> Stage<'e> {
+    fn apply(&self, x: Val<'e>) -> Val<'e> {
+        x.emitter().add(self.op.clone(), &[&[x], &self.constants[..]].concat(), self.dtype, &x.shape())
+    }
+}

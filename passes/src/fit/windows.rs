@@ -1,0 +1,135 @@
+//! Long strides and large padded averages.
+
+use itertools::Itertools;
+use tosa::{DType, Op, Tensor};
+
+use super::arithmetic::{folding, narrow};
+use super::site::Site;
+use crate::emit::Val;
+use crate::lower::rescale;
+
+/// How a convolution or a pool slides over height and width.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Window {
+    pub(super) kernel: [usize; 2],
+    pub(super) stride: [usize; 2],
+    pub(super) dilation: [usize; 2],
+    pub(super) pad: [[usize; 2]; 2],
+}
+
+impl Window {
+    pub(super) fn of(site: &Site<'_>) -> Option<Self> {
+        let weights = |first: usize| [0, 1].map(|axis| site.inputs[1].shape()[first + axis]);
+        let (kernel, stride, dilation, [top, bottom, left, right]) = match site.op {
+            Op::Conv2d { stride, dilation, pad, .. } => (weights(1), stride, dilation, pad),
+            Op::DepthwiseConv2d { stride, dilation, pad, .. } => (weights(0), stride, dilation, pad),
+            Op::AvgPool2d { kernel, stride, pad, .. } | Op::MaxPool2d { kernel, stride, pad, .. } => {
+                (kernel, stride, [1; 2], pad)
+            }
+            _ => return None,
+        };
+        Some(Self { kernel, stride, dilation, pad: [[top, bottom], [left, right]] })
+    }
+
+    /// The site's operator with this window, finished. `data` replaces its first operands.
+    fn apply<'e>(self, site: &Site<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
+        let mut op = site.op.clone();
+        let [[top, bottom], [left, right]] = self.pad;
+        match &mut op {
+            Op::Conv2d { stride, dilation, pad, .. } | Op::DepthwiseConv2d { stride, dilation, pad, .. } => {
+                (*stride, *dilation, *pad) = (self.stride, self.dilation, [top, bottom, left, right]);
+            }
+            Op::AvgPool2d { kernel, stride, pad, .. } | Op::MaxPool2d { kernel, stride, pad, .. } => {
+                (*kernel, *stride, *pad) = (self.kernel, self.stride, [top, bottom, left, right]);
+            }
+            _ => {}
+        }
+        site.finish(site.emitter.add(op, &[data, &site.inputs[data.len()..]].concat(), site.dtype, shape))
+    }
+}
+
+/// The operator with its stride along one axis cut to `most`.
+pub(super) fn shorter_stride<'e>(site: &Site<'e>, most: usize) -> Option<Val<'e>> {
+    let mut window = Window::of(site)?;
+    let side = window.stride.iter().position(|&stride| stride > most)?;
+    let (axis, stride) = (side + 1, window.stride[side]);
+    let is_tiling = window.kernel == window.stride && window.dilation == [1; 2] && window.pad == [[0; 2]; 2];
+    let remaining = (1..=most).rfind(|&divisor| stride.is_multiple_of(divisor))?;
+    let factor = stride / remaining;
+    Some(if site.shape[axis] == 1 {
+        window.stride[side] = 1;
+        window.apply(site, &[], &site.shape)
+    } else if matches!(site.op, Op::Conv2d { .. }) && site.inputs[1].dtype() == DType::Int8 {
+        folded_into_channels(site, window, side, factor)
+    } else if is_tiling {
+        by_tiles(site, window)
+    } else {
+        let mut shape = site.shape.clone();
+        (window.stride[side], shape[axis]) = (remaining, (shape[axis] - 1) * factor + 1);
+        window.apply(site, &[], &shape).stride(axis, 0, site.shape[axis], factor)
+    })
+}
+
+/// A convolution that takes `factor` neighbours along one side as one pixel.
+fn folded_into_channels<'e>(site: &Site<'e>, mut window: Window, side: usize, factor: usize) -> Val<'e> {
+    let (axis, dilation) = (side + 1, window.dilation[side]);
+    let extent = (window.kernel[side] - 1) * dilation + 1;
+    let spare = extent.next_multiple_of(factor) - extent;
+    let [before, after] = std::mem::take(&mut window.pad[side]);
+    let x = site.inputs[0].pad_axis(axis, [before, after + spare], site.zero_point(3).into());
+    let zero = f64::from(site.zero_point(4));
+    let weights = folding(site.inputs[1], |weights| {
+        let (mut shape, [outer, taps, inner]) = (weights.shape(), weights.around_shape(axis));
+        shape[axis] *= dilation;
+        let dilated =
+            weights.reshape(&[outer * taps, 1, inner]).pad_axis(1, [0, dilation - 1], zero).reshape(&shape);
+        space_to_depth(dilated.slice(axis, 0, extent).pad_axis(axis, [0, spare], zero), axis, factor)
+    });
+    (window.stride[side], window.dilation[side]) = (window.stride[side] / factor, 1);
+    window.apply(site, &[space_to_depth(x, axis, factor), weights], &site.shape)
+}
+
+/// Moves each `factor` neighbours along `axis` into the channels.
+fn space_to_depth(x: Val<'_>, axis: usize, factor: usize) -> Val<'_> {
+    let (mut shape, [outer, length, inner]) = (x.shape(), x.around_shape(axis));
+    let blocks = x.reshape(&[outer * length / factor, factor, inner / shape[3], shape[3]]);
+    shape[axis] /= factor;
+    shape[3] *= factor;
+    blocks.transpose(&[0, 2, 1, 3]).reshape(&shape)
+}
+
+/// Windows that cover the input once, each laid out as a row of its own.
+fn by_tiles<'e>(site: &Site<'e>, window: Window) -> Val<'e> {
+    let ([height, width], channels) = (window.kernel, site.inputs[0].shape()[3]);
+    let (bands, columns, area) = (site.shape[0] * site.shape[1], site.shape[2], height * width);
+    let tiles = site.inputs[0].reshape(&[bands, height, columns, width * channels]).transpose(&[0, 2, 1, 3]);
+    let mut data = vec![tiles.reshape(&[1, bands * columns, area, channels])];
+    if matches!(site.op, Op::DepthwiseConv2d { .. }) {
+        data.push(site.inputs[1].reshape(&[1, area, channels, site.shape[3] / channels]));
+    }
+    let row = Window { kernel: [1, area], stride: [1; 2], ..window };
+    row.apply(site, &data, &[1, bands * columns, 1, site.shape[3]]).reshape(&site.shape)
+}
+
+/// The sum of each window, times the reciprocal of the number of its elements that are not padding.
+pub(super) fn average_by_convolution<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    const SHIFT: u32 = 30;
+    let Op::AvgPool2d { kernel, stride, pad, .. } = site.op else { return None };
+    let (x, emitter, channels) = (site.inputs[0], site.emitter, site.shape[3]);
+    let acc_type = if x.dtype() == DType::Int8 { DType::Int32 } else { DType::Int48 };
+    let ones = emitter.constant(Tensor::filled(DType::Int8, &[kernel[0], kernel[1], channels, 1], 1.0));
+    let bias = emitter.constant(Tensor::filled(acc_type, &[channels], 0.0));
+    let op = Op::DepthwiseConv2d { pad, stride, dilation: [1; 2], acc_type, local_bound: false };
+    let sums = emitter.add(op, &[x, ones, bias, site.inputs[1], ones.zero_point(0)], acc_type, &site.shape);
+    let [rows, columns] = [0, 1].map(|side| {
+        let (first, end) = (pad[2 * side], pad[2 * side] + x.shape()[side + 1]);
+        let starts = (0..site.shape[side + 1]).map(|output| output * stride[side]);
+        starts.map(|start| (start + kernel[side]).min(end) - start.max(first)).collect_vec()
+    });
+    // Rounding up takes a tie away from zero, as AVG_POOL2D does.
+    let reciprocals = rows.iter().cartesian_product(&columns).map(|(a, b)| (1 << SHIFT) / (a * b) as i64 + 1);
+    let reciprocals =
+        emitter.constant(Tensor::from_ints(DType::Int32, &[1, rows.len(), columns.len(), 1], reciprocals));
+    let means = narrow(sums, DType::Int32).mul_shifted(reciprocals, SHIFT);
+    Some(rescale(means, 0, &[1.0], site.dtype, site.zero_point(2)))
+}
