@@ -1,9 +1,10 @@
 //! Flatbuffer tables without generated code: fields go by their place in the schema.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use flatbuffers::{
-    FlatBufferBuilder, Follow, ForwardsUOffset, InvalidFlatbuffer, Push, SimpleToVerifyInSlice,
+    FlatBufferBuilder, Follow, ForwardsUOffset, InvalidFlatbuffer, Push, SIZE_UOFFSET, SimpleToVerifyInSlice,
     UnionWIPOffset, Vector, Verifiable, Verifier, VerifierOptions, WIPOffset, field_index_to_field_offset,
 };
 
@@ -44,7 +45,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Follows an offset to where a table starts, and reads nothing there.
+/// Follows an offset to where a table or a vector starts, and reads nothing there.
 struct Position;
 
 #[allow(unsafe_code)]
@@ -58,7 +59,7 @@ impl Follow<'_> for Position {
 
 impl Verifiable for Position {
     fn run_verifier(verifier: &mut Verifier<'_, '_>, position: usize) -> Result<()> {
-        verifier.visit_table(position).map(|table| _ = table.finish())
+        verifier.in_buffer::<u32>(position)
     }
 }
 
@@ -81,6 +82,10 @@ impl<'a> Table<'_, 'a> {
         position.map(|position| self.reader.follow::<T>(position)).transpose()
     }
 
+    fn first_element(self, index: u16) -> Result<usize> {
+        Ok(self.field::<ForwardsUOffset<Position>>(index)?.map_or(0, |length| length + SIZE_UOFFSET))
+    }
+
     /// A number, or `default` if the field is absent.
     pub fn scalar<T: Follow<'a, Inner = T> + Verifiable>(self, index: u16, default: T) -> Result<T> {
         Ok(self.field::<T>(index)?.unwrap_or(default))
@@ -99,6 +104,18 @@ impl<'a> Table<'_, 'a> {
     /// A vector of bytes.
     pub fn bytes(self, index: u16) -> Result<&'a [u8]> {
         Ok(self.field::<ForwardsUOffset<Vector<'a, u8>>>(index)?.map_or(&[], |vector| vector.bytes()))
+    }
+
+    /// Where a vector of bytes lies in the buffer.
+    pub fn bytes_range(self, index: u16) -> Result<Range<usize>> {
+        let start = self.first_element(index)?;
+        Ok(start..start + self.bytes(index)?.len())
+    }
+
+    /// Where in the buffer a vector of tables keeps its offset to each.
+    pub fn links(self, index: u16) -> Result<Vec<usize>> {
+        let start = self.first_element(index)?;
+        Ok((start..).step_by(SIZE_UOFFSET).take(self.tables(index)?.len()).collect())
     }
 
     /// A vector of numbers.
