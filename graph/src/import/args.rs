@@ -1,0 +1,404 @@
+//! A node's arguments, as a row reads them. One that the row leaves unread is refused, not ignored.
+
+use std::cell::Cell;
+
+use super::Result;
+use super::compose::{along, length};
+use super::known::{Known, MAX_TABLE};
+use crate::{Builder, DType, Diagnostic, Tensor, Val};
+
+/// What every row may leave unread: where the result lives, and its type, which the archive records.
+const ALWAYS_IGNORED: [&str; 8] =
+    ["dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "dim_order", "out"];
+
+/// The most that a size among the arguments may be, so that the product of two never overflows.
+const MAX_ARGUMENT: usize = 1 << 30;
+const MAX_REPEATS: usize = 4096;
+
+#[derive(Clone)]
+pub(super) enum Value<'b> {
+    None,
+    Tensor(Val<'b>),
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(String),
+    List(Vec<Value<'b>>),
+    Other,
+}
+
+impl<'b> Value<'b> {
+    pub(super) fn tensors(&self) -> Vec<Val<'b>> {
+        match self {
+            Self::Tensor(tensor) => vec![*tensor],
+            Self::List(items) => items.iter().flat_map(Self::tensors).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// With a known tensor of one element taken as its number.
+    fn number(&self, known: &Known) -> Option<Self> {
+        let Self::Tensor(tensor) = *self else { return Some(self.clone()) };
+        let tensor = known.tensor(tensor).filter(|_| tensor.size() == 1)?;
+        tensor.as_ints().map(|ints| Self::Int(ints[0])).or_else(|| tensor.uniform().map(Self::Float))
+    }
+
+    /// How PyTorch promotes this operand: its priority, and its type.
+    fn promotion(&self) -> Option<(u8, DType)> {
+        match self {
+            Self::Tensor(tensor) => Some((1 + u8::from(tensor.rank() > 0), tensor.dtype())),
+            Self::Bool(_) => Some((0, DType::Bool)),
+            Self::Int(_) => Some((0, DType::I64)),
+            Self::Float(_) => Some((0, DType::F32)),
+            _ => None,
+        }
+    }
+
+    /// Whether float16 would lose more of it than its usual rounding.
+    fn exceeds_half(&self) -> bool {
+        let exceeds = |x: f64| x.is_finite() && x != 0.0 && !half::f16::from_f64(x).is_normal();
+        match *self {
+            Self::Tensor(tensor) => tensor.dtype() == DType::F32,
+            Self::Int(number) => exceeds(number as f64),
+            Self::Float(number) => exceeds(number),
+            _ => false,
+        }
+    }
+}
+
+/// A type that an argument can be read as.
+pub(super) trait FromValue<'b>: Sized {
+    fn from_value(value: &Value<'b>, known: &Known) -> Option<Self>;
+}
+
+impl<'b> FromValue<'b> for Value<'b> {
+    fn from_value(value: &Value<'b>, _: &Known) -> Option<Self> {
+        Some(value.clone())
+    }
+}
+
+impl<'b> FromValue<'b> for Val<'b> {
+    fn from_value(value: &Value<'b>, _: &Known) -> Option<Self> {
+        if let Value::Tensor(tensor) = *value { Some(tensor) } else { None }
+    }
+}
+
+impl FromValue<'_> for Tensor {
+    fn from_value(value: &Value<'_>, known: &Known) -> Option<Self> {
+        known.tensor(Val::from_value(value, known)?)
+    }
+}
+
+impl FromValue<'_> for f64 {
+    fn from_value(value: &Value<'_>, known: &Known) -> Option<Self> {
+        match value.number(known)? {
+            // Such as the least float64, which as a mask must not become -inf.
+            Value::Float(number) if number.is_finite() => {
+                Some(number.clamp(f32::MIN.into(), f32::MAX.into()))
+            }
+            Value::Float(number) => Some(number),
+            other => i64::from_value(&other, known).map(|number| number as f64),
+        }
+    }
+}
+
+impl FromValue<'_> for i64 {
+    fn from_value(value: &Value<'_>, known: &Known) -> Option<Self> {
+        match value.number(known)? {
+            Value::Int(number) => Some(number),
+            Value::Bool(truth) => Some(truth.into()),
+            _ => None,
+        }
+    }
+}
+
+impl FromValue<'_> for usize {
+    fn from_value(value: &Value<'_>, known: &Known) -> Option<Self> {
+        i64::from_value(value, known)?.try_into().ok().filter(|&size| size <= MAX_ARGUMENT)
+    }
+}
+
+impl FromValue<'_> for bool {
+    fn from_value(value: &Value<'_>, known: &Known) -> Option<Self> {
+        i64::from_value(value, known).map(|number| number != 0)
+    }
+}
+
+impl FromValue<'_> for String {
+    fn from_value(value: &Value<'_>, _: &Known) -> Option<Self> {
+        if let Value::Text(text) = value { Some(text.clone()) } else { None }
+    }
+}
+
+impl<'b, T: FromValue<'b>> FromValue<'b> for Option<T> {
+    fn from_value(value: &Value<'b>, known: &Known) -> Option<Self> {
+        if let Value::None = value { Some(None) } else { T::from_value(value, known).map(Some) }
+    }
+}
+
+/// A lone item counts as a list of one.
+impl<'b, T: FromValue<'b>> FromValue<'b> for Vec<T> {
+    fn from_value(value: &Value<'b>, known: &Known) -> Option<Self> {
+        let items = if let Value::List(items) = value { items } else { std::slice::from_ref(value) };
+        items.iter().map(|item| T::from_value(item, known)).collect()
+    }
+}
+
+/// A result as the archive records it. A length is `None` where it depends on the data.
+#[derive(Clone)]
+pub(super) struct Expected {
+    pub(super) dtype: DType,
+    pub(super) shape: Vec<Option<usize>>,
+}
+
+/// Where a tensor's elements lie in its storage.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub(super) strides: Vec<usize>,
+    pub(super) offset: usize,
+}
+
+pub(super) struct Args<'a, 'b> {
+    pub(super) builder: &'b Builder,
+    pub(super) known: &'a Known,
+    /// The first argument's.
+    pub(super) layout: &'a Layout,
+    values: Vec<(&'a str, Value<'b>, Cell<bool>)>,
+    /// Never empty.
+    results: &'a [Expected],
+}
+
+impl<'a, 'b> Args<'a, 'b> {
+    pub(super) fn new(
+        builder: &'b Builder,
+        known: &'a Known,
+        layout: &'a Layout,
+        values: Vec<(&'a str, Value<'b>)>,
+        results: &'a [Expected],
+    ) -> Self {
+        let values = values.into_iter().map(|(name, value)| (name, value, Cell::new(false))).collect();
+        Self { builder, known, layout, values, results }
+    }
+
+    pub(super) fn refuse(&self, problem: impl Into<String>) -> Diagnostic {
+        Diagnostic::new(&self.builder.origin(), problem)
+    }
+
+    /// For what PyTorch itself would have rejected.
+    pub(super) fn require(&self, holds: bool) -> Result<()> {
+        if holds { Ok(()) } else { Err(self.malformed()) }
+    }
+
+    pub(super) fn malformed(&self) -> Diagnostic {
+        self.refuse("has arguments that do not fit together")
+    }
+
+    /// The argument, unless it is left out or None. `self` stands for the first, whatever its name.
+    pub(super) fn optional<T: FromValue<'b>>(&self, name: &str) -> Result<Option<T>> {
+        let named = self.values.iter().find(|entry| entry.0 == name);
+        let Some((name, value, read)) = named.or(self.values.first().filter(|_| name == "self")) else {
+            return Ok(None);
+        };
+        read.set(true);
+        Option::from_value(value, self.known).ok_or_else(|| {
+            if value.tensors().iter().all(|&tensor| self.known.contains(tensor)) {
+                return self.refuse(format!("has a value for `{name}` that tosaic cannot take"));
+            }
+            self.refuse(format!("has a `{name}` that is computed from the model's inputs"))
+                .limit("it must be known when the model is compiled")
+                .help("make it a constant, or express the step with torch.where or torch.gather")
+        })
+    }
+
+    pub(super) fn get<T: FromValue<'b>>(&self, name: &str) -> Result<T> {
+        self.optional(name)?
+            .ok_or_else(|| self.refuse(format!("is an overload without `{name}`, which tosaic lacks")))
+    }
+
+    pub(super) fn or<T: FromValue<'b>>(&self, name: &str, default: T) -> Result<T> {
+        Ok(self.optional(name)?.unwrap_or(default))
+    }
+
+    pub(super) fn has(&self, name: &str) -> bool {
+        self.values.iter().any(|entry| entry.0 == name && !matches!(entry.1, Value::None))
+    }
+
+    /// Whether the argument is a tensor or a number that the model's inputs decide.
+    pub(super) fn is_computed(&self, name: &str) -> bool {
+        let mut tensors =
+            self.values.iter().filter(|entry| entry.0 == name).flat_map(|entry| entry.1.tensors());
+        tensors.any(|tensor| !self.known.contains(tensor))
+    }
+
+    /// The first of `names` that is given, for overloads that name one argument differently.
+    pub(super) fn either<'n>(&self, names: &[&'n str]) -> &'n str {
+        names.iter().find(|name| self.has(name)).unwrap_or(&names[0])
+    }
+
+    /// Marks arguments that make no difference in inference, or that the result's shape already tells.
+    pub(super) fn ignore(&self, names: &[&str]) {
+        self.values.iter().filter(|entry| names.contains(&entry.0)).for_each(|entry| entry.2.set(true));
+    }
+
+    pub(super) fn unread(&self) -> Option<&str> {
+        let mut unread = self.values.iter().filter(|entry| !entry.2.get()).map(|entry| entry.0);
+        unread.find(|name| self.has(name) && !ALWAYS_IGNORED.contains(name))
+    }
+
+    /// The first argument, in its own type.
+    pub(super) fn input(&self) -> Result<Val<'b>> {
+        self.get("self")
+    }
+
+    pub(super) fn result_dtype(&self) -> DType {
+        self.results[0].dtype
+    }
+
+    pub(super) fn result_count(&self) -> usize {
+        self.results.len()
+    }
+
+    pub(super) fn result_shape(&self, result: usize) -> Result<Vec<usize>> {
+        let shape = &self.results.get(result).ok_or_else(|| self.malformed())?.shape;
+        shape.iter().copied().collect::<Option<_>>().ok_or_else(|| unsized_result(self.builder))
+    }
+
+    /// The first result's shape.
+    pub(super) fn shape(&self) -> Result<Vec<usize>> {
+        self.result_shape(0)
+    }
+
+    /// The type to compute in: the result's, or float32 where float16 cannot hold an operand.
+    pub(super) fn dtype(&self) -> DType {
+        match self.result_dtype() {
+            DType::F16 if self.values.iter().any(|entry| entry.0 != "eps" && entry.1.exceeds_half()) => {
+                DType::F32
+            }
+            dtype => dtype,
+        }
+    }
+
+    /// A tensor or a number, as a value of `dtype`.
+    pub(super) fn cast(&self, name: &str, dtype: DType) -> Result<Val<'b>> {
+        Ok(match self.get(name)? {
+            Value::Tensor(tensor) => tensor.cast(dtype),
+            Value::Int(number) => self.builder.constant(Tensor::ints(&[], vec![number]).cast(dtype)),
+            _ => self.builder.scalar(dtype, self.get(name)?),
+        })
+    }
+
+    /// A tensor or a number, promoted to the type to compute in.
+    pub(super) fn operand(&self, name: &str) -> Result<Val<'b>> {
+        self.cast(name, self.dtype())
+    }
+
+    pub(super) fn optional_operand(&self, name: &str) -> Result<Option<Val<'b>>> {
+        self.has(name).then(|| self.operand(name)).transpose()
+    }
+
+    /// As `operand`, but float16 is widened: for rows of several steps, which PyTorch takes in float32.
+    pub(super) fn wide(&self, name: &str) -> Result<Val<'b>> {
+        self.cast(name, if self.dtype().is_float() { DType::F32 } else { self.dtype() })
+    }
+
+    /// Two operands in the type that PyTorch promotes them to, for a row whose result has another.
+    pub(super) fn common(&self, names: [&str; 2]) -> Result<[Val<'b>; 2]> {
+        let promotion = |name| self.get::<Value<'b>>(name)?.promotion().ok_or_else(|| self.malformed());
+        let dtype = promote(promotion(names[0])?, promotion(names[1])?);
+        Ok([self.cast(names[0], dtype)?, self.cast(names[1], dtype)?])
+    }
+
+    /// An axis of a tensor of `rank`, counted from either end. Rank 0 has the axis 0, as in PyTorch.
+    pub(super) fn wrap(&self, dim: i64, rank: usize) -> Result<usize> {
+        let rank = rank.max(1) as i64;
+        self.require((-rank..rank).contains(&dim)).map(|()| dim.rem_euclid(rank) as usize)
+    }
+
+    pub(super) fn axis(&self, name: &str, default: i64, rank: usize) -> Result<usize> {
+        self.wrap(self.or(name, default)?, rank)
+    }
+
+    /// Empty if the argument is left out.
+    pub(super) fn axes(&self, name: &str, rank: usize) -> Result<Vec<usize>> {
+        self.or(name, Vec::new())?.into_iter().map(|dim| self.wrap(dim, rank)).collect()
+    }
+
+    /// A size for each of `count` axes, of which one may stand for all.
+    pub(super) fn sizes(&self, name: &str, count: usize, default: &[usize]) -> Result<Vec<usize>> {
+        let given = self.or(name, Vec::new())?;
+        match if given.is_empty() { default } else { &given } {
+            &[size] => Ok(vec![size; count]),
+            sizes => self.require(sizes.len() == count).map(|()| sizes.to_vec()),
+        }
+    }
+
+    /// The number of elements of a table of `shape`, unless that is more than the importer makes.
+    pub(super) fn table_size(&self, shape: &[usize]) -> Result<usize> {
+        if shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length.max(1))) > MAX_TABLE {
+            return Err(self
+                .refuse(format!("needs a tensor of {shape:?} elements along the way"))
+                .limit(format!("at most {MAX_TABLE} elements"))
+                .help("apply it to smaller tensors, or do this step outside the exported model"));
+        }
+        Ok(shape.iter().product())
+    }
+
+    /// A number of steps to unroll, unless that is more than the importer makes.
+    pub(super) fn repeats(&self, steps: usize) -> Result<usize> {
+        if steps > MAX_REPEATS {
+            return Err(self
+                .refuse(format!("takes {steps} steps, each of which becomes operators of its own"))
+                .limit(format!("at most {MAX_REPEATS} steps"))
+                .help("export a shorter piece, and call it several times"));
+        }
+        Ok(steps)
+    }
+
+    /// `value` in every element of the result.
+    pub(super) fn full(&self, value: f64) -> Result<Val<'b>> {
+        Ok(self.builder.scalar(self.result_dtype(), value).broadcast_to(&self.shape()?))
+    }
+
+    /// Each place along an axis of `x`, as int64 that broadcasts over the other axes.
+    pub(super) fn places(&self, x: Val<'b>, axis: usize) -> Result<Val<'b>> {
+        self.ints(&along(axis, length(x, axis), x.rank()), |at| at as i64)
+    }
+
+    /// An int64 constant, from a function of the position in row-major order.
+    pub(super) fn ints(&self, shape: &[usize], element: impl FnMut(usize) -> i64) -> Result<Val<'b>> {
+        Ok(self.builder.constant(Tensor::ints(shape, (0..self.table_size(shape)?).map(element).collect())))
+    }
+
+    /// A constant of `dtype`, from a function of the position in row-major order.
+    pub(super) fn table(
+        &self,
+        dtype: DType,
+        shape: &[usize],
+        element: impl Fn(usize) -> f64,
+    ) -> Result<Val<'b>> {
+        let places = 0..self.table_size(shape)?;
+        let tensor = if dtype.is_integer() {
+            Tensor::ints(shape, places.map(|at| element(at) as i64).collect())
+        } else {
+            Tensor::floats(shape, places.map(|at| element(at) as f32).collect())
+        };
+        Ok(self.builder.constant(tensor.cast(dtype)))
+    }
+}
+
+pub(super) fn unsized_result(builder: &Builder) -> Diagnostic {
+    Diagnostic::new(&builder.origin(), "gives a result whose size depends on the data")
+        .limit("every shape must be known when the model is compiled")
+        .help("keep a fixed size with torch.where or torch.topk, or do this step outside the exported model")
+}
+
+/// An operand of lower priority (a number, then a tensor of rank 0) counts only if it is of a higher kind.
+fn promote(a: (u8, DType), b: (u8, DType)) -> DType {
+    use DType::*;
+    let kind = |dtype: DType| (dtype.is_float(), dtype != Bool);
+    let width = |dtype| [Bool, U8, I8, I16, I32, I64, F16, F32].iter().position(|&other| other == dtype);
+    match (a, b) {
+        ((p, U8), (q, I8)) | ((p, I8), (q, U8)) if p == q => I16,
+        _ => std::cmp::max_by_key(a, b, |&(priority, dtype)| (kind(dtype), priority, width(dtype))).1,
+    }
+}

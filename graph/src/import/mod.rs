@@ -1,0 +1,69 @@
+//! From an exported PyTorch program to the core IR.
+
+mod args;
+mod compose;
+mod control;
+mod formula;
+mod known;
+mod memory;
+mod origin;
+mod ports;
+mod rows;
+mod sizes;
+mod table;
+mod walk;
+
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::path::Path;
+
+pub use table::{Row, rows};
+
+use crate::pt2::{Archive, ReadError};
+use crate::{Diagnostic, Graph, Tensor};
+
+/// The error says why a layer cannot be imported.
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, Default)]
+pub struct ImportOptions {
+    /// Shapes, by input name, for a model exported with dynamic sizes. Other sizes are the example's.
+    pub shapes: Vec<(String, Vec<usize>)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Imported {
+    /// Each layer that cannot be imported, and that an output needs, is an `Op::Opaque`. Those that only
+    /// inherit a refusal repeat its diagnostic.
+    pub graph: Graph,
+    /// What the user should know about how the model was read.
+    pub notes: Vec<String>,
+    /// The inputs that the model was exported with, if the archive has them and they fit the graph.
+    pub examples: Option<Vec<Tensor>>,
+}
+
+/// Imports a file written by `torch.export.save`. The error does not name the file.
+pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Imported, ReadError> {
+    import_from(BufReader::new(File::open(path)?), options)
+}
+
+pub fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Imported, ReadError> {
+    let archive = Archive::read(file)?;
+    let mut notes = Vec::new();
+    let symbols = sizes::fix(&archive.program, &options.shapes, &mut notes)?;
+    let graph = ports::import(&archive, &symbols, &mut notes)?;
+
+    let values = archive.program.graph_module.graph.tensor_values.values();
+    let replaced: std::collections::BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();
+    // The scales of a quantized model are float64, and no user chose that.
+    let quantized = graph.nodes().any(|(_, node)| matches!(node.op, crate::Op::FakeQuant(_)));
+    if !quantized {
+        notes.extend(replaced.iter().map(|name| format!("the model's {name} tensors are read as float32")));
+    }
+
+    let inputs = &graph.inputs[..graph.inputs.len() - graph.states.len()];
+    let fits = |examples: &Vec<Tensor>| {
+        examples.iter().map(Tensor::ty).eq(inputs.iter().map(|port| graph[port.value].ty.clone()))
+    };
+    Ok(Imported { examples: archive.examples.filter(fits), graph, notes })
+}

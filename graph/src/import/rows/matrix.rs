@@ -1,0 +1,119 @@
+//! Linear layers and matrix products.
+
+use super::prelude::*;
+
+pub(super) const ROWS: &[Row] = &[
+    row("linear", |a| linear(a, a.operand("input")?, a.operand("weight")?, a.optional_operand("bias")?)),
+    row("matmul linalg_matmul mm bmm mv dot vdot", |a| {
+        Ok(matmul(a.operand("self")?, a.operand(a.either(&["other", "mat2", "vec", "tensor"]))?))
+    }),
+    row("addmm", addmm),
+    row("addmv", |a| accumulate(a, matmul(a.operand("mat")?, a.operand("vec")?))),
+    row("addr", |a| accumulate(a, outer(a.operand("vec1")?, a.operand("vec2")?))),
+    row("baddbmm", |a| accumulate(a, matmul(a.operand("batch1")?, a.operand("batch2")?))),
+    row("addbmm", addbmm),
+    row("outer ger", |a| Ok(outer(a.operand("self")?, a.operand("vec2")?))),
+    row("linalg_multi_dot chain_matmul", |a| {
+        let factors = a.get::<Vec<Val<'_>>>("self")?;
+        factors.into_iter().reduce(matmul).ok_or_else(|| a.malformed())
+    }),
+    row("linalg_matrix_power matrix_power", matrix_power),
+    row("kron", kron),
+    row("linalg_cross cross", cross),
+];
+
+/// As `torch.matmul`: vectors count as matrices, and batch axes broadcast.
+pub(super) fn matmul<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
+    let (left, right) = (x.with_rank(2), if y.rank() < 2 { y.reshape(&[y.size(), 1]) } else { y });
+    let product = if x.dtype().is_float() {
+        left.matmul(right)
+    } else {
+        let (rows, depth) = (right.rank() - 2, length(right, right.rank() - 2));
+        let terms = left.reshape(&[left.shape(), vec![1]].concat())
+            * right.reshape(&replacing(right, rows, &[1, depth]));
+        let axis = terms.rank().saturating_sub(2);
+        terms.reduce(Reduction::Sum, &[axis]).reshape(&replacing(terms, axis, &[]))
+    };
+    let is_kept = |from_end: usize| !(from_end == 0 && y.rank() < 2 || from_end == 1 && x.rank() < 2);
+    let axes = (0..product.rank()).filter(|axis| is_kept(product.rank() - 1 - axis));
+    product.reshape(&axes.map(|axis| length(product, axis)).collect_vec())
+}
+
+/// `x` times the transpose of `weight`, plus `bias`.
+pub(super) fn linear<'b>(
+    args: &Args<'_, 'b>,
+    x: Val<'b>,
+    weight: Val<'b>,
+    bias: Option<Val<'b>>,
+) -> Result<Val<'b>> {
+    let add_bias = |y: Val<'b>| bias.map_or(y, |bias| y + bias);
+    if weight.rank() != 2 || !x.dtype().is_float() || !args.known.contains(weight) {
+        return Ok(add_bias(matmul(x, transposed(weight))));
+    }
+    let outputs = length(weight, 0);
+    let layer =
+        |bias| args.builder.add(Op::Convolution { windows: Vec::new(), groups: 1 }, &[x, weight, bias]);
+    Ok(match bias {
+        Some(bias) if bias.shape() == [outputs] && args.known.contains(bias) => layer(bias),
+        _ => add_bias(layer(args.table(x.dtype(), &[outputs], |_| 0.0)?)),
+    })
+}
+
+fn outer<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
+    x.reshape(&[x.size(), 1]) * y
+}
+
+/// `beta * self + alpha * product`. With a beta of 0, not even a NaN in `self` counts.
+fn accumulate<'b>(args: &Args<'_, 'b>, product: Val<'b>) -> Result<Val<'b>> {
+    let (product, addend) = (scaled(product, args.or("alpha", 1.0)?), args.operand("self")?);
+    Ok(match args.or("beta", 1.0)? {
+        0.0 => product,
+        beta => product + scaled(addend, beta),
+    })
+}
+
+fn addmm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, y) = (args.operand("mat1")?, args.operand("mat2")?);
+    if args.known.contains(y) && args.or("alpha", 1.0)? == 1.0 && args.or("beta", 1.0)? == 1.0 {
+        return linear(args, x, transposed(y), Some(args.operand("self")?));
+    }
+    accumulate(args, matmul(x, y))
+}
+
+fn addbmm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, y) = (args.operand("batch1")?, args.operand("batch2")?);
+    let depth = length(x, 0) * length(x, 2);
+    accumulate(
+        args,
+        matmul(x.move_axis(0, 1).reshape(&[length(x, 1), depth]), y.reshape(&[depth, length(y, 2)])),
+    )
+}
+
+fn matrix_power<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, exponent) = (args.operand("self")?, args.get::<usize>("n")?);
+    let squares = std::iter::successors(Some(x), |&square| Some(matmul(square, square)))
+        .zip(0..usize::BITS - exponent.leading_zeros());
+    let factors = squares.filter(|(_, bit)| exponent >> bit & 1 == 1).map(|(square, _)| square);
+    let side = x.shape().last().copied().unwrap_or(1);
+    match factors.reduce(matmul) {
+        Some(power) => Ok(power),
+        None => Ok(super::logic::band(args, [side; 2], Eq, 0)?.cast(x.dtype()).broadcast_to(&x.shape())),
+    }
+}
+
+fn kron<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let shape = args.shape()?;
+    let [x, y] = [args.operand("self")?, args.operand("other")?].map(|factor| factor.with_rank(shape.len()));
+    let outer = x.reshape(&x.shape().into_iter().flat_map(|length| [length, 1]).collect_vec());
+    let inner = y.reshape(&y.shape().into_iter().flat_map(|length| [1, length]).collect_vec());
+    Ok((outer * inner).reshape(&shape))
+}
+
+fn cross<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, y) = (args.operand("self")?, args.operand("other")?);
+    // `torch.cross` takes the first axis of length 3, and `linalg.cross` the last axis.
+    let is_linalg = args.builder.origin().operator.contains("linalg");
+    let first = x.shape().iter().position(|&length| length == 3).filter(|_| !is_linalg);
+    let axis = args.axis("dim", first.map_or(-1, |axis| axis as i64), x.rank())?;
+    Ok(rolled(x * rolled(y, axis, -1) - rolled(x, axis, -1) * y, axis, -1))
+}

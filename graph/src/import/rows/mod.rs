@@ -1,0 +1,68 @@
+//! The table's rows, in a file for each family.
+
+mod activation;
+mod arithmetic;
+mod attention;
+mod convolution;
+mod creation;
+mod distance;
+mod einsum;
+mod function;
+mod gather;
+mod grid_sample;
+mod joining;
+mod logic;
+mod loss;
+mod matrix;
+mod normalization;
+mod ordering;
+mod padding;
+mod pooling;
+mod quantized;
+mod recurrent;
+mod reduction;
+pub(super) mod refusals;
+mod resize;
+mod scatter;
+mod view;
+
+use super::table::Row;
+
+/// What the rows are written with.
+mod prelude {
+    pub(super) use itertools::Itertools;
+
+    pub(super) use crate::Comparison::*;
+    pub(super) use crate::import::Result;
+    pub(super) use crate::import::args::{Args, Value};
+    pub(super) use crate::import::compose::*;
+    pub(super) use crate::import::table::{Row, row, several};
+    pub(super) use crate::{BinaryOp, DType, Function, Op, Reduction, Span, Tensor, Val, Window};
+}
+
+pub(super) const FAMILIES: &[(&str, &[Row])] = &[
+    ("Arithmetic", arithmetic::ROWS),
+    ("Functions", function::ROWS),
+    ("Activations", activation::ROWS),
+    ("Comparisons and logic", logic::ROWS),
+    ("Matrix products", matrix::ROWS),
+    ("Matrix products", einsum::ROWS),
+    ("Convolutions", convolution::ROWS),
+    ("Pools", pooling::ROWS),
+    ("Resampling", resize::ROWS),
+    ("Resampling", grid_sample::ROWS),
+    ("Normalization", normalization::ROWS),
+    ("Softmax and attention", attention::ROWS),
+    ("Recurrent layers", recurrent::ROWS),
+    ("Reductions", reduction::ROWS),
+    ("Norms and distances", distance::ROWS),
+    ("Sorting and searching", ordering::ROWS),
+    ("Losses", loss::ROWS),
+    ("Views and copies", view::ROWS),
+    ("Joining and rearranging", joining::ROWS),
+    ("Padding", padding::ROWS),
+    ("Indexing", gather::ROWS),
+    ("Indexed writes", scatter::ROWS),
+    ("New tensors", creation::ROWS),
+    ("Quantization", quantized::ROWS),
+];

@@ -1,0 +1,153 @@
+//! Tensors as PyTorch stores them: a strided view of raw little-endian elements.
+
+use std::io::{self, Read};
+
+use half::{bf16, f16};
+use ndarray::{ArrayD, ArrayView, IxDyn, ShapeBuilder};
+use serde::Deserialize;
+
+use super::ReadError;
+use super::schema::{Recorded, TensorMeta};
+use crate::{DType, Tensor};
+
+/// An element type, by its number in the export schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(crate) struct ScalarType(i64);
+
+impl ScalarType {
+    const BYTE: Self = Self(1);
+    const CHAR: Self = Self(2);
+    const SHORT: Self = Self(3);
+    const INT: Self = Self(4);
+    const LONG: Self = Self(5);
+    const HALF: Self = Self(6);
+    const FLOAT: Self = Self(7);
+    const DOUBLE: Self = Self(8);
+    const BOOL: Self = Self(12);
+    const BFLOAT16: Self = Self(13);
+
+    /// The type of a storage class of `torch`, such as `FloatStorage`.
+    pub(super) fn of_storage(class: &str) -> Option<Self> {
+        Some(match class.strip_suffix("Storage")? {
+            "Byte" => Self::BYTE,
+            "Char" => Self::CHAR,
+            "Short" => Self::SHORT,
+            "Int" => Self::INT,
+            "Long" => Self::LONG,
+            "Half" => Self::HALF,
+            "Float" => Self::FLOAT,
+            "Double" => Self::DOUBLE,
+            "Bool" => Self::BOOL,
+            "BFloat16" => Self::BFLOAT16,
+            _ => return None,
+        })
+    }
+
+    /// The type that stands for this one in the core IR, or else the name of its kind.
+    pub(crate) fn imported(self) -> Result<DType, &'static str> {
+        match self {
+            Self::BYTE => Ok(DType::U8),
+            Self::CHAR => Ok(DType::I8),
+            Self::SHORT => Ok(DType::I16),
+            Self::INT => Ok(DType::I32),
+            Self::LONG => Ok(DType::I64),
+            Self::HALF => Ok(DType::F16),
+            Self::FLOAT | Self::DOUBLE | Self::BFLOAT16 => Ok(DType::F32),
+            Self::BOOL => Ok(DType::Bool),
+            Self(9..=11) => Err("complex"),
+            Self(29..=33) => Err("float8"),
+            Self(28 | 34 | 35) => Err("wide unsigned"),
+            Self(_) => Err("unknown"),
+        }
+    }
+
+    /// The name of a float type that is imported as float32 without being it.
+    pub(crate) fn replaced(self) -> Option<&'static str> {
+        match self {
+            Self::DOUBLE => Some("float64"),
+            Self::BFLOAT16 => Some("bfloat16"),
+            _ => None,
+        }
+    }
+}
+
+/// Where a tensor's elements lie in a member of the archive.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Stored {
+    pub(super) member: String,
+    pub(super) dtype: ScalarType,
+    pub(super) shape: Vec<usize>,
+    pub(super) strides: Vec<usize>,
+    pub(super) offset: usize,
+}
+
+impl Stored {
+    pub(super) fn described(member: String, meta: &TensorMeta) -> Result<Self, ReadError> {
+        let number = |recorded: &Recorded| {
+            let number =
+                if let Recorded::Int(number) = *recorded { usize::try_from(number).ok() } else { None };
+            number.ok_or_else(|| ReadError::Damaged(format!("`{member}` has an impossible size")))
+        };
+        let shape = meta.sizes.iter().map(number).collect::<Result<_, _>>()?;
+        let strides = meta.strides.iter().map(number).collect::<Result<_, _>>()?;
+        Ok(Self { offset: number(&meta.storage_offset)?, member, dtype: meta.dtype, shape, strides })
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.shape.iter().fold(1, |size, &length| size.saturating_mul(length))
+    }
+
+    /// Decodes the tensor from its storage of `length` bytes.
+    pub(super) fn read(&self, bytes: &mut dyn Read, length: usize) -> io::Result<Tensor> {
+        let dtype = self.dtype.imported().map_err(io::Error::other)?;
+        let floats = |array: ArrayD<f32>| Tensor::from_floats(dtype, array);
+        let ints = |array: ArrayD<i64>| Tensor::from_ints(dtype, array);
+        match self.dtype {
+            ScalarType::FLOAT => self.decode(bytes, length, f32::from_le_bytes).map(floats),
+            ScalarType::HALF => self.decode(bytes, length, |x| f16::from_le_bytes(x).to_f32()).map(floats),
+            ScalarType::BFLOAT16 => {
+                self.decode(bytes, length, |x| bf16::from_le_bytes(x).to_f32()).map(floats)
+            }
+            ScalarType::DOUBLE => self.decode(bytes, length, |x| f64::from_le_bytes(x) as f32).map(floats),
+            ScalarType::LONG => self.decode(bytes, length, i64::from_le_bytes).map(ints),
+            ScalarType::INT => self.decode(bytes, length, |x| i32::from_le_bytes(x).into()).map(ints),
+            ScalarType::SHORT => self.decode(bytes, length, |x| i16::from_le_bytes(x).into()).map(ints),
+            // The three types of one byte, which `from_ints` tells apart.
+            _ => self.decode(bytes, length, |[x]| x.into()).map(ints),
+        }
+    }
+
+    fn decode<const WIDTH: usize, T: Copy>(
+        &self,
+        bytes: &mut dyn Read,
+        length: usize,
+        element: impl Fn([u8; WIDTH]) -> T,
+    ) -> io::Result<ArrayD<T>> {
+        let misfit = || io::Error::other("it lacks the elements that a tensor's sizes and strides ask for");
+        if self.size() == 0 {
+            return ArrayD::from_shape_vec(IxDyn(&self.shape), Vec::new()).map_err(|_| misfit());
+        }
+        if self.strides.len() != self.shape.len()
+            || self.strides.iter().any(|&stride| stride > isize::MAX as usize)
+        {
+            return Err(misfit());
+        }
+        let count = length / WIDTH;
+        let mut elements = Vec::new();
+        elements.try_reserve_exact(count)?;
+        let mut block = vec![[0; WIDTH]; count.min(1 << 14)];
+        while elements.len() < count {
+            block.truncate(count - elements.len());
+            bytes.read_exact(block.as_flattened_mut())?;
+            elements.extend(block.iter().copied().map(&element));
+        }
+
+        let layout = IxDyn(&self.shape).strides(IxDyn(&self.strides));
+        let view = ArrayView::from_shape(layout, elements.get(self.offset..).ok_or_else(misfit)?);
+        let view = view.map_err(|_| misfit())?;
+        if view.is_standard_layout() && view.len() == count {
+            return ArrayD::from_shape_vec(IxDyn(&self.shape), elements).map_err(|_| misfit());
+        }
+        Ok(view.as_standard_layout().into_owned())
+    }
+}
