@@ -22,7 +22,7 @@ impl<'e> Site<'_, 'e> {
         let x = self.codes(0, result);
         let step = x.quantization.scale;
         let mean = |x: Wide<'e>| x.sum(axes).scaled(count.recip());
-        let deviation = if centered { deviation(x, mean(x.wide())) } else { Deviation::Narrow(x) };
+        let deviation = deviation(x, centered.then(|| mean(x.wide())));
         let variance = mean(deviation.wide().times(deviation.wide(), count));
         let epsilon = epsilon.max(variance.scale);
         let factor = variance.plus_constant(epsilon).rsqrt(epsilon, self.context.target, result.width);
@@ -46,14 +46,17 @@ impl<'e> Deviation<'e> {
     }
 }
 
-/// `x - mean` with seven fraction bits, which for int8 just fits int16.
-fn deviation<'e>(x: Codes<'e>, mean: Wide<'e>) -> Deviation<'e> {
+/// `x`, less its mean if there is one, with seven fraction bits. For int8 that just fits int16, the width of
+/// the factor that it will meet: Vela fuses only operands of one width.
+fn deviation<'e>(x: Codes<'e>, mean: Option<Wide<'e>>) -> Deviation<'e> {
     let scale = x.quantization.scale / 128.0;
-    match x.quantization.width {
-        Width::Int8 => {
-            let fine = Quantization::new(Width::Int16, scale, 0);
-            Deviation::Narrow(x.widen(scale).minus(mean.narrow(fine).wide()).narrow(fine))
+    let fine = Quantization::new(Width::Int16, scale, 0);
+    match (x.quantization.width, mean) {
+        (Width::Int8, None) => Deviation::Narrow(x.convert(fine)),
+        (Width::Int8, Some(mean)) => {
+            Deviation::Narrow(x.convert(fine).wide().minus(mean.narrow(fine).wide()).narrow(fine))
         }
-        Width::Int16 => Deviation::Wide(x.widen(scale).minus(mean.at_scale(scale))),
+        (Width::Int16, None) => Deviation::Narrow(x),
+        (Width::Int16, Some(mean)) => Deviation::Wide(x.widen(scale).minus(mean.at_scale(scale))),
     }
 }

@@ -10,7 +10,11 @@ use super::fixed::{Channel, Codes, narrow_channels};
 use super::site::Site;
 use super::value::Storage;
 use super::window::{Sliding, accumulator};
+use crate::Target;
 use crate::emit::Val;
+
+/// The shortest side of a window whose rows are worth pooling first.
+const LARGE_WINDOW: usize = 4;
 
 impl<'e> Site<'_, 'e> {
     pub(super) fn pool(&self, kind: PoolKind, windows: &[Window]) -> Lowering<Val<'e>> {
@@ -27,15 +31,8 @@ impl<'e> Site<'_, 'e> {
             (PoolKind::Average, ..) if is_dilated => {
                 return Err(self.refusal("is a dilated average pool").into());
             }
-            (PoolKind::Average, Storage::Quantized(own), Storage::Quantized(result))
-                if own != result && windows.len() < 3 =>
-            {
-                let input = Sliding::new(x, windows, own.zero_point.into());
-                if !input.is_padded() {
-                    let count: usize = input.kernel().iter().product();
-                    return Ok(window_sums(&input, own, (count as f64).recip(), result).val);
-                }
-                input.average_pool(own.zero_point)
+            (PoolKind::Average, Storage::Quantized(own), Storage::Quantized(result)) if windows.len() < 3 => {
+                return Ok(average(Codes::new(x, own), windows, result, self.context.target).val);
             }
             (PoolKind::Average, ..) => {
                 separably(x, windows, |input| input.average_pool(storage.encode(0.0) as i32))
@@ -45,20 +42,40 @@ impl<'e> Site<'_, 'e> {
     }
 }
 
-/// `factor` times the sum of each window, rounded once. AVG_POOL2D would round at its input's scale, which is
-/// far coarser than a mean needs, so this is a depthwise convolution by ones.
-pub(super) fn window_sums<'e>(
-    input: &Sliding<'e>,
-    own: Quantization,
-    factor: f64,
+/// An average over one or two axes.
+///
+/// AVG_POOL2D rounds at its input's scale, which is far coarser than a mean needs, so this is a depthwise
+/// convolution by ones where it can be. An NPU pools up to four times as fast as it convolves, so there the
+/// rows of a large window are pooled first: their roundings average out.
+pub(super) fn average<'e>(
+    x: Codes<'e>,
+    windows: &[Window],
     result: Quantization,
+    target: Target,
 ) -> Codes<'e> {
-    let (x, taps) = (Codes::new(input.input, own), input.kernel().iter().product());
-    let (emitter, channels) = (x.val.emitter(), x.val.shape()[3]);
+    let own = x.quantization;
+    let sliding = |x, windows: &[Window]| Sliding::new(x, windows, own.zero_point.into());
+    if own == result || windows.iter().any(|window| window.before + window.after > 0) {
+        return Codes::new(sliding(x.val, windows).average_pool(own.zero_point), own).convert(result);
+    }
+    let input = match *windows {
+        [down, across]
+            if target.accelerator().is_some() && down.kernel.min(across.kernel) >= LARGE_WINDOW =>
+        {
+            let rows = sliding(x.val, &[Window::POINT, across]).average_pool(own.zero_point);
+            sliding(rows, &[down, Window::POINT])
+        }
+        _ => sliding(x.val, windows),
+    };
+    let (emitter, channels, taps) = (x.val.emitter(), input.channels(), input.kernel().iter().product());
     let ones = emitter.constant(Tensor::filled(DType::Int8, &[channels, taps], 1.0));
     let no_bias = emitter.constant(Tensor::filled(accumulator(x.val.dtype()), &[channels], 0.0));
     let sums = input.convolve(own.zero_point, ones, 0, no_bias);
-    narrow_channels(sums, &[Channel { scale: own.scale * factor, bound: taps as f64 * x.reach() }], result)
+    narrow_channels(
+        sums,
+        &[Channel { scale: own.scale / taps as f64, bound: taps as f64 * x.reach() }],
+        result,
+    )
 }
 
 /// TOSA pools two axes at most. A third is pooled afterwards, which gives the same for both kinds.

@@ -4,11 +4,10 @@ use graph::{Reduction, Window};
 use tosa::{DType, Feature, NanMode, Op};
 
 use super::Lowering;
-use super::fixed::Wide;
-use super::pool::window_sums;
+use super::fixed::{Codes, Wide};
+use super::pool::average;
 use super::site::Site;
 use super::value::Storage;
-use super::window::Sliding;
 use crate::emit::Val;
 
 impl<'e> Site<'_, 'e> {
@@ -19,7 +18,7 @@ impl<'e> Site<'_, 'e> {
             Reduction::Max | Reduction::Min => self.in_own_storage(|x| fold_axes(x, reduction, axes)),
             Reduction::Product => self.product(|x| fold_axes(x, reduction, axes))?,
             Reduction::Sum => self.sum(axes, count, 1.0),
-            Reduction::Mean => self.sum(axes, count, f64::recip(count)),
+            Reduction::Mean => self.sum(axes, count, count),
         })
     }
 
@@ -51,20 +50,22 @@ impl<'e> Site<'_, 'e> {
         }
     }
 
-    fn sum(&self, axes: &[usize], count: f64, factor: f64) -> Val<'e> {
-        if let (Some(result), Some(windows)) = (self.fixed_point(), self.spatial_windows(axes)) {
+    fn sum(&self, axes: &[usize], count: f64, divisor: f64) -> Val<'e> {
+        if let (Some(result), Some(windows)) =
+            (self.fixed_point(), self.spatial_windows(axes).filter(|_| divisor == count))
+        {
             let x = self.codes(0, result);
             let [batch, _, _] = x.val.around_shape(axes[0]);
             let [_, _, channels] = x.val.around_shape(axes[axes.len() - 1]);
             let image = x.val.reshape(&[batch, windows[0].kernel, windows[1].kernel, channels]);
-            return window_sums(&Sliding::new(image, &windows, 0.0), x.quantization, factor, result).val;
+            return average(Codes { val: image, ..x }, &windows, result, self.context.target).val;
         }
         let [x] = self.summands([0], count);
         let sum = x.with(fold_axes(x.val, Reduction::Sum, axes), count);
-        self.total(Wide { scale: sum.scale * factor, ..sum })
+        self.total(sum.scaled(divisor.recip()))
     }
 
-    /// One or two neighbouring axes before the channels, as windows. An NPU sums those in its multiplier array,
+    /// One or two neighbouring axes before the channels, as windows. An NPU averages those
     /// without first widening the whole tensor to int32.
     fn spatial_windows(&self, axes: &[usize]) -> Option<[Window; 2]> {
         let shape = self.operands[0].shape();

@@ -35,8 +35,8 @@ impl<'e> Site<'_, 'e> {
         let number = |value: i32| self.context.emitter.number(x.val.dtype(), x.val.rank(), value.into());
         // A masked score must not be its row's maximum, or the others might all round to zero.
         let ceiling = mask.map(|mask| mask.select(number(width.max_code()), number(width.min_code())));
-        let x = ceiling.map_or(x, |ceiling| x.min(Codes { val: ceiling, ..x }));
-        let largest = Codes { val: fold_axes(x.val, Reduction::Max, &[axis]), ..x };
+        let x = ceiling.map_or(x, |ceiling| x.pick(Codes { val: ceiling, ..x }, Val::min));
+        let largest = x.largest(axis, target);
         let span = f64::from(width.max_code() - width.min_code());
         let below = || Wide { bound: span, ..x.wide().minus(largest.wide()) };
 
@@ -52,7 +52,7 @@ impl<'e> Site<'_, 'e> {
                 EmptyRow::Zeros | EmptyRow::Nan => mask,
             };
             let top = self.context.emitter.number(powers.val.dtype(), x.val.rank(), shares.max.into());
-            powers = powers.min(Codes { val: counted.select(top, 0.0), ..powers });
+            powers = powers.pick(Codes { val: counted.select(top, 0.0), ..powers }, Val::min);
         }
         // The maximum itself adds 1, so only a row with nothing left has less.
         let sum = powers.wide().sum(&[axis]);

@@ -62,7 +62,7 @@ impl<'e> Sliding<'e> {
         self.input.emitter().add(op, &[&[self.input], rest].concat(), dtype, &shape)
     }
 
-    fn channels(&self) -> usize {
+    pub(super) fn channels(&self) -> usize {
         self.input.shape()[self.windows.len() + 1]
     }
 
@@ -114,10 +114,6 @@ impl<'e> Sliding<'e> {
         let acc_type = if self.input.dtype().is_float() { DType::Fp32 } else { DType::Int32 };
         let op = Op::AvgPool2d { kernel, stride, pad: self.pad(), acc_type };
         self.emit(op, &[self.input.zero_point(zero_point); 2], self.input.dtype(), self.channels())
-    }
-
-    pub(super) fn is_padded(&self) -> bool {
-        self.windows.iter().any(|window| window.before + window.after > 0)
     }
 }
 

@@ -24,18 +24,21 @@ impl<'e> Site<'_, 'e> {
         let range = |quantization: Quantization| reach(quantization) * quantization.scale;
         // Beyond these, a constant saturates the result whatever the other operand is.
         let (largest_term, largest_factor) = (range(result) + range(partner), range(result) / partner.scale);
-        let codes = |operand: &Value<'e>, limit| operand.codes(Width::Int16, limit, result);
+        // Vela fuses the steps below into one only if the operands have one width.
+        let width = if self.context.target.accelerator().is_some() { partner.width } else { Width::Int16 };
+        let codes = |operand: &Value<'e>, limit| operand.codes(width, limit, result);
         let both = |limit| [0, 1].map(|index| codes(&self.operands[index], limit));
         let combine = |[a, b]: [Codes<'e>; 2], combine: fn(Val<'e>, Val<'e>) -> Val<'e>| {
             let [a, b] = Wide::summands([a, b], 2.0);
             Wide { val: combine(a.val, b.val), scale: a.scale, bound: a.bound + b.bound }
         };
-        let alike = || [0, 1].map(|index| Codes::new(self.operand(index), result));
+        let pick =
+            |pick| Codes::new(self.operand(0), result).pick(Codes::new(self.operand(1), result), pick).val;
         let wide = match (op, self.operands[1].constant()) {
             (BinaryOp::Add, _) => combine(both(largest_term), |a, b| a + b),
             (BinaryOp::Sub, _) => combine(both(largest_term), |a, b| a - b),
-            (BinaryOp::Min, _) => combine(alike(), Val::min),
-            (BinaryOp::Max, _) => combine(alike(), Val::max),
+            (BinaryOp::Min, _) => return Ok(pick(Val::min)),
+            (BinaryOp::Max, _) => return Ok(pick(Val::max)),
             (BinaryOp::Mul, _) => product(both(largest_factor)),
             (BinaryOp::Div, Some(divisor)) => {
                 let inverse = divisor.values().map(|x| x.recip() as f32).collect();

@@ -1,11 +1,17 @@
 //! Quantized tensors.
 
+use graph::Reduction;
 use quant::{Quantization, Width};
 use tosa::{DType, Op};
 
 use super::rescale::{Channel, narrow, rescale};
 use super::wide::{WIDE_BOUND, Wide};
+use crate::Target;
 use crate::emit::Val;
+use crate::lower::reduce::fold_axes;
+
+/// Folding a row this short saves nothing.
+const SHORT_ROW: usize = 4;
 
 pub(crate) fn code_type(width: Width) -> DType {
     match width {
@@ -78,10 +84,25 @@ impl<'e> Codes<'e> {
         Wide { val, scale, bound: self.reach() * own / scale }
     }
 
-    /// The smaller of two tensors of one quantization.
-    pub(crate) fn min(self, other: Self) -> Self {
+    /// The minimum or maximum of two tensors of one quantization.
+    pub(crate) fn pick(self, other: Self, pick: fn(Val<'e>, Val<'e>) -> Val<'e>) -> Self {
         let own = self.wide();
-        Wide { val: own.val.min(other.wide().val), ..own }.narrow(self.quantization)
+        Wide { val: pick(own.val, other.wide().val), ..own }.narrow(self.quantization)
+    }
+
+    /// The largest element along `axis`.
+    ///
+    /// An NPU reduces the last axis with all but one of its lanes idle. So there the row is first folded onto
+    /// itself, in halves that may overlap, by an operator that uses them all.
+    pub(crate) fn largest(self, axis: usize, target: Target) -> Self {
+        let length = self.val.shape()[axis];
+        let half = length.div_ceil(2);
+        if target.accelerator().is_none() || axis + 1 < self.val.rank() || length <= SHORT_ROW {
+            return Self { val: fold_axes(self.val, Reduction::Max, &[axis]), ..self };
+        }
+        let [front, back] =
+            [0, length - half].map(|start| Self { val: self.val.slice(axis, start, half), ..self });
+        front.pick(back, Val::max).largest(axis, target)
     }
 
     /// The whole part of each real, as an int32.

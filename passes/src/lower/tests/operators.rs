@@ -17,11 +17,9 @@ fn check_all(texts: &[&str], int8_steps: f64, int16_steps: f64) {
 const ARITHMETIC: &[&str] = &[
     "a = input f32[2,3,40] / b = input f32[2,3,40] / y = add a b / output y",
     "a = input f32[2,1,40] / b = input f32[1,3,1] / y = sub a b / output y",
-    "a = input f32[3,40] / b = constant f32[1,40] ... / y = sub b a / output y",
     "a = input f32[3,40] / b = constant f32[1,1] 0 / y = sub b a / output y",
     "a = input f32[3,40] / b = input f32[3,40] / y = mul a b / output y",
     "a = input f32[3,40] / y = mul a a / output y",
-    "a = input f32[3,40] / b = constant f32[1,40] ... range=[0.5,2] / y = div a b / output y",
     "a = input f32[3,40] / b = input f32[3,1] / y = max a b / output y",
     "a = input f32[3,40] / b = input f32[3,40] / y = min a b / output y",
     "c = input bool[3,1] / a = input f32[3,40] / b = input f32[1,40] / y = select c a b / output y",
@@ -30,6 +28,17 @@ const ARITHMETIC: &[&str] = &[
 #[test]
 fn arithmetic_rounds_once() {
     check_all(ARITHMETIC, ROUNDED_ONCE, ROUNDED_ONCE_16);
+}
+
+#[test]
+fn a_constant_operand_has_16_bits_except_on_an_npu() {
+    for (op, values) in [("sub b a", "..."), ("div a b", "... range=[0.5,2]")] {
+        let case = Case::new(&format!(
+            "a = input f32[3,40] / b = constant f32[1,40] {values} / y = {op} / output y"
+        ));
+        case.assert_within(ROUNDED_ONCE, &case.plan(Width::Int8), INT);
+        case.check(1.0, ROUNDED_ONCE_16);
+    }
 }
 
 #[test]
@@ -102,11 +111,20 @@ fn pools_round_once() {
             "x = input f32[2,9,9,3] / y = pool x max kernel=[3,2] stride=[2,1] dilation=[2,3] pad=[[1,1],[1,0]] / output y",
             "x = input f32[2,4,5,6,3] / y = pool x max kernel=[2,2,3] stride=[2,1,2] / output y",
             "x = input f32[2,9,3] / y = pool x average kernel=[4] stride=[2] / output y",
-            "x = input f32[1,25,5,3] / y = pool x average kernel=[24,5] stride=[24,5] / output y",
+            "x = input f32[1,25,3,3] / y = pool x average kernel=[24,3] stride=[24,3] / output y",
         ],
         ROUNDED_ONCE,
         ROUNDED_ONCE_16,
     );
+}
+
+#[test]
+fn an_npu_pools_the_rows_of_a_large_mean_first() {
+    let case = Case::new("x = input f32[1,7,7,64] / y = reduce x mean [1,2] / output y");
+    let plan = case.plan(Width::Int8);
+    assert_eq!(case.operators(&plan, "ethos-u85-256"), "AVG_POOL2D DEPTHWISE_CONV2D RESCALE");
+    // The input's step is about five of the result's, so one pool alone would be off by 2.5.
+    case.assert_within(1.8, &plan, "ethos-u85-256");
 }
 
 #[test]
@@ -143,7 +161,8 @@ fn resizes_read_where_pytorch_does() {
 fn reductions_and_scans_round_once() {
     let hows = [
         "reduce x sum [2]",
-        "reduce x mean [1,2]",
+        "reduce x mean [2,3]",
+        "reduce x mean [0,1]",
         "reduce x mean [0,3]",
         "reduce x max [1,3]",
         "reduce x min [0]",
@@ -280,7 +299,7 @@ proptest! {
     fn any_result_scale_gives_the_nearest_code(
         text in prop::sample::select(vec![
             ARITHMETIC[0],
-            ARITHMETIC[4],
+            ARITHMETIC[3],
             "x = input f32[9,30] / y = reduce x sum [1] / output y",
             "a = input f32[4,50] / b = input f32[50,3] / y = mat_mul a b / output y",
             "x = input f32[50] / y = reverse x axis=0 / output y",
