@@ -3,11 +3,22 @@
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
 mod emit;
+mod expand;
 mod fit;
+mod layout;
 mod lower;
 mod recipes;
+mod rules;
+mod simplify;
+mod tables;
 mod target;
+#[cfg(test)]
+mod testing;
 
+pub use expand::expand;
 pub use fit::{Misfit, misfits};
+pub use layout::{IoLayout, lay_out};
 pub use lower::{Encoding, Lowered, lower};
+pub use simplify::simplify;
+pub use tables::fuse_tables;
 pub use target::{Accelerator, Family, Target, TargetError};

@@ -28,6 +28,12 @@ pub struct Val<'b> {
     id: ValueId,
 }
 
+impl PartialEq for Val<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
 impl Builder {
     /// Sets the origin of the nodes that are added from now on.
     pub fn set_origin(&self, origin: &Arc<Origin>) {

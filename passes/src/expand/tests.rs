@@ -1,0 +1,111 @@
+//! Expansions and masks against the interpreter.
+
+use expect_test::expect;
+use graph::{Graph, Tensor};
+use proptest::prelude::*;
+
+use super::expand;
+use crate::testing::{assert_alike, assert_alike_on, check, config, graphs, operators, rewritten};
+use crate::{fuse_tables, simplify};
+
+fn expanded(graph: &Graph) -> Graph {
+    expand(&simplify(graph))
+}
+
+#[test]
+fn binary_operators_open_up() {
+    let a = Tensor::floats(&[9], vec![2.5, -2.0, -2.0, -1.5, 0.0, 0.0, 0.0, 7.0, 0.3]);
+    let b = Tensor::floats(&[9], vec![-1.5, 3.0, 2.0, -3.0, 2.0, 0.0, 0.5, 2.0, 0.0]);
+    for op in ["pow", "atan2", "floor_div", "trunc_div", "remainder", "fmod"] {
+        let before: Graph =
+            format!("a = input f32[9]\nb = input f32[9]\ny = {op} a b\noutput y").parse().unwrap();
+        let after = expanded(&before);
+        assert!(operators(&after).split(' ').all(|name| name != op), "{after}");
+        assert_alike_on(&before, &after, &[a.clone(), b.clone()]);
+    }
+}
+
+#[test]
+fn products_become_multiplications() {
+    let text =
+        "x = input f32[3,5]\nall = reduce x product [0,1]\neach = scan x product axis=1\noutput all each";
+    assert!(!rewritten(expanded, text).to_string().contains("product"));
+}
+
+/// The softmax that is left of attention, where `body` makes `masked` from the scores `s` and the mask `m`.
+fn attention(dtype: &str, body: &str) -> String {
+    let numbers =
+        [("zero", 0.0), ("one", 1.0), ("huge", f32::MIN), ("large", -1e4), ("hole", f32::NEG_INFINITY)];
+    let constants = numbers.map(|(name, number)| format!("{name} = constant f32[1,1] {number:?}\n")).concat();
+    let text = format!(
+        "s = input f32[3,3]\nm = input {dtype}[3,3]\n{constants}{}
+        y = softmax masked axis=1 empty_row=zeros\noutput y",
+        body.replace(';', "\n")
+    );
+    let before: Graph = text.parse().unwrap();
+    let after = expanded(&before);
+    // Exact beside -1e4, where float32 has few digits left.
+    let scores = Tensor::floats(&[3, 3], (0..9).map(|at| at as f32 * 0.25).collect());
+    assert_alike_on(&before, &after, &[scores, Tensor::ints(&[3, 3], vec![1, 0, 1, 0, 0, 0, 1, 1, 1])]);
+    let softmax = after.to_string().lines().rev().nth(1).unwrap().to_owned();
+    assert!(softmax.contains("softmax s "), "{after}");
+    softmax.split_once("axis=1").unwrap().1.trim().to_owned()
+}
+
+#[test]
+fn masks_become_the_operand() {
+    let (zeros, uniform) = ("empty_row=zeros", "empty_row=uniform");
+    assert_eq!(attention("bool", "masked = select m s hole"), zeros);
+    assert_eq!(attention("bool", "masked = select m s huge"), uniform);
+    assert_eq!(attention("bool", "bias = select m zero hole; masked = add s bias"), zeros);
+    assert_eq!(attention("bool", "bias = select m zero huge; masked = add bias s"), uniform);
+    assert_eq!(attention("bool", "bias = select m zero large; masked = add s bias"), zeros);
+    for dtype in ["bool", "i64", "f32"] {
+        let body = "f = cast m f32; off = sub one f; bias = mul off huge; masked = add s bias";
+        assert_eq!(attention(dtype, body), uniform);
+    }
+    let causal = "causal = constant f32[3,3] [0,-1e30,-1e30,0,0,-1e30,0,0,0]";
+    assert_eq!(attention("bool", &format!("{causal}; masked = add s causal")), "");
+    assert_eq!(
+        attention("bool", &format!("{causal}; bias = select m causal huge; masked = add s bias")),
+        uniform
+    );
+}
+
+#[test]
+fn a_bias_beside_a_mask_stays() {
+    let text = "
+        s = input f32[2,2]
+        bias = constant f32[2,2] [0.5,-inf,-2,1]
+        masked = add s bias
+        y = softmax masked axis=1
+        output y";
+    check(
+        expanded,
+        text,
+        &expect![[r#"
+        s = input f32[2,2]
+        v1 = constant bool[2,2] [1,0,1,1]
+        v2 = constant f32[2,2] [0.5,0,-2,1]
+        v3 = add s v2
+        v4 = softmax v3 v1 axis=1
+        output v4
+    "#]],
+    );
+}
+
+#[test]
+fn a_low_temperature_is_no_mask() {
+    let text =
+        "s = input f32[2,4]\nc = constant f32[1,1] -2e4\nsharp = mul s c\ny = softmax sharp axis=1\noutput y";
+    assert_eq!(operators(&rewritten(expanded, text)), "mul softmax");
+}
+
+proptest! {
+    #![proptest_config(config())]
+
+    #[test]
+    fn random_graphs_compute_the_same(graph in graphs()) {
+        assert_alike(&graph, &fuse_tables(&expanded(&graph)));
+    }
+}

@@ -1,0 +1,31 @@
+//! Rewrites that pay on every target.
+//!
+//! Afterwards no operator has an empty operand or result, and what depends on constants alone is a constant,
+//! a `FakeQuant` of one, or a broadcast too large to write out. Results change by rounding at most, and
+//! infinities and NaN come out where they did.
+
+mod constants;
+mod convolution;
+mod functions;
+mod identities;
+mod movement;
+mod rows;
+#[cfg(test)]
+mod tests;
+
+use graph::Graph;
+
+use crate::rules::{self, Rule};
+
+const TIDYING: [&[Rule]; 5] =
+    [constants::RULES, identities::RULES, movement::RULES, functions::RULES, rows::RULES];
+
+pub fn simplify(graph: &Graph) -> Graph {
+    // Folding would take the `x + 3` of a hardsigmoid into a bias, so it waits until those are whole.
+    simplify_with(&rules::apply(graph, &TIDYING), &[])
+}
+
+/// Simplifies a graph that `simplify` has seen before, with further rules that come last.
+pub(crate) fn simplify_with(graph: &Graph, more: &[&[Rule]]) -> Graph {
+    rules::apply(graph, &[&TIDYING[..], &[convolution::RULES], more].concat())
+}
