@@ -5,6 +5,7 @@
 //! Unlike a histogram this is vectorised, needs no first pass for its bins, and tells the channels apart.
 
 use graph::Type;
+use kernels::fold_extremes;
 
 use crate::Width;
 use crate::interval::{HUGE, Interval};
@@ -36,13 +37,13 @@ impl Cells {
 
     pub(crate) fn record(&mut self, values: &[f32]) {
         let (mut low, mut high) = (self.low.clone(), self.high.clone());
-        fold(values, &mut low, &mut high);
+        fold_extremes(values, &mut low, &mut high);
         let is_huge = |x: &f32| x.abs() > HUGE as f32;
         if low.iter().chain(&high).any(is_huge) {
             let huge = values.iter().filter(|x| is_huge(x));
             self.beyond = self.beyond.hull(Interval::around(huge.map(|&x| f64::from(x) * f64::INFINITY)));
             let rest: Vec<_> = values.iter().map(|x| if is_huge(x) { f32::NAN } else { *x }).collect();
-            fold(&rest, &mut self.low, &mut self.high);
+            fold_extremes(&rest, &mut self.low, &mut self.high);
         } else {
             (self.low, self.high) = (low, high);
         }
@@ -51,15 +52,6 @@ impl Cells {
     fn extent(&self) -> Interval {
         let low = self.low.iter().copied().fold(f32::INFINITY, f32::min);
         Interval::new(low.into(), self.high.iter().copied().fold(f32::NEG_INFINITY, f32::max).into())
-    }
-}
-
-fn fold(values: &[f32], low: &mut [f32], high: &mut [f32]) {
-    for row in values.chunks(low.len().max(1)) {
-        for ((&x, low), high) in row.iter().zip(&mut *low).zip(&mut *high) {
-            *low = if x < *low { x } else { *low };
-            *high = if x > *high { x } else { *high };
-        }
     }
 }
 

@@ -10,15 +10,22 @@ mod strides;
 #[cfg(test)]
 mod tests;
 
-pub use operator::EvalError;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};
+use linear::Filter;
+use operator::Element;
+pub use operator::EvalError;
+use rayon::prelude::*;
+
+use crate::{Diagnostic, Graph, Node, Op, Tensor, ValueId, ValueMap};
 
 /// A graph made ready to run. Several threads can share one, each with a sample of its own.
 pub struct Interpreter<'g> {
     graph: &'g Graph,
     /// The last node that reads each value, or the value's own if none does. An output has none.
     last_reader: ValueMap<Option<ValueId>>,
+    /// Each constant weight with its number of groups, rearranged once for all calls.
+    filters: BTreeMap<(ValueId, usize), Filter>,
 }
 
 impl<'g> Interpreter<'g> {
@@ -28,7 +35,9 @@ impl<'g> Interpreter<'g> {
             node.operands.iter().for_each(|&operand| last_reader[operand] = Some(id));
         }
         graph.outputs.iter().for_each(|port| last_reader[port.value] = None);
-        Self { graph, last_reader }
+        let weights: BTreeSet<_> = graph.nodes().filter_map(|(_, node)| filter_key(node)).collect();
+        let filter = |key @ (weight, groups)| Some((key, Filter::new(graph.constant(weight)?, groups)));
+        Self { graph, last_reader, filters: weights.into_par_iter().filter_map(filter).collect() }
     }
 
     /// The state before the first call.
@@ -43,8 +52,8 @@ impl<'g> Interpreter<'g> {
 
     /// One call of the model, which advances `state` and returns the user's outputs.
     ///
-    /// `observe` sees each value as it is made, constants included, and may put another of the same type in
-    /// its place.
+    /// `observe` sees each value as it is made. Unless it is a constant, it may put another of the same type
+    /// in its place.
     ///
     /// # Panics
     /// Unless there is a tensor for each of the user's inputs and each state.
@@ -85,11 +94,23 @@ impl<'g> Interpreter<'g> {
         if let Op::Opaque(_, refusal) = &node.op {
             return Err((**refusal).clone());
         }
-        let operands = node.operands.iter().filter_map(|&operand| values[operand].clone()).collect();
+        let operands: Vec<_> = node.operands.iter().filter_map(|&operand| values[operand].clone()).collect();
         for &operand in node.operands.iter().filter(|&&operand| self.last_reader[operand] == Some(id)) {
             values[operand] = None;
         }
+        if let (Op::Convolution { windows, .. }, [x, _, bias]) = (&node.op, &operands[..])
+            && let Some(filter) = filter_key(node).and_then(|key| self.filters.get(&key))
+        {
+            return Ok(f32::tensor(&node.ty, filter.convolve(x, bias, windows, &node.ty.shape)));
+        }
         operator::apply(&node.op, operands, &node.ty)
             .map_err(|error| Diagnostic::new(&node.origin, error.to_string()))
+    }
+}
+
+fn filter_key(node: &Node) -> Option<(ValueId, usize)> {
+    match node.op {
+        Op::Convolution { groups, .. } if node.ty.size() > 0 => Some((node.operands[1], groups)),
+        _ => None,
     }
 }

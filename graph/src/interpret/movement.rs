@@ -39,8 +39,11 @@ pub(super) fn pad<T: Copy>(
     let mut padded = vec![filler; padded_shape.iter().product()];
     let padded_strides = strides(padded_shape);
     let start: usize = amounts.iter().zip(&padded_strides).map(|([before, _], stride)| before * stride).sum();
-    for_each_run(shape, [&strides(shape), &padded_strides], |run| {
-        run.places().for_each(|[from, to]| padded[start + to] = data[from]);
+    for_each_run(shape, [&strides(shape), &padded_strides], |run| match (run.starts, run.steps) {
+        ([from, to], [1, 1]) => {
+            padded[start + to..][..run.length].copy_from_slice(&data[from..][..run.length])
+        }
+        _ => run.places().for_each(|[from, to]| padded[start + to] = data[from]),
     });
     padded
 }

@@ -60,7 +60,7 @@ pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Ten
         Op::Cast(dtype) => x.cast(*dtype),
         Op::FakeQuant(grid) => pointwise::fake_quant(grid, x),
         Op::Convolution { windows, groups } => {
-            f32::tensor(ty, linear::convolution(&x, &rest[0], &rest[1], windows, *groups))
+            f32::tensor(ty, linear::Filter::new(&rest[0], *groups).convolve(&x, &rest[1], windows, to))
         }
         Op::MatMul => f32::tensor(ty, linear::matmul(&x, &rest[0], to)),
         Op::Pool { kind, windows } => f32::tensor(ty, spatial::pool(*kind, windows, &x)),

@@ -6,10 +6,7 @@ use crate::{BinaryOp, Comparison, Function, Grid, Tensor, Type};
 
 pub(super) fn map(function: &Function, x: Tensor) -> Tensor {
     match *function {
-        Function::Clamp { min, max } => {
-            let (min, max) = (min as f32, max as f32);
-            x.map_floats(|values| values.iter_mut().for_each(|x| *x = x.clamp(min, max)))
-        }
+        Function::Clamp { min, max } => x.map_floats(|values| kernels::clamp(values, min as f32, max as f32)),
         _ => x.map_floats(|values| values.iter_mut().for_each(|x| *x = function.value(f64::from(*x)) as f32)),
     }
 }

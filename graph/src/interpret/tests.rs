@@ -94,6 +94,33 @@ fn products() {
 }
 
 #[test]
+fn convolutions_follow_their_definition() {
+    let plain = Window { kernel: 3, before: 1, ..Window::POINT };
+    let sparse = Window { kernel: 2, stride: 2, dilation: 2, before: 0, after: 3 };
+    let layers = [(1, 3, 5), (2, 2, 3), (3, 1, 1), (3, 1, 2), (1, 1, 1)];
+    for ((groups, width, outputs), windows) in
+        itertools::iproduct!(layers, [[plain, sparse], [sparse, plain]])
+    {
+        let [down, across] = windows;
+        let (x, bias) = (counting(&[2, 5, 4, groups * width]), counting(&[groups * outputs]));
+        let weight = counting(&[groups * outputs, down.kernel, across.kernel, width]);
+        let places = itertools::iproduct!(0..2, 0..down.count(5).unwrap(), 0..across.count(4).unwrap());
+        let expected =
+            itertools::iproduct!(places, 0..groups * outputs).map(|((image, row, column), output)| {
+                let taps = itertools::iproduct!(0..down.kernel, 0..across.kernel, 0..width).enumerate();
+                let terms = taps.filter_map(|(at, (y, x, channel))| {
+                    let pixel =
+                        (image * 5 + down.position(row, y, 5)?) * 4 + across.position(column, x, 4)?;
+                    Some(((pixel * groups + output / outputs) * width + channel) * (output * 6 * width + at))
+                });
+                (output + terms.sum::<usize>()) as f64
+            });
+        let op = Op::Convolution { windows: windows.to_vec(), groups };
+        check(op, &[&x, &weight, &bias], &expected.collect::<Vec<_>>());
+    }
+}
+
+#[test]
 fn state_is_carried() {
     let builder = Builder::default();
     let [x, total] = ["x", "total"].map(|name| builder.input(name, Type::new(DType::F32, [])));
