@@ -5,18 +5,25 @@
 mod array;
 #[doc(hidden)]
 pub mod cli;
+mod compare;
 mod data;
 mod error;
 mod files;
 mod interface;
 mod json;
+mod options;
+mod pipeline;
 mod program;
+mod quantization;
 mod target;
 
 pub use array::{Array, ElementType};
+pub use compare::{Comparison, LayerReport, OutputReport, compare};
 pub use data::Data;
 pub use error::{Diagnostic, Error};
 pub use interface::{Interface, Layout, Port, State};
+pub use options::{Options, Precision};
+pub use pipeline::{check, lower};
 pub use program::Program;
 pub use target::Target;
 pub use tosa;

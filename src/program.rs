@@ -1,14 +1,16 @@
 //! A lowered model: storing it, opening it, and running it as the NPU would.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::Arc;
 
-use graph::Tensor;
+use graph::{Origin, Tensor};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::array::{Array, joined};
 use crate::data::{Data, Purpose, Samples, Slot};
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Error, Result};
 use crate::interface::{Interface, Layout, Port};
 
 /// A TOSA graph, with the interface that says how to call it.
@@ -16,22 +18,52 @@ use crate::interface::{Interface, Layout, Port};
 pub struct Program {
     pub(crate) graph: tosa::Graph,
     pub(crate) interface: Interface,
+    /// The layer that each tensor was made for, by the tensor's name. An opened file has none.
+    pub(crate) origins: HashMap<String, Arc<Origin>>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl Program {
+    pub(crate) fn lowered(
+        lowered: passes::Lowered,
+        interface: Interface,
+        warnings: Vec<graph::Diagnostic>,
+    ) -> Self {
+        let origin = |name: &String| Some((name.clone(), lowered.origin(name)?.clone()));
+        let origins = lowered.graph.tensors().filter_map(|(_, tensor)| origin(&tensor.name)).collect();
+        let warnings = warnings.into_iter().chain(lowered.warnings).map(Diagnostic::about_layer).collect();
+        Self { graph: lowered.graph, interface, origins, warnings }
+    }
+
+    fn opened(interface: Interface, graph: tosa::Graph) -> Self {
+        Self { graph, interface, origins: HashMap::new(), warnings: Vec::new() }
+    }
+
     /// Reads a `.tosa` file, with the `.io.json` beside it if there is one. A stale one is refused.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (graph, bytes) = read_graph(path.as_ref())?;
         let beside = Interface::path_beside(path.as_ref());
         let interface =
             if beside.exists() { Interface::read(&beside, &graph, &bytes)? } else { Interface::bare(&graph) };
-        Ok(Self { graph, interface })
+        Ok(Self::opened(interface, graph))
     }
 
     /// Reads a `.tosa` file alone. Its ports then take and give what the file holds, such as quantized codes.
     pub fn open_raw(path: impl AsRef<Path>) -> Result<Self> {
         let (graph, _) = read_graph(path.as_ref())?;
-        Ok(Self { interface: Interface::bare(&graph), graph })
+        Ok(Self::opened(Interface::bare(&graph), graph))
+    }
+
+    /// Writes the TOSA flatbuffer to `path`, and the interface beside it. On failure neither is touched.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let (path, bytes) = (path.as_ref(), self.graph.to_bytes().map_err(Error::new)?);
+        let interface = self.interface.to_json(&bytes);
+        crate::files::write_all(&[(path, &bytes), (&Interface::path_beside(path), interface.as_bytes())])
+    }
+
+    /// What the user should look into, although the model was lowered.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
     }
 
     /// The TOSA graph.

@@ -1,12 +1,14 @@
 //! `tosaic check`
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::terminal;
-use crate::error::{Error, Result};
-use crate::{Program, Target};
+use super::{model, quantization, terminal};
+use crate::error::{Diagnostic, Error, Result};
+use crate::{Options, Program, Target};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -18,28 +20,70 @@ pub(super) struct Args {
     /// Print the verdict as JSON
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    ports: model::Args,
+    #[command(flatten)]
+    quantization: quantization::Args,
+}
+
+/// What is known of a file that passes.
+enum Verdict {
+    Lowers { warnings: Vec<Diagnostic> },
+    Valid { least: tosa::Target },
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let verdict = self.check_tosa();
-        if self.json {
-            let errors = verdict.as_ref().err().map(Error::diagnostics).unwrap_or_default();
-            terminal::print_json(
-                &json!({"ok": verdict.is_ok(), "least_target": verdict.as_ref().ok(), "errors": errors}),
-            )?;
-        } else if let Ok(least) = &verdict {
-            terminal::print(format!("{} is valid; it needs {least}\n", self.file.display()))?;
-        }
+        let target = self.target.unwrap_or(Target(passes::Target::Tosa(tosa::Target::FULL)));
+        let verdict = if is_tosa(&self.file) {
+            validate(&self.file, target)
+        } else {
+            let mut options = Options::new(target);
+            self.ports.apply(&mut options);
+            let applied = self.quantization.apply(&mut options);
+            applied
+                .and_then(|()| crate::check(&self.file, &options))
+                .map(|warnings| Verdict::Lowers { warnings })
+        };
+        let file = self.file.display();
+        match (&verdict, self.json) {
+            (Ok(Verdict::Lowers { warnings }), false) => {
+                terminal::report("warning", warnings);
+                terminal::print(format!("{file} can be lowered for {target}\n"))
+            }
+            (Ok(Verdict::Lowers { warnings }), true) => {
+                terminal::print_json(&json!({"ok": true, "warnings": warnings}))
+            }
+            (Ok(Verdict::Valid { least }), false) => {
+                terminal::print(format!("{file} is valid; it needs {least}\n"))
+            }
+            (Ok(Verdict::Valid { least }), true) => {
+                terminal::print_json(&json!({"ok": true, "least_target": least.to_string()}))
+            }
+            (Err(_), false) => Ok(()),
+            (Err(error), true) => terminal::print_json(&json!({"ok": false, "errors": error.diagnostics()})),
+        }?;
         verdict.map(drop)
     }
+}
 
-    fn check_tosa(&self) -> Result<String> {
-        let Program { graph, .. } = Program::open_raw(&self.file)?;
-        let violations = graph.violations(self.target.map_or(tosa::Target::FULL, |target| target.0.tosa()));
-        if !violations.is_empty() {
-            return Err(Error::several(violations));
-        }
-        Ok(graph.least_target().map_err(Error::new)?.to_string())
+/// By the flatbuffer's identifier, or by the name of a file that is too damaged to have one.
+fn is_tosa(path: &Path) -> bool {
+    let mut start = [0; 8];
+    let has_identifier =
+        File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok() && start.ends_with(b"TOSA");
+    has_identifier || path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("tosa"))
+}
+
+fn validate(path: &Path, target: Target) -> Result<Verdict> {
+    let graph = Program::open_raw(path)?.graph;
+    let violations = graph.violations(target.0.tosa());
+    if !violations.is_empty() {
+        return Err(Error::several(violations));
     }
+    let misfits = target.0.accelerator().map(|npu| passes::misfits(&graph, npu)).unwrap_or_default();
+    if !misfits.is_empty() {
+        return Err(Error::several(misfits));
+    }
+    Ok(Verdict::Valid { least: graph.least_target().map_err(Error::new)? })
 }

@@ -1,7 +1,11 @@
 //! The command line. Each command has a file, with its `Args` and their `run`.
 
 mod check;
+mod compare;
 mod inspect;
+mod lower;
+mod model;
+mod quantization;
 mod run;
 mod terminal;
 
@@ -20,10 +24,14 @@ use crate::files;
     after_help = "Exit status: 0 done, 1 the input was refused, 2 wrong usage."
 )]
 enum Command {
+    /// Compile an exported PyTorch model
+    Lower(lower::Args),
     /// Tell whether a .pt2 can be lowered, or whether a .tosa is valid
     Check(check::Args),
     /// Run a .tosa on one sample or on a data set
     Run(run::Args),
+    /// Measure a lowered model against float, layer by layer
+    Compare(compare::Args),
     /// Show a .tosa's ports, operators, weights and work
     Inspect(inspect::Args),
     /// Print a shell's completion script
@@ -33,8 +41,10 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Lower(args) => args.run(),
             Self::Check(args) => args.run(),
             Self::Run(args) => args.run(),
+            Self::Compare(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,7 +1,9 @@
 //! `OUT.io.json`: how to call a lowered model.
 
+mod describe;
 mod port;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
@@ -21,8 +23,8 @@ pub struct Interface {
     format: u32,
     /// The target that the model was lowered for.
     pub target: String,
-    /// The SHA-256 of the TOSA flatbuffer that this describes.
-    pub sha256: String,
+    /// Of the TOSA flatbuffer that this describes; set when the two are stored.
+    sha256: String,
     /// In PyTorch's order; `None` for an input that nothing reads, which the file leaves out.
     pub inputs: Vec<Option<Port>>,
     /// In PyTorch's order.
@@ -33,6 +35,35 @@ pub struct Interface {
     /// What was decided for the user, such as the length at which a dynamic axis was fixed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The [`Options`](crate::Options) that the model was lowered with. Only `compare` needs to understand them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) options: Option<serde_json::Value>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) probes: Vec<Probe>,
+}
+
+/// The TOSA tensor that holds a quantized value of the core graph, for `compare`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Probe {
+    pub(crate) value: usize,
+    pub(crate) node: String,
+    pub(crate) tensor: String,
+    pub(crate) scale: f64,
+    zero_point: i32,
+    /// Where channels were equalised: what each was multiplied by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    gains: Vec<f32>,
+}
+
+impl Probe {
+    pub(crate) fn real(&self, code: f64) -> f64 {
+        (code - f64::from(self.zero_point)) * self.scale
+    }
+
+    /// The gain of the element at a row-major place.
+    pub(crate) fn gain(&self, at: usize) -> f64 {
+        at.checked_rem(self.gains.len()).map_or(1.0, |channel| self.gains[channel].into())
+    }
 }
 
 impl Interface {
@@ -61,7 +92,7 @@ impl Interface {
 
         let text = std::fs::read_to_string(path).map_err(|cause| Error::reading(path, cause))?;
         let text = text.trim_start_matches('\u{feff}');
-        let unusable = |cause: &dyn std::fmt::Display| {
+        let unusable = |cause: &dyn fmt::Display| {
             Error::reading(path, cause).help("lower the model again, or pass --raw to do without this file")
         };
         let Header { format } = serde_json::from_str(text).map_err(|cause| unusable(&cause))?;
@@ -77,8 +108,8 @@ impl Interface {
         Ok(interface)
     }
 
-    pub(crate) fn to_json(&self) -> String {
-        crate::json::pretty(self)
+    pub(crate) fn to_json(&self, flatbuffer: &[u8]) -> String {
+        crate::json::pretty(&Self { sha256: sha256(flatbuffer), ..self.clone() })
     }
 
     /// The inputs that the file has, each with its place there; state aside.
@@ -106,6 +137,15 @@ impl Interface {
             }
         }
         Ok(())
+    }
+}
+
+/// One line for each port.
+impl fmt::Display for Interface {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.inputs.iter().flatten().try_for_each(|port| writeln!(f, "input {port}"))?;
+        self.outputs.iter().try_for_each(|port| writeln!(f, "output {port}"))?;
+        self.state.iter().try_for_each(|state| writeln!(f, "state {}", state.port))
     }
 }
 

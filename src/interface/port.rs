@@ -1,6 +1,10 @@
 //! One input, output or state, and the conversion between PyTorch's values and the file's.
 
+use std::fmt;
+
 use graph::{DType, Grid, Tensor, Type};
+use itertools::Itertools;
+use passes::Encoding;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -69,16 +73,27 @@ pub struct State {
 }
 
 impl Port {
-    pub(crate) fn bare(tensor: &tosa::TensorInfo) -> Self {
+    pub(super) fn bare(tensor: &tosa::TensorInfo) -> Self {
+        let dtype = ElementType::of_tosa(tensor.dtype);
+        Self::of(&tensor.name, &Type::new(dtype.core(), &tensor.shape[..]), dtype, Encoding::Plain)
+    }
+
+    /// For a value of PyTorch's type `ty`, which the file holds as `dtype`.
+    pub(super) fn of(name: &str, ty: &Type, dtype: ElementType, encoding: Encoding) -> Self {
+        let quantization = match encoding {
+            Encoding::Plain => None,
+            Encoding::Quantized(quantization) => Some(quantization),
+        };
+        let narrowed = quantization.filter(|q| (q.min, q.max) != (q.width.min_code(), q.width.max_code()));
         Self {
-            name: tensor.name.clone(),
-            shape: tensor.shape.clone(),
-            dtype: ElementType::of_tosa(tensor.dtype),
-            scale: None,
-            zero_point: None,
-            min: None,
-            max: None,
-            torch_dtype: None,
+            name: name.to_owned(),
+            shape: ty.shape.clone(),
+            dtype,
+            scale: quantization.map(|quantization| quantization.scale),
+            zero_point: quantization.map(|quantization| quantization.zero_point),
+            min: narrowed.map(|quantization| quantization.min),
+            max: narrowed.map(|quantization| quantization.max),
+            torch_dtype: Some(ElementType::of_core(ty.dtype)).filter(|&torch| torch != dtype),
             layout: None,
             position: None,
         }
@@ -155,7 +170,30 @@ impl Port {
     }
 }
 
+impl fmt::Display for Port {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}{:?}", self.name, self.dtype, self.shape)?;
+        match self.scale.zip(self.zero_point) {
+            Some((scale, zero_point)) => write!(f, ", scale {}, zero point {zero_point}", scale as f32),
+            None => Ok(()),
+        }
+    }
+}
+
 impl State {
+    pub(super) fn new(port: Port, input: usize, output: usize, initial: &Tensor) -> Self {
+        let grid = port.grid();
+        let stored = |x: f64| match &grid {
+            Some(grid) => grid.code(x as f32, 0).into(),
+            None if !x.is_finite() => x.to_string().into(),
+            None if port.dtype.core().is_float() => x.into(),
+            None => Value::from(x as i64),
+        };
+        let count = if initial.uniform().is_some() { 1 } else { usize::MAX };
+        let initial = initial.values().take(count).map(stored).collect_vec();
+        Self { port, input, output, initial }
+    }
+
     /// The row-major elements before the first call, as the file holds them: codes, if the state is quantized.
     pub fn initial(&self) -> Vec<f64> {
         let number =

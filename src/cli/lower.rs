@@ -1,0 +1,70 @@
+//! `tosaic lower`
+
+use std::path::PathBuf;
+
+use itertools::Itertools;
+use serde_json::json;
+
+use super::{model, quantization, terminal};
+use crate::error::Result;
+use crate::{Interface, Options, Target, files};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// A file written by torch.export.save
+    #[arg(value_name = "MODEL.pt2")]
+    model: PathBuf,
+    /// The file to write; OUT.io.json, which describes its ports, goes beside it
+    #[arg(short, long, value_name = "OUT.tosa")]
+    output: PathBuf,
+    /// TOSA-1.0+FP, TOSA-1.0+INT, TOSA-1.0+INT+FP (each with extensions, as in +int16), an NPU such as
+    /// ethos-u55-128, or vgf
+    #[arg(short, long)]
+    target: Target,
+    /// Print the summary as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    ports: model::Args,
+    #[command(flatten)]
+    quantization: quantization::Args,
+}
+
+impl Args {
+    pub(super) fn run(self) -> Result<()> {
+        files::check_destination(&self.output)?;
+        let mut options = Options::new(self.target);
+        self.ports.apply(&mut options);
+        self.quantization.apply(&mut options)?;
+        let program = crate::lower(&self.model, &options)?;
+        // The data holds the progress bar, which must go before anything is printed.
+        drop(options);
+        terminal::report("note", &program.interface.notes);
+        terminal::report("warning", program.warnings());
+        program.save(&self.output)?;
+
+        let (summary, interface) = (program.graph.summary(), Interface::path_beside(&self.output));
+        let operators: usize = summary.operators.values().sum();
+        if self.json {
+            return terminal::print_json(&json!({
+                "output": self.output.to_string_lossy(),
+                "interface": interface.to_string_lossy(),
+                "target": self.target,
+                "operators": operators,
+                "weight_bytes": summary.weight_bytes,
+                "macs": summary.macs,
+                "notes": program.interface.notes,
+                "warnings": program.warnings(),
+            }));
+        }
+        terminal::print(format!(
+            "wrote {} and {} for {}\n{}  {operators} operators, {} bytes of weights, {} multiply-accumulates\n",
+            self.output.display(),
+            interface.display(),
+            self.target,
+            program.interface.to_string().lines().format_with("", |line, f| f(&format_args!("  {line}\n"))),
+            summary.weight_bytes,
+            summary.macs,
+        ))
+    }
+}

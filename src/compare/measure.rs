@@ -1,0 +1,249 @@
+//! Running the samples, and keeping the sums.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use graph::{Graph, Interpreter, Op, Tensor, ValueId, ValueMap};
+use itertools::{Itertools, izip};
+use rayon::prelude::*;
+
+use super::sites::{self, Site};
+use super::tally::{Histogram, Noise, Share};
+use super::{Comparison, LayerReport, OutputReport, Table};
+use crate::data::Samples;
+use crate::error::{Error, Result};
+use crate::pipeline::Core;
+use crate::program::Session;
+use crate::{ElementType, Options, Program};
+
+/// This many samples set the extent of the histograms.
+const FIRST_LOOK: usize = 4;
+
+struct Bench<'a> {
+    graph: &'a Graph,
+    program: &'a Program,
+    samples: &'a Samples,
+    interpreter: Interpreter<'a>,
+    session: Session<'a>,
+    sites: Vec<Site>,
+    /// Each value's place in `sites`.
+    places: ValueMap<Option<usize>>,
+}
+
+/// The state of each of the three runs.
+struct States {
+    lowered: Vec<tosa::Tensor>,
+    float: Vec<Tensor>,
+    replayed: Vec<Tensor>,
+}
+
+struct Sums {
+    outputs: Vec<(Noise, Share)>,
+    layers: Vec<LayerSums>,
+}
+
+struct LayerSums {
+    own: Noise,
+    total: Noise,
+    clipped: Share,
+    histogram: Histogram,
+}
+
+pub(super) fn measure(model: &Path, program: &Program, samples: &Samples) -> Result<Comparison> {
+    let graph = &Core::build(model, &recorded_options(program)?)?.graph;
+    check_ports(graph, program, model)?;
+    let mut notes = samples.notes().collect_vec();
+    let sites = sites::find(graph, program).unwrap_or_else(|| {
+        notes.push(
+            "only the outputs are compared: another model, or another version of tosaic, gave these layers"
+                .into(),
+        );
+        Vec::new()
+    });
+    let mut places = graph.table(None);
+    sites.iter().enumerate().for_each(|(place, site)| places[site.value] = Some(place));
+    let (interpreter, session) = (Interpreter::new(graph), Session::new(program)?);
+    let bench = Bench { graph, program, samples, interpreter, session, sites, places };
+    let Sums { outputs, layers } = bench.sum_all()?;
+
+    let output = |(port, (noise, same_class)): (&crate::Port, (Noise, Share))| OutputReport {
+        name: port.name.clone(),
+        sqnr_db: noise.sqnr_db(),
+        max_error: noise.largest,
+        top1_agreement: same_class.value(),
+    };
+    let layers = layers.into_iter().enumerate().map(|(position, sums)| bench.report(position, sums));
+    Ok(Comparison {
+        samples: samples.count(),
+        outputs: program.interface.outputs.iter().zip(outputs).map(output).collect(),
+        layers: layers.sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
+        notes,
+        tables: tables(graph, &program.graph),
+    })
+}
+
+fn recorded_options(program: &Program) -> Result<Options> {
+    let options = program.interface.options.clone().and_then(|options| serde_json::from_value(options).ok());
+    options.ok_or_else(|| {
+        Error::new("the lowered model has no .io.json that says how it was made")
+            .help("lower it again, and keep the .io.json beside the .tosa")
+    })
+}
+
+fn check_ports(graph: &Graph, program: &Program, model: &Path) -> Result<()> {
+    let shapes = |ports: &[graph::Port]| {
+        ports[..ports.len() - graph.states.len()].iter().map(|port| &graph[port.value].ty.shape).collect_vec()
+    };
+    let (inputs, given) = (shapes(&graph.inputs), &program.interface.inputs);
+    let same = inputs.len() == given.len()
+        && inputs
+            .iter()
+            .zip(given)
+            .all(|(&shape, port)| port.as_ref().is_none_or(|port| port.shape == *shape))
+        && shapes(&graph.outputs).into_iter().eq(program.interface.outputs.iter().map(|port| &port.shape));
+    let error =
+        || Error::new(format!("{} has other inputs or outputs than the lowered model", model.display()));
+    if same { Ok(()) } else { Err(error().help("give the .pt2 that it was lowered from")) }
+}
+
+impl Bench<'_> {
+    /// Adds up in the samples' order, whatever the number of threads.
+    fn sum_all(&self) -> Result<Sums> {
+        let (extents, count) = (&self.extents()?, self.samples.count());
+        let mut states = self.initial_states();
+        let mut total = self.sum_one(0, &mut states, extents)?;
+        for chunk in &(1..count).chunks(4 * rayon::current_num_threads()) {
+            let sums: Vec<_> = if self.graph.states.is_empty() {
+                let one = |index| self.sum_one(index, &mut self.initial_states(), extents);
+                chunk.collect_vec().into_par_iter().map(one).collect()
+            } else {
+                chunk
+                    .map(|index| self.sum_one(index, &mut states, extents))
+                    .take_while_inclusive(Result::is_ok)
+                    .collect()
+            };
+            total = sums.into_iter().fold_ok(total, Sums::merged)?;
+        }
+        Ok(total)
+    }
+
+    fn initial_states(&self) -> States {
+        let float = self.interpreter.initial_state();
+        States { lowered: self.session.initial_state(), replayed: float.clone(), float }
+    }
+
+    /// For each site, a span that holds its range and the first samples' values.
+    fn extents(&self) -> Result<Vec<[f64; 2]>> {
+        let mut extents = self.sites.iter().map(|site| site.range).collect_vec();
+        let mut state = self.interpreter.initial_state();
+        for index in (0..self.samples.count().min(FIRST_LOOK)).take_while(|_| !self.sites.is_empty()) {
+            self.run_float(&self.samples.get(index)?, &mut state, |place, tensor| {
+                let finite = tensor.values().filter(|x| x.is_finite());
+                extents[place] = finite.fold(extents[place], |[low, high], x| [low.min(x), high.max(x)]);
+            })?;
+        }
+        Ok(extents)
+    }
+
+    /// `observe` gets each site's place and value, which it may replace.
+    fn run_float(
+        &self,
+        sample: &[Tensor],
+        state: &mut Vec<Tensor>,
+        mut observe: impl FnMut(usize, &mut Tensor),
+    ) -> Result<Vec<Tensor>> {
+        let mut used = sample.iter().cloned();
+        let inputs = self.graph.inputs.iter().zip(&self.program.interface.inputs).map(|(core, port)| {
+            let ty = &self.graph[core.value].ty;
+            port.as_ref().and_then(|_| used.next()).unwrap_or_else(|| Tensor::full(ty.dtype, &ty.shape, 0.0))
+        });
+        let at_sites = |id: ValueId, tensor: &mut Tensor| {
+            self.places[id].into_iter().for_each(|place| observe(place, tensor))
+        };
+        self.interpreter
+            .call(&inputs.collect_vec(), state, at_sites)
+            .map_err(|error| Error::about_layers([error]))
+    }
+
+    fn sum_one(&self, index: usize, states: &mut States, extents: &[[f64; 2]]) -> Result<Sums> {
+        let sample = self.samples.get(index)?;
+        let mut codes: HashMap<_, _> = self.sites.iter().map(|site| (site.tensor, None)).collect();
+        let got = self.session.call(&sample, &mut states.lowered, |id, tensor| {
+            codes.entry(id).and_modify(|slot| *slot = Some(tensor.clone()));
+        })?;
+        let stored = |place: usize, like: &Tensor| {
+            let site: &Site = &self.sites[place];
+            site.decode(codes[&site.tensor].as_ref().expect("the executor shows every result"), like)
+        };
+
+        let mut layers = Vec::new();
+        let expected = self.run_float(&sample, &mut states.float, |place, float| {
+            let site = &self.sites[place];
+            layers.push(LayerSums {
+                own: Noise::default(),
+                total: site.noise(self.graph, &stored(place, float), float),
+                clipped: site.clipped(self.graph, float),
+                histogram: Histogram::of(extents[place], float.values()),
+            });
+        })?;
+        if !self.sites.is_empty() {
+            self.run_float(&sample, &mut states.replayed, |place, ideal| {
+                let stored = stored(place, ideal);
+                layers[place].own = self.sites[place].noise(self.graph, &stored, ideal);
+                *ideal = stored;
+            })?;
+        }
+        let output = |(got, expected): (&Tensor, &Tensor)| {
+            (Noise::of(got.values().zip(expected.values())), Share::of_same_class(got, expected))
+        };
+        Ok(Sums { outputs: got.iter().zip(&expected).map(output).collect(), layers })
+    }
+
+    fn report(&self, position: usize, sums: LayerSums) -> LayerReport {
+        let site = &self.sites[position];
+        let (first, rest) = site.origins.split_first().expect("a value has its own origin");
+        LayerReport {
+            layer: first.label().to_owned(),
+            node: first.node.clone(),
+            operator: if first.operator.is_empty() { "input".into() } else { first.operator.clone() },
+            fused: rest.iter().map(|origin| origin.label().to_owned()).collect(),
+            position,
+            dtype: ElementType::of_tosa(self.program.graph[site.tensor].dtype),
+            range: site.range,
+            own_sqnr_db: sums.own.sqnr_db(),
+            sqnr_db: sums.total.sqnr_db(),
+            clipped: sums.clipped.value().unwrap_or(0.0),
+            histogram: sums.histogram,
+        }
+    }
+}
+
+impl Sums {
+    fn merged(self, other: Self) -> Self {
+        let outputs = izip!(self.outputs, other.outputs).map(|(a, b)| (a.0.merged(b.0), a.1.merged(b.1)));
+        let layers = izip!(self.layers, other.layers).map(|(a, b)| LayerSums {
+            own: a.own.merged(b.own),
+            total: a.total.merged(b.total),
+            clipped: a.clipped.merged(b.clipped),
+            histogram: a.histogram.merged(&b.histogram),
+        });
+        Self { outputs: outputs.collect(), layers: layers.collect() }
+    }
+}
+
+/// Each distinct table, under the first layer that uses it.
+fn tables(graph: &Graph, lowered: &tosa::Graph) -> Vec<Table> {
+    let computed = graph.nodes().filter(|(_, node)| !matches!(node.op, Op::Constant(_)));
+    let by_node = computed.map(|(_, node)| (node.origin.node.as_str(), node.origin.label()));
+    let by_port = graph.outputs.iter().map(|port| (port.name.as_str(), graph[port.value].origin.label()));
+    let labels: HashMap<_, _> = by_port.chain(by_node).collect();
+    let lookups = lowered.operators().iter().filter(|operator| operator.op == tosa::Op::Table);
+    let tables = lookups
+        .filter_map(|operator| Some((&lowered[operator.output].name, lowered.constant(operator.inputs[1])?)));
+    let table = |(name, entries): (&String, &tosa::Tensor)| {
+        let node = name.split('#').next().unwrap_or(name);
+        let layer = labels.get(node).copied().unwrap_or(node).to_owned();
+        Table { layer, dtype: ElementType::of_tosa(entries.dtype()), entries: entries.to_floats() }
+    };
+    tables.unique_by(|(_, entries)| entries.to_ints()).map(table).collect()
+}

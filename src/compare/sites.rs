@@ -1,0 +1,147 @@
+//! The values that the float model and the lowered one both compute, and how to judge each.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use graph::{Function, Graph, Op, Origin, PoolKind, Reduction, Tensor, ValueId, ValueMap};
+use itertools::Itertools;
+
+use super::tally::{Noise, Share};
+use crate::Program;
+use crate::interface::Probe;
+
+pub(super) struct Site {
+    pub(super) value: ValueId,
+    pub(super) tensor: tosa::TensorId,
+    /// The layers that make it, the one that does the arithmetic first.
+    pub(super) origins: Vec<Arc<Origin>>,
+    pub(super) range: [f64; 2],
+    probe: Probe,
+    /// The operators through which alone the rest of the model sees it.
+    lens: Vec<ValueId>,
+}
+
+/// In execution order; `None` if the program's probes are for another graph.
+pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Site>> {
+    let lowered = &program.graph;
+    let tensors: HashMap<_, _> = lowered.tensors().map(|(id, info)| (&info.name, id)).collect();
+    let (ids, readers) = (graph.nodes().map(|(id, _)| id).collect_vec(), graph.readers());
+    let mut sites: ValueMap<Option<Site>> = ids.iter().map(|_| None).collect();
+    for probe in &program.interface.probes {
+        let (&value, &tensor) = (ids.get(probe.value)?, tensors.get(&probe.tensor)?);
+        let node = &graph[value];
+        let computed = lowered.constant(tensor).is_none() && node.ty.dtype.is_float();
+        (computed && node.origin.node == probe.node && node.ty.size() == lowered[tensor].count())
+            .then_some(())?;
+        let codes = lowered[tensor].dtype.range()?;
+        let range = [codes.start(), codes.end()].map(|&code| probe.real(code as f64));
+        let (origins, lens) = (vec![node.origin.clone()], lens(graph, &readers, value));
+        sites[value] = Some(Site { value, tensor, origins, range, probe: probe.clone(), lens });
+    }
+    // A clamp or a maximum that keeps its operand's quantization rounds nothing: it is one with that operand.
+    let mut found: Vec<Site> = Vec::new();
+    let mut places: ValueMap<Option<usize>> = graph.table(None);
+    for id in ids {
+        let Some(mut site) = sites[id].take() else { continue };
+        let operand = graph[id].operands.first().copied().filter(|_| only_picks(&graph[id].op));
+        match operand.map(|operand| (operand, places[operand])) {
+            Some((_, Some(place))) if found[place].range == site.range => {
+                places[id] = Some(place);
+                if matches!(graph[id].op, Op::Map(_)) {
+                    found[place].origins.append(&mut site.origins);
+                }
+                continue;
+            }
+            Some((operand, None)) if graph[operand].ty.dtype.is_float() => {
+                site.origins.insert(0, graph[operand].origin.clone())
+            }
+            _ => {}
+        }
+        places[id] = Some(found.len());
+        found.push(site);
+    }
+    found.iter_mut().for_each(|site| site.origins.dedup_by(|a, b| a.label() == b.label()));
+    Some(found)
+}
+
+/// Whether each element of the result is an element of the first operand, or a bound.
+fn only_picks(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Map(Function::Clamp { .. })
+            | Op::Pool { kind: PoolKind::Max, .. }
+            | Op::Reduce { reduction: Reduction::Max | Reduction::Min, .. }
+            | Op::Reshape(_)
+            | Op::Permute(_)
+            | Op::Slice(_)
+            | Op::Tile(_)
+            | Op::Reverse { .. }
+    )
+}
+
+/// A range is cut to what its readers can tell apart, such as -7 to 7 before a sigmoid, and that clipping is harmless.
+/// So a value that only passes through such operators is judged by what comes out of them.
+fn lens(graph: &Graph, readers: &ValueMap<Vec<ValueId>>, value: ValueId) -> Vec<ValueId> {
+    let (mut lens, mut seen) = (Vec::new(), value);
+    while let (&[reader], false) = (&readers[seen][..], graph.is_output(seen)) {
+        let node = &graph[reader];
+        let saturates =
+            matches!(node.op, Op::Map(_) | Op::FakeQuant(_) | Op::Softmax { .. }) && node.operands.len() == 1;
+        if !saturates && !only_picks(&node.op) {
+            break;
+        }
+        lens.push(reader);
+        seen = reader;
+        if !only_picks(&node.op) {
+            break;
+        }
+    }
+    lens
+}
+
+impl Site {
+    /// The reals that the lowered model's `codes` stand for, in the type and shape of `like`.
+    pub(super) fn decode(&self, codes: &tosa::Tensor, like: &Tensor) -> Tensor {
+        let reals = codes
+            .to_floats()
+            .into_iter()
+            .enumerate()
+            .map(|(at, code)| (self.probe.real(code) / self.probe.gain(at)) as f32);
+        Tensor::floats(like.shape(), reals.collect()).cast(like.dtype())
+    }
+
+    pub(super) fn noise(&self, graph: &Graph, got: &Tensor, expected: &Tensor) -> Noise {
+        Noise::of(self.seen(graph, got).values().zip(self.seen(graph, expected).values()))
+    }
+
+    /// The values that lie outside the range, and whose readers would notice.
+    pub(super) fn clipped(&self, graph: &Graph, float: &Tensor) -> Share {
+        let ([low, high], step) = (self.range, self.probe.scale);
+        let clip = |(at, x): (usize, f64)| {
+            let stored = x * self.probe.gain(at);
+            if stored < low - step || stored > high + step {
+                stored.clamp(low, high) / self.probe.gain(at)
+            } else {
+                x
+            }
+        };
+        let clipped = Tensor::floats(
+            float.shape(),
+            float.values().enumerate().map(|value| clip(value) as f32).collect(),
+        );
+        let (clipped, float) = (self.seen(graph, &clipped.cast(float.dtype())), self.seen(graph, float));
+        let finite = float.values().filter(|x| x.is_finite());
+        let noticeable =
+            if self.lens.is_empty() { 0.0 } else { finite.fold(0.0, |most, x| x.abs().max(most)) / 256.0 };
+        Share::of(
+            clipped.values().zip(float.values()).map(|(a, b)| b.is_finite() && (a - b).abs() > noticeable),
+        )
+    }
+
+    fn seen(&self, graph: &Graph, value: &Tensor) -> Tensor {
+        let through = |value: Tensor, &id: &ValueId| {
+            graph[id].op.evaluate(&[&value]).expect("a float operator cannot fail")
+        };
+        self.lens.iter().fold(value.clone(), through)
+    }
+}

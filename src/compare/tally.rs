@@ -1,0 +1,116 @@
+//! Sums over samples, from which the figures are made.
+
+use graph::Tensor;
+use itertools::Itertools;
+
+/// Stands for an SQNR without any error, since JSON has no infinity.
+pub(super) const EXACT_DB: f64 = 200.0;
+
+/// The power of a signal and of the error in it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Noise {
+    signal: f64,
+    error: f64,
+    pub(super) largest: f64,
+}
+
+impl Noise {
+    /// From pairs of a value and what it should be. An infinite one, as in a mask, has no quantized form to judge.
+    pub(super) fn of(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
+        pairs.filter(|(_, expected)| expected.is_finite()).fold(Self::default(), |sum, (got, expected)| {
+            let error = if got.is_finite() { (got - expected).abs() } else { f64::from(f32::MAX) };
+            sum.merged(Self { signal: expected * expected, error: error * error, largest: error })
+        })
+    }
+
+    pub(super) fn merged(self, other: Self) -> Self {
+        Self {
+            signal: self.signal + other.signal,
+            error: self.error + other.error,
+            largest: self.largest.max(other.largest),
+        }
+    }
+
+    pub(super) fn sqnr_db(self) -> f64 {
+        if self.error == 0.0 {
+            EXACT_DB
+        } else {
+            (10.0 * (self.signal / self.error).log10()).clamp(-EXACT_DB, EXACT_DB)
+        }
+    }
+}
+
+/// How many of how many.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Share {
+    hits: usize,
+    all: usize,
+}
+
+impl Share {
+    pub(super) fn of(outcomes: impl Iterator<Item = bool>) -> Self {
+        outcomes.fold(Self::default(), |sum, hit| sum.merged(Self { hits: hit.into(), all: 1 }))
+    }
+
+    /// The rows of `[batch, classes]` scores in which both have the same first maximum; none for any other output.
+    pub(super) fn of_same_class(got: &Tensor, expected: &Tensor) -> Self {
+        let (Some(got), Some(scores), &[_, classes @ (2..)]) =
+            (got.as_floats(), expected.as_floats(), expected.shape())
+        else {
+            return Self::default();
+        };
+        let class = |row: &[f32]| row.iter().position_min_by(|a, b| b.total_cmp(a));
+        Self::of(got.chunks(classes).zip(scores.chunks(classes)).map(|(a, b)| class(a) == class(b)))
+    }
+
+    pub(super) fn merged(self, other: Self) -> Self {
+        Self { hits: self.hits + other.hits, all: self.all + other.all }
+    }
+
+    pub(super) fn value(self) -> Option<f64> {
+        (self.all > 0).then(|| self.hits as f64 / self.all as f64)
+    }
+}
+
+/// Counts in equal bins from `low` to `high`. The outermost bins also take what lies beyond.
+#[derive(Clone, Debug)]
+pub(super) struct Histogram {
+    pub(super) low: f64,
+    pub(super) high: f64,
+    pub(super) counts: [u64; Self::BINS],
+}
+
+impl Histogram {
+    pub(super) const BINS: usize = 64;
+
+    pub(super) fn of([low, high]: [f64; 2], values: impl Iterator<Item = f64>) -> Self {
+        let (mut counts, bins_per_unit) = ([0; Self::BINS], Self::BINS as f64 / (high - low));
+        for value in values.filter(|value| value.is_finite()) {
+            counts[(((value - low) * bins_per_unit) as usize).min(Self::BINS - 1)] += 1;
+        }
+        Self { low, high, counts }
+    }
+
+    pub(super) fn merged(self, other: &Self) -> Self {
+        Self { counts: std::array::from_fn(|bin| self.counts[bin] + other.counts[bin]), ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_of_a_tenth_is_20_db() {
+        let noise = Noise::of([(3.3, 3.0), (-4.4, -4.0), (0.0, f64::NEG_INFINITY)].into_iter());
+        assert!((noise.sqnr_db() - 20.0).abs() < 1e-9);
+        assert!((noise.largest - 0.4).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_first_class_as_in_argmax() {
+        let got = Tensor::floats(&[2, 3], vec![5.0, 5.0, 0.0, 5.0, 5.0, 0.0]);
+        let expected = Tensor::floats(&[2, 3], vec![5.1, 5.0, 0.0, 5.0, 5.1, 0.0]);
+        assert_eq!(Share::of_same_class(&got, &expected).value(), Some(0.5));
+    }
+}

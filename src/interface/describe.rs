@@ -1,0 +1,79 @@
+//! The interface of a model that has just been lowered.
+
+use std::collections::HashMap;
+
+use graph::{Graph, ValueId};
+use itertools::Itertools;
+use passes::{Encoding, Lowered};
+use quant::{Plan, Quantization, Repr};
+
+use super::{FORMAT, Interface, Layout, Port, Probe, State};
+use crate::{ElementType, Options};
+
+impl Interface {
+    pub(crate) fn describe(
+        graph: &Graph,
+        plan: &Plan,
+        lowered: &Lowered,
+        options: &Options,
+        notes: Vec<String>,
+    ) -> Self {
+        let file = &lowered.graph;
+        let port = |core: &graph::Port, encoding: Encoding, id: tosa::TensorId| {
+            Port::of(&core.name, &graph[core.value].ty, ElementType::of_tosa(file[id].dtype), encoding)
+        };
+        // The file has the core graph's ports in their order, less the inputs that nothing reads.
+        let mut places = file.inputs().iter().enumerate();
+        let inputs = graph.inputs.iter().zip_eq(&lowered.inputs).map(|(core, encoding)| {
+            let (encoding, (place, &id)) = ((*encoding)?, places.next()?);
+            Some((place, port(core, encoding, id)))
+        });
+        let outputs = itertools::izip!(&graph.outputs, &lowered.outputs, file.outputs());
+        let mut inputs = inputs.collect_vec();
+        let mut outputs = outputs.map(|(core, &encoding, &id)| port(core, encoding, id)).collect_vec();
+
+        let state_inputs = inputs.split_off(inputs.len() - graph.states.len());
+        outputs.truncate(outputs.len() - graph.states.len());
+        let state = graph.states.iter().zip(state_inputs).zip(outputs.len()..).filter_map(
+            |((state, input), output)| {
+                let (input, port) = input?;
+                Some(State::new(Port { name: state.name.clone(), ..port }, input, output, &state.initial))
+            },
+        );
+        let laid_out = |port: Port| Port { layout: options.layout_of(&port.shape), ..port };
+        let placed = |(index, input): (usize, Option<(usize, Port)>)| {
+            input.map(|(place, port)| Port { position: (place != index).then_some(place), ..laid_out(port) })
+        };
+        Self {
+            format: FORMAT,
+            target: options.target.to_string(),
+            sha256: String::new(),
+            state: state.collect(),
+            inputs: inputs.into_iter().enumerate().map(placed).collect(),
+            outputs: outputs.into_iter().map(laid_out).collect(),
+            notes,
+            options: serde_json::to_value(options).ok(),
+            probes: probes(graph, plan, lowered),
+        }
+    }
+}
+
+impl Options {
+    /// `None` where a port of this shape keeps PyTorch's order.
+    pub(crate) fn layout_of(&self, shape: &[usize]) -> Option<Layout> {
+        (self.io_layout == Layout::Nhwc && shape.len() == 4).then_some(Layout::Nhwc)
+    }
+}
+
+/// Each quantized value that the file holds in a tensor of its own.
+fn probes(graph: &Graph, plan: &Plan, lowered: &Lowered) -> Vec<Probe> {
+    let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
+    let probe = |(id, node): (ValueId, &graph::Node)| {
+        let Repr::Quantized(Quantization { scale, zero_point, .. }) = plan.values[id] else { return None };
+        let tensor =
+            tensors.get(lowered.tensors[id].as_ref()?).filter(|info| info.count() == node.ty.size())?;
+        let (node, tensor) = (node.origin.node.clone(), tensor.name.clone());
+        Some(Probe { value: id.index(), node, tensor, scale, zero_point, gains: Vec::new() })
+    };
+    graph.nodes().filter_map(probe).unique_by(|probe| probe.tensor.clone()).collect()
+}

@@ -1,0 +1,77 @@
+//! The way from an exported model to a TOSA program.
+
+use std::path::Path;
+
+use graph::{Graph, ImportOptions, Op};
+use passes::IoLayout;
+use quant::{Plan, Quantized};
+use tosa::Feature;
+
+use crate::error::{Diagnostic, Error, Result};
+use crate::{Interface, Layout, Options, Precision, Program, quantization};
+
+/// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
+pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
+    let Core { graph, is_integer, mut notes } = Core::build(model.as_ref(), options)?;
+    // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
+    if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
+        to_tosa(&graph, &quantization::sketch(&graph, options)?, options)?;
+    }
+    let Quantized { graph, plan, warnings } = match is_integer {
+        true => quantization::quantize(graph, options, &mut notes)?,
+        false => Quantized { plan: Plan::float(&graph), graph, warnings: Vec::new() },
+    };
+    let lowered = to_tosa(&graph, &plan, options)?;
+    let interface = Interface::describe(&graph, &plan, &lowered, options, notes);
+    Ok(Program::lowered(lowered, interface, warnings))
+}
+
+/// A dry run of [`lower`] that needs no calibration data, and gives the notes and warnings. On a target without
+/// floats, a float model is checked as if it were quantized to int8.
+pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnostic>> {
+    let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
+    let options = &Options { quantize: options.quantize.or(assumed), ..options.clone() };
+    let Core { graph, is_integer, notes } = Core::build(model.as_ref(), options)?;
+    let plan = if is_integer { quantization::sketch(&graph, options)? } else { Plan::float(&graph) };
+    let warnings = to_tosa(&graph, &plan, options)?.warnings.into_iter().map(Diagnostic::about_layer);
+    Ok(notes.into_iter().map(Diagnostic::new).chain(warnings).collect())
+}
+
+/// The core graph after every pass that needs no data.
+pub(crate) struct Core {
+    pub(crate) graph: Graph,
+    /// Whether it is to be quantized, and not lowered in float.
+    is_integer: bool,
+    notes: Vec<String>,
+}
+
+impl Core {
+    pub(crate) fn build(model: &Path, options: &Options) -> Result<Self> {
+        let imported = graph::import(model, &ImportOptions { shapes: options.shapes.clone() });
+        let graph::Imported { graph, notes, .. } = imported.map_err(|cause| Error::reading(model, cause))?;
+        let io_layout = match options.io_layout {
+            Layout::Nchw => IoLayout::Torch,
+            Layout::Nhwc => IoLayout::Nhwc,
+        };
+        let mut graph = pass(graph, passes::simplify);
+        graph = pass(graph, |graph| passes::lay_out(graph, io_layout));
+        let is_integer = quantization::is_wanted(&graph, options)?;
+        if is_integer {
+            graph = pass(graph, passes::expand);
+            graph = pass(graph, passes::fuse_tables);
+        }
+        Ok(Self { graph, is_integer, notes })
+    }
+}
+
+/// Takes the old graph, so that weights which the pass replaces are freed.
+fn pass(graph: Graph, rewrite: impl FnOnce(&Graph) -> Graph) -> Graph {
+    let rewritten = rewrite(&graph);
+    debug_assert_eq!(rewritten.verify(), Ok(()));
+    rewritten
+}
+
+/// The result has passed the validator.
+fn to_tosa(graph: &Graph, plan: &Plan, options: &Options) -> Result<passes::Lowered> {
+    passes::lower(graph, plan, &options.target.0).map_err(Error::about_layers)
+}

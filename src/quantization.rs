@@ -1,0 +1,120 @@
+//! Handing the user's options and data to the quantizer.
+
+use graph::{Graph, Op, Tensor};
+use passes::Family;
+use quant::{Abilities, Plan, Quantized, Width};
+use tosa::Feature;
+
+use crate::data::{Data, Purpose, Samples, Slot};
+use crate::error::{Error, Result};
+use crate::{Options, Precision};
+
+const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
+
+/// Whether the graph is to be lowered in integers. Fails if the options and the target cannot agree.
+pub(crate) fn is_wanted(graph: &Graph, options: &Options) -> Result<bool> {
+    let target = options.target;
+    let [has_int, has_fp] = [Feature::Int, Feature::Fp].map(|profile| target.0.has(profile));
+    let asked = options.quantize.is_some();
+    if !has_int && asked {
+        let error = Error::new(format!("{target} cannot run a quantized model"));
+        Err(error.help("choose a target with the INT profile, such as TOSA-1.0+INT, or leave out --quantize"))
+    } else if asked || arrives_quantized(graph) {
+        Ok(has_int)
+    } else if !has_fp && has_floats(graph) {
+        Err(Error::new(format!("the model computes in float, and {target} has only integers"))
+            .help(format!("add {HOW}")))
+    } else if options.calibration.is_some() {
+        Err(Error::new("calibration data was given, but nothing is to be quantized")
+            .help("add --quantize int8"))
+    } else {
+        Ok(!has_fp)
+    }
+}
+
+fn arrives_quantized(graph: &Graph) -> bool {
+    graph.nodes().any(|(_, node)| match &node.op {
+        Op::Map(graph::Function::Chain(chain)) => {
+            chain.steps.iter().any(|step| matches!(step, graph::Step::FakeQuant(..)))
+        }
+        op => matches!(op, Op::FakeQuant(_)),
+    })
+}
+
+fn has_floats(graph: &Graph) -> bool {
+    graph.nodes().any(|(_, node)| node.ty.dtype.is_float())
+}
+
+pub(crate) fn quantize(graph: Graph, options: &Options, notes: &mut Vec<String>) -> Result<Quantized> {
+    if options.calibration.is_none() && has_floats(&graph) && !arrives_quantized(&graph) {
+        return Err(Error::new("quantizing a float model needs calibration data").help(format!("pass {HOW}")));
+    }
+    let calibration =
+        options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
+    notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
+    let samples = calibration.as_ref().map(|calibration| calibration as &dyn quant::Samples);
+    quant::quantize(graph, samples, &quant_options(options), abilities(options)).map_err(refusal)
+}
+
+/// A plan with made-up ranges, for a dry run.
+pub(crate) fn sketch(graph: &Graph, options: &Options) -> Result<Plan> {
+    quant::sketch(graph, &quant_options(options), abilities(options)).map_err(refusal)
+}
+
+fn quant_options(options: &Options) -> quant::Options {
+    let activations = match options.quantize {
+        Some(Precision::Int8) | None => Width::Int8,
+        Some(Precision::Int16) => Width::Int16,
+    };
+    quant::Options { activations, ..quant::Options::default() }
+}
+
+fn abilities(options: &Options) -> Abilities {
+    let target = options.target.0;
+    let int16 = target.has(Feature::Int16);
+    let int16_matmul = int16 && target.accelerator().is_none_or(|npu| npu.family == Family::U85);
+    Abilities { int16, int16_matmul, float: target.has(Feature::Fp) }
+}
+
+fn refusal(error: quant::Error) -> Error {
+    match error {
+        quant::Error::Layers(diagnostics) => Error::about_layers(diagnostics),
+        quant::Error::Other(message) => Error::new(message),
+    }
+}
+
+/// The user's data, as the core graph's inputs.
+struct Calibration {
+    samples: Samples,
+    /// For each of the user's inputs, zeros if nothing reads it.
+    unused: Vec<Option<Tensor>>,
+}
+
+impl Calibration {
+    fn new(data: &Data, graph: &Graph, options: &Options) -> Result<Self> {
+        let (readers, ports) = (graph.readers(), &graph.inputs[..graph.inputs.len() - graph.states.len()]);
+        let (mut slots, mut unused) = (Vec::new(), Vec::new());
+        for (index, port) in ports.iter().enumerate() {
+            let ty = graph[port.value].ty.clone();
+            if ty.size() == 0 || readers[port.value].is_empty() && !graph.is_output(port.value) {
+                unused.push(Some(Tensor::full(ty.dtype, &ty.shape, 0.0)));
+            } else {
+                let channels_last = options.layout_of(&ty.shape).is_some();
+                slots.push(Slot { name: port.name.clone(), index, ty, channels_last, codes: None });
+                unused.push(None);
+            }
+        }
+        Ok(Self { samples: data.bind(&slots, ports.len(), Purpose::Calibration)?, unused })
+    }
+}
+
+impl quant::Samples for Calibration {
+    fn count(&self) -> usize {
+        self.samples.count()
+    }
+
+    fn get(&self, index: usize) -> Result<Vec<Tensor>, String> {
+        let mut used = self.samples.get(index).map_err(|error| error.to_string())?.into_iter();
+        Ok(self.unused.iter().filter_map(|zeros| zeros.clone().or_else(|| used.next())).collect())
+    }
+}
