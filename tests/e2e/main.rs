@@ -2,5 +2,7 @@
 
 #![allow(unreachable_pub, reason = "nothing links to a test binary")]
 
+mod digits;
+mod python;
 mod support;
 mod tosa_files;

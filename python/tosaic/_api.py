@@ -1,0 +1,126 @@
+"""Lowering, running and comparing."""
+
+import json
+import shutil
+import tempfile
+import weakref
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._command import Flag, call, flags
+from ._files import Data, Model, PathLike, data_file, input_count, model_file
+
+
+class OutputReport(TypedDict):
+    name: str
+    sqnr_db: float
+    max_error: float
+    top1_agreement: float | None
+
+
+class LayerReport(TypedDict):
+    layer: str
+    node: str
+    operator: str
+    fused: list[str]
+    position: int
+    dtype: str
+    range: list[float]
+    own_sqnr_db: float
+    sqnr_db: float
+    clipped: float
+
+
+class Comparison(TypedDict):
+    """What `tosaic compare --json` prints. The layers are worst first."""
+
+    samples: int
+    outputs: list[OutputReport]
+    layers: list[LayerReport]
+    notes: list[str]
+
+
+class Program:
+    """A lowered model, made by `lower`. Its files are temporary until it is saved."""
+
+    def __init__(self) -> None:
+        self._folder = Path(tempfile.mkdtemp(prefix="tosaic-"))
+        weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
+        self._arguments: list[str | Path] = []
+
+    def __fspath__(self) -> str:
+        """The path of the temporary `.tosa`."""
+        return str(self._folder / "model.tosa")
+
+    @property
+    def interface(self) -> dict[str, Any]:
+        """The contents of its `.io.json`: each port's name, shape, type, scale and zero point."""
+        return dict(json.loads(Path(self).with_suffix(".io.json").read_text(encoding="utf-8")))
+
+    def save(self, path: PathLike, **options: Flag) -> None:
+        """Writes the artifact that the extension names, as `tosaic lower -o` does, and the `.io.json`.
+
+        This lowers again, which gives the same bytes. `options` are more flags, such as `max_sram="512KiB"`.
+        """
+        call("lower", *self._arguments, *flags({"output": Path(path), **options}))
+
+
+def lower(
+    model: Model,
+    *,
+    target: str,
+    calibration: Data | None = None,
+    quantize: Literal["int8", "int16"] | None = None,
+    io_layout: Literal["nchw", "nhwc"] = "nchw",
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    **options: Flag,
+) -> Program:
+    """Compiles an exported program, or the `.pt2` at a path. Raises `Error` if it is refused.
+
+    `calibration` is a DataLoader or another iterable of batches, a single batch, or a path; it implies
+    `quantize="int8"`. `options` are the other flags of `tosaic lower`, such as `weight_bits=6`.
+    """
+    program = Program()
+    file = model_file(model, program._folder)
+    if calibration is not None:
+        options["calibration"] = data_file(calibration, program._folder, input_count(model))
+        quantize = quantize or "int8"
+    program._arguments = [
+        file,
+        *flags({"target": target, "quantize": quantize, "io_layout": io_layout, **options}),
+        *(f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items()),
+    ]
+    call("lower", *program._arguments, "--output", Path(program))
+    return program
+
+
+def run(program: Program | PathLike, *inputs: Data, raw: bool = False) -> list[NDArray[Any]]:
+    """The outputs of a lowered model, in order, as the NPU would compute them.
+
+    `inputs` are an array or a tensor for each input, or one data set. Floats are quantized on the way in and
+    dequantized on the way out, unless `raw` is set.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        outputs = Path(folder) / "outputs.npz"
+        data = data_file(inputs[0] if len(inputs) == 1 else inputs, Path(folder), None)
+        call("run", Path(program).absolute(), data, *flags({"output": outputs, "raw": raw}))
+        with np.load(outputs) as arrays:
+            return list(arrays.values())
+
+
+def compare(
+    model: Model, program: Program | PathLike, data: Data, *, html: PathLike | None = None
+) -> Comparison:
+    """Measures `program` against the float `model` that it was lowered from. `html` names a page to write."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = model_file(model, Path(folder))
+        samples = data_file(data, Path(folder), input_count(model))
+        report = call(
+            "compare", file, Path(program).absolute(), samples, *flags({"json": True, "html": html})
+        )
+    comparison: Comparison = json.loads(report)
+    return comparison
