@@ -18,7 +18,9 @@ pub(super) fn fold(
     let read: usize = inputs.iter().map(|&id| graph[id].count()).sum();
     // Vela fuses the RESCALE of a narrow constant into its reader, and an output needs its IDENTITY.
     let has_a_purpose = matches!(op, Op::Rescale { .. } | Op::Tile | Op::Identity);
-    if has_a_purpose || shape.iter().product::<usize>() > read.max(LARGEST_GROWN) {
+    // A padded kernel must stay a constant.
+    let grows = *op != Op::Pad && shape.iter().product::<usize>() > read.max(LARGEST_GROWN);
+    if op.is_constant() || has_a_purpose || grows {
         return None;
     }
     let mut alone = Graph::new();

@@ -10,7 +10,6 @@ use std::collections::HashMap;
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
 pub(crate) use movement::MAX_RANK;
-pub(crate) use pointwise::Operand;
 
 /// A TOSA graph under construction.
 #[derive(Default)]
@@ -54,11 +53,20 @@ impl Emitter {
     }
 
     pub(crate) fn add<'e>(&'e self, op: Op, inputs: &[Val<'e>], dtype: DType, shape: &[usize]) -> Val<'e> {
+        let ids: Vec<_> = inputs.iter().map(|input| input.id).collect();
+        let folded = fold::fold(&self.graph.borrow(), &op, &ids, dtype, shape);
+        folded.map_or_else(|| self.add_unfolded(op, inputs, dtype, shape), |value| self.constant(value))
+    }
+
+    /// As [`Self::add`], but the operator stays even if all of its operands are constants.
+    pub(crate) fn add_unfolded<'e>(
+        &'e self,
+        op: Op,
+        inputs: &[Val<'e>],
+        dtype: DType,
+        shape: &[usize],
+    ) -> Val<'e> {
         let inputs: Vec<_> = inputs.iter().map(|input| input.id).collect();
-        let folded = fold::fold(&self.graph.borrow(), &op, &inputs, dtype, shape);
-        if let Some(value) = folded {
-            return self.constant(value);
-        }
         self.val(self.graph.borrow_mut().add(&self.name.borrow(), op, &inputs, dtype, shape))
     }
 
@@ -95,10 +103,6 @@ impl Emitter {
 }
 
 impl<'e> Val<'e> {
-    pub(crate) fn id(self) -> TensorId {
-        self.id
-    }
-
     pub(crate) fn rename(self, name: &str) {
         self.emitter.graph.borrow_mut().rename(self.id, name);
     }

@@ -1,8 +1,8 @@
 //! Exact integer arithmetic in any type, in the forms that Vela fuses into one operation each.
 
-use tosa::{DType, Executor, Op, Tensor};
+use tosa::{DType, Op, Tensor};
 
-use crate::emit::{Emitter, Val};
+use crate::emit::Val;
 use crate::lower::rescale;
 
 /// [`narrow`] takes values up to this.
@@ -10,7 +10,13 @@ pub(super) const NARROWABLE: f64 = ((1 << 29) - 1) as f64;
 
 /// `x` in another type, saturated.
 pub(super) fn narrow(x: Val<'_>, dtype: DType) -> Val<'_> {
-    if x.dtype() == dtype { x } else { folding(x, |x| rescale(x, 0, &[1.0], dtype, 0)) }
+    match x.as_constant() {
+        _ if x.dtype() == dtype => x,
+        Some(constant) => {
+            x.emitter().constant(Tensor::from_floats(dtype, constant.shape(), constant.to_floats()))
+        }
+        None => rescale(x, 0, &[1.0], dtype, 0),
+    }
 }
 
 /// `x` in int32.
@@ -21,16 +27,6 @@ pub(super) fn widen(x: Val<'_>) -> Val<'_> {
 /// `x` where `mask` is 1, and zero where it is 0.
 pub(super) fn masked<'e>(x: Val<'e>, mask: Val<'e>) -> Val<'e> {
     narrow(x * narrow(mask, x.dtype()), x.dtype())
-}
-
-/// `work(x)`, done now if `x` is a constant.
-pub(super) fn folding<'e>(x: Val<'e>, work: impl for<'a> Fn(Val<'a>) -> Val<'a>) -> Val<'e> {
-    let evaluate = |constant: Tensor| {
-        let scratch = Emitter::default();
-        scratch.output("result", work(scratch.constant(constant)));
-        Executor::new(&scratch.finish().pruned()).ok()?.run(&[]).ok()?.pop()
-    };
-    x.as_constant().and_then(evaluate).map_or_else(|| work(x), |result| x.emitter().constant(result))
 }
 
 /// The value of a constant whose elements are all the same.

@@ -2,7 +2,7 @@
 
 use tosa::{DType, Op};
 
-use super::arithmetic::{folding, magnitude, narrow, uniform, widen};
+use super::arithmetic::{magnitude, narrow, uniform, widen};
 use super::site::Site;
 use crate::emit::Val;
 
@@ -46,10 +46,8 @@ pub(super) fn bitwise<'e>(site: &Site<'e>) -> Val<'e> {
 
 /// Bit by bit, from the sign down.
 fn and<'e>(a: Val<'e>, b: Val<'e>, width: u32) -> Val<'e> {
-    let bit = |x: Val<'e>, place: u32| {
-        folding(x, |x| shift_right(x, place) - shift_left(shift_right(x, place + 1), 1))
-    };
-    let sign = folding(a, sign_mask).max(folding(b, sign_mask));
+    let bit = |x: Val<'e>, place: u32| shift_right(x, place) - shift_left(shift_right(x, place + 1), 1);
+    let sign = sign_mask(a).max(sign_mask(b));
     (0..width).rev().fold(sign, |high, place| shift_left(high, 1) + bit(a, place) * bit(b, place))
 }
 
@@ -72,9 +70,8 @@ pub(super) fn shift<'e>(site: &Site<'e>) -> Val<'e> {
     let shifted = match (&site.op, site.dtype) {
         (Op::LogicalRightShift, DType::Int32) => {
             // Half of what the copies of the sign add; the whole may not fit.
-            let half =
-                sign_mask(x).binary(Op::LogicalLeftShift, folding(amount, |n| f64::from(SIGN_BIT) - n));
-            let half = half * folding(amount, |n| n.min(1.0));
+            let half = sign_mask(x).binary(Op::LogicalLeftShift, f64::from(SIGN_BIT) - amount);
+            let half = half * amount.min(1.0);
             arithmetic(x) - half - half
         }
         (Op::LogicalRightShift, dtype) => arithmetic(x - shift_left(sign_mask(x), 8 * dtype.bytes(1) as u32)),
@@ -85,12 +82,12 @@ pub(super) fn shift<'e>(site: &Site<'e>) -> Val<'e> {
 
 /// The quotient, rounded towards zero. Neither operand may be the least int32, which has no magnitude.
 pub(super) fn divide<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
-    let (dividend, divisor) = (folding(a, |x| x.abs()), folding(b, |x| x.abs()));
+    let (dividend, divisor) = (a.abs(), b.abs());
     let quotient = match uniform(divisor).filter(|_| b.size() == 1) {
         Some(divisor @ 1..) => divide_by_constant(dividend, divisor as u64),
         _ => long_division(dividend, divisor, width(a).max(1)),
     };
-    quotient * folding(a, |x| x.clamp(-1.0, 1.0)) * folding(b, |x| x.clamp(-1.0, 1.0))
+    quotient * a.clamp(-1.0, 1.0) * b.clamp(-1.0, 1.0)
 }
 
 fn divide_by_constant(dividend: Val<'_>, divisor: u64) -> Val<'_> {

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
-use super::arithmetic::{folding, narrow, uniform};
+use super::arithmetic::{narrow, uniform};
 use super::matmul;
 use super::site::Site;
 use super::windows::Window;
@@ -30,9 +30,8 @@ pub(super) fn flattened<'e>(site: &Site<'e>) -> Option<Val<'e>> {
         padded.stride(1, tap * gap, depth, step).reshape(&[&[batch * depth], &plane[..]].concat())
     });
     let kernel = weights.shape();
-    let weights = folding(weights, |weights| {
-        weights.transpose(&[0, 2, 3, 1, 4]).reshape(&[outputs, kernel[2], kernel[3], taps * kernel[4]])
-    });
+    let weights =
+        weights.transpose(&[0, 2, 3, 1, 4]).reshape(&[outputs, kernel[2], kernel[3], taps * kernel[4]]);
     let operands = [&[Val::concat(&planes.collect_vec(), 3), weights], &site.inputs[2..]].concat();
     let op = Op::Conv2d { pad, stride, dilation, acc_type, local_bound };
     let sums = site.emitter.add(op, &operands, site.dtype, &[batch * depth, height, width, outputs]);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use tosa::{DType, NanMode, Op, Tensor};
 
-use super::arithmetic::{folding, narrow};
+use super::arithmetic::narrow;
 use super::site::Site;
 use super::{masks, matmul};
 use crate::emit::Val;
@@ -43,9 +43,7 @@ fn one_hot(indices: Val<'_>, count: usize, axis: usize) -> Option<Val<'_>> {
     number_shape[axis] = count;
     let numbers = Tensor::from_ints(DType::Int32, &number_shape, 0..count as i64);
     (indices.size() * count <= MOST_ONE_HOT).then(|| {
-        folding(indices.reshape(&index_shape), |x| {
-            masks::test(x - x.emitter().constant(numbers.clone()), |x| x == 0)
-        })
+        masks::test(indices.reshape(&index_shape) - indices.emitter().constant(numbers), |gap| gap == 0)
     })
 }
 
@@ -56,7 +54,7 @@ fn marked_rows<'e>(hot: Val<'e>, rows: Val<'e>) -> Option<Val<'e>> {
         return matmul::by_elements(hot, rows, 0, |sums| Some(narrow(sums, rows.dtype())));
     }
     let sums = if batch == 1 && rows.as_constant().is_some() {
-        matmul::by_convolution(hot, folding(rows, |x| x.reshape(&[count, channels]).transpose(&[1, 0])), 0)
+        matmul::by_convolution(hot, rows.reshape(&[count, channels]).transpose(&[1, 0]), 0)
     } else {
         matmul::native(hot, rows, [0, 0])
     };
@@ -75,7 +73,7 @@ pub(super) fn gather<'e>(values: Val<'e>, indices: Val<'e>) -> Option<Val<'e>> {
 /// TOSA lets no index come twice, so at most one update falls on each row.
 pub(super) fn scatter<'e>(values: Val<'e>, indices: Val<'e>, updates: Val<'e>) -> Option<Val<'e>> {
     let hot = one_hot(indices, values.shape()[1], 1)?;
-    let written = folding(hot, |x| x.reduce(Op::ReduceMax { axis: 2, nan_mode: NanMode::Propagate }, 2));
+    let written = hot.reduce(Op::ReduceMax { axis: 2, nan_mode: NanMode::Propagate }, 2);
     Some(masks::select(written, marked_rows(hot, updates)?, values))
 }
 

@@ -2,7 +2,7 @@
 
 use tosa::{DType, NanMode, Op, Tensor};
 
-use super::arithmetic::{NARROWABLE, folding, magnitude, masked, narrow, uniform, widen};
+use super::arithmetic::{NARROWABLE, magnitude, masked, narrow, uniform, widen};
 use super::site::Site;
 use crate::emit::Val;
 
@@ -34,12 +34,13 @@ pub(super) fn rebuild<'e>(site: &Site<'e>) -> Val<'e> {
 
 /// The mask of where `holds` is true of `x`, saturated to int8.
 pub(super) fn test(x: Val<'_>, holds: fn(i8) -> bool) -> Val<'_> {
-    folding(narrow(x, DType::Int8), |x| {
-        let table = x
-            .emitter()
-            .constant(Tensor::new(&[256], (i8::MIN..=i8::MAX).map(|code| i8::from(holds(code))).collect()));
-        x.emitter().add(Op::Table, &[x, table], DType::Int8, &x.shape())
-    })
+    let table = Tensor::new(&[256], (i8::MIN..=i8::MAX).map(|code| i8::from(holds(code))).collect());
+    x.emitter().add(
+        Op::Table,
+        &[narrow(x, DType::Int8), x.emitter().constant(table)],
+        DType::Int8,
+        &x.shape(),
+    )
 }
 
 /// A small number with the sign of `a - b`, which itself may overflow.
@@ -50,8 +51,8 @@ fn difference<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
     // The neighbours of a constant cost nothing.
     let exchanged = a.as_constant().is_some();
     let (other, centre) = if exchanged { (b, a) } else { (a, b) };
-    let below = folding(centre, |x| x.max(f64::from(i32::MIN + 1)) - 1.0);
-    let above = folding(centre, |x| x.min(f64::from(i32::MAX - 1)) + 1.0);
+    let below = centre.max(f64::from(i32::MIN + 1)) - 1.0;
+    let above = centre.min(f64::from(i32::MAX - 1)) + 1.0;
     let near = other.max(below).min(above);
     if exchanged { centre - near } else { near - centre }
 }

@@ -2,7 +2,7 @@
 
 use tosa::{DType, Op};
 
-use super::arithmetic::{folding, widen};
+use super::arithmetic::widen;
 use super::site::Site;
 use crate::emit::Val;
 
@@ -24,7 +24,7 @@ pub(super) fn by_elements<'e>(
     if per_row * height > MOST_PRODUCTS {
         return None;
     }
-    let columns = folding(b, |b| b.transpose(&[0, 2, 1]).reshape(&[batch, 1, width, depth]));
+    let columns = b.transpose(&[0, 2, 1]).reshape(&[batch, 1, width, depth]);
     let band = (PRODUCTS_AT_ONCE / per_row).max(1);
     let bands = (0..height).step_by(band).map(|first| {
         let count = band.min(height - first);

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
-use super::arithmetic::{folding, narrow};
+use super::arithmetic::narrow;
 use super::site::Site;
 use crate::emit::Val;
 use crate::lower::rescale;
@@ -78,15 +78,12 @@ fn folded_into_channels<'e>(site: &Site<'e>, mut window: Window, side: usize, fa
     let [before, after] = std::mem::take(&mut window.pad[side]);
     let x = site.inputs[0].pad_axis(axis, [before, after + spare], site.zero_point(3).into());
     let zero = f64::from(site.zero_point(4));
-    let weights = folding(site.inputs[1], |weights| {
-        let (mut shape, [outer, taps, inner]) = (weights.shape(), weights.around_shape(axis));
-        shape[axis] *= dilation;
-        let dilated =
-            weights.reshape(&[outer * taps, 1, inner]).pad_axis(1, [0, dilation - 1], zero).reshape(&shape);
-        space_to_depth(dilated.slice(axis, 0, extent).pad_axis(axis, [0, spare], zero), axis, factor)
-    });
+    let (mut shape, [outer, taps, inner]) = (site.inputs[1].shape(), site.inputs[1].around_shape(axis));
+    shape[axis] *= dilation;
+    let dilated = site.inputs[1].reshape(&[outer * taps, 1, inner]).pad_axis(1, [0, dilation - 1], zero);
+    let weights = dilated.reshape(&shape).slice(axis, 0, extent).pad_axis(axis, [0, spare], zero);
     (window.stride[side], window.dilation[side]) = (window.stride[side] / factor, 1);
-    window.apply(site, &[space_to_depth(x, axis, factor), weights], &site.shape)
+    window.apply(site, &[x, weights].map(|x| space_to_depth(x, axis, factor)), &site.shape)
 }
 
 /// Moves each `factor` neighbours along `axis` into the channels.

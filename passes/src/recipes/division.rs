@@ -12,7 +12,8 @@ const DIGITS: usize = 3;
 const HUGE: f64 = (1 << 26) as f64;
 
 pub(super) fn divide<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
-    a * b.recip()
+    // The reciprocal of a constant is not folded, so that `sharpened` can still find the divisor.
+    a * b.emitter().add_unfolded(Op::Reciprocal, &[b], b.dtype(), &b.shape())
 }
 
 /// `a / b`, exact wherever that is a float32, as if from a division that rounds correctly.
@@ -38,7 +39,7 @@ pub(super) fn floor_divide<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
     let Division { rough, quotient, rest } = Division::new(a, b);
     let floor = (rest * unit(b)).less(0.0).select(quotient - 1.0, quotient);
     // As in PyTorch, an infinite dividend gives NaN unless the divisor is zero.
-    let huge = b.equal(0.0).select(rough, rough + (a - a));
+    let huge = b.equal(0.0).select(rough, rough + a * 0.0);
     rough.abs().greater(HUGE).select(huge, floor)
 }
 

@@ -233,6 +233,18 @@ fn quotients_of_integers_round_exactly() {
 }
 
 #[test]
+fn a_quotient_by_a_constant_rounds_exactly() {
+    assert_eq!(
+        run(Fp32, [&[40.0, 41.0, 82.0]], |[x]| function(
+            &Function::Floor,
+            binary(BinaryOp::Div, x, x.like(41.0))
+        ))
+        .0,
+        [0.0, 1.0, 2.0]
+    );
+}
+
+#[test]
 fn a_remainder_beyond_the_long_division_is_nan() {
     assert!(run(Fp32, [&[1e30], &[0.7]], |[a, b]| binary(BinaryOp::Fmod, a, b)).0[0].is_nan());
 }
