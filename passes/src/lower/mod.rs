@@ -26,7 +26,7 @@ mod window;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use graph::{Diagnostic, Graph, Op, Origin, ValueId, ValueMap};
+use graph::{Diagnostic, Graph, Op, Origin, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 use quant::{Plan, Quantization};
 
@@ -106,7 +106,11 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target) -> Result<Lowered, Vec
         Lowered { graph: emitter.finish().pruned(), inputs, outputs, tensors, warnings, origins };
     refusals.extend(lowered.violations(*target, &refusals));
     refusals.extend(fit::lowered(&mut lowered, *target));
-    if refusals.is_empty() { Ok(lowered) } else { Err(refusals.into_iter().dedup().collect()) }
+    if refusals.is_empty() {
+        Ok(lowered)
+    } else {
+        Err(refusals.into_iter().unique_by(ToString::to_string).collect())
+    }
 }
 
 impl Lowered {
@@ -138,7 +142,7 @@ impl<'e> Site<'_, 'e> {
             Op::Constant(_) => unreachable!("a constant is folded"),
             Op::Input(_) => match inputs.get(&id) {
                 Some(&(port, _)) => self.input(port)?,
-                None => return Ok(self.stand_in()),
+                None => return Ok(self.context.constant(Tensor::full(self.node.ty.dtype, &[], 0.0))),
             },
             Op::Map(function) => self.pointwise(|site| Ok(site.map(function)))?,
             Op::Binary(op) => self.pointwise(|site| site.binary(*op))?,

@@ -49,12 +49,14 @@ impl<'e> Site<'_, 'e> {
         Ok(Some(self.context.constant(constant)))
     }
 
-    /// Takes the place of a result that could not be made, so that the layers after it are still tried.
-    /// It reads the node's operands, which keeps the layers before it in the graph.
+    /// Takes the place of a result that could not be made. The graph is cut open around the node, its operands
+    /// becoming outputs and its result an input, so that it stays valid and all other layers are still checked.
     pub(super) fn stand_in(&self) -> Value<'e> {
-        let operands: Vec<_> = self.operands.iter().filter_map(Value::computed).collect();
-        let (dtype, shape) = (self.storage.dtype(), &self.node.ty.shape);
-        self.context
-            .computed(self.context.emitter.add(tosa::Op::Identity, &operands, dtype, shape), self.storage)
+        let emitter = self.context.emitter;
+        for operand in self.operands.iter().filter_map(Value::computed).map(Val::before_reshape) {
+            emitter.output(&operand.name(), operand);
+        }
+        let result = emitter.input(&self.node.origin.node, self.storage.dtype(), &self.node.ty.shape);
+        self.context.computed(result, self.storage)
     }
 }

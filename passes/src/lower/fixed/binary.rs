@@ -24,8 +24,9 @@ impl<'e> Site<'_, 'e> {
         let range = |quantization: Quantization| reach(quantization) * quantization.scale;
         // Beyond these, a constant saturates the result whatever the other operand is.
         let (largest_term, largest_factor) = (range(result) + range(partner), range(result) / partner.scale);
+        let on_npu = self.context.target.accelerator().is_some();
         // Vela fuses the steps below into one only if the operands have one width.
-        let width = if self.context.target.accelerator().is_some() { partner.width } else { Width::Int16 };
+        let width = if on_npu { partner.width } else { Width::Int16 };
         let codes = |operand: &Value<'e>, limit| operand.codes(width, limit, result);
         let both = |limit| [0, 1].map(|index| codes(&self.operands[index], limit));
         let combine = |[a, b]: [Codes<'e>; 2], combine: fn(Val<'e>, Val<'e>) -> Val<'e>| {
@@ -45,7 +46,10 @@ impl<'e> Site<'_, 'e> {
                 let inverse = self.context.constant(graph::Tensor::floats(divisor.shape(), inverse));
                 product([&self.operands[0], &inverse].map(|operand| codes(operand, largest_factor)))
             }
-            (BinaryOp::Div, None) => quotient(both(f64::INFINITY)),
+            (BinaryOp::Div, None) => match (both(f64::INFINITY), result.width) {
+                ([a, b], Width::Int8) if on_npu && b.quantization.width == Width::Int8 => times_inverse(a, b),
+                ([a, b], _) => quotient(a, b),
+            },
             _ => return Err(self.refusal(format!("has no fixed-point form as `{op}`")).into()),
         };
         Ok(wide.narrow(result).val)
@@ -76,7 +80,7 @@ fn product<'e>([a, b]: [Codes<'e>; 2]) -> Wide<'e> {
 }
 
 /// A divisor that was rounded to zero counts as one step, the nearest value that gives a quotient.
-fn quotient<'e>([a, b]: [Codes<'e>; 2]) -> Wide<'e> {
+fn quotient<'e>(a: Codes<'e>, b: Codes<'e>) -> Wide<'e> {
     let (dividend, divisor) = (a.widen(a.range() / WIDE_BOUND), b.wide());
     let nonzero = if b.quantization.zero_point == b.quantization.width.min_code() {
         divisor.val.max(1.0)
@@ -84,6 +88,16 @@ fn quotient<'e>([a, b]: [Codes<'e>; 2]) -> Wide<'e> {
         divisor.val.equal(0.0).select(divisor.val.like(1.0), divisor.val)
     };
     dividend.with(dividend.val.binary(Op::IntDiv, nonzero), 1.0).scaled(divisor.scale.recip())
+}
+
+/// The [`quotient`] to within half a step of an int8 result. An NPU divides slowly, if at all.
+fn times_inverse<'e>(a: Codes<'e>, b: Codes<'e>) -> Wide<'e> {
+    let largest = b.quantization.scale.recip();
+    let inverses = Quantization::covering(Width::Int16, -largest, largest);
+    product([
+        a.convert(Quantization::new(Width::Int16, a.quantization.scale, 0)),
+        b.map(f64::recip, inverses),
+    ])
 }
 
 /// Compares the codes with the whole number of steps that gives the same answer as the constant.

@@ -45,8 +45,11 @@ fn a_constant_operand_has_16_bits_except_on_an_npu() {
 fn two_tensors_are_divided() {
     let divisors = (0..40).map(|index| (0.3 + index as f32 / 20.0) * [1.0, -1.0][index % 2]).collect_vec();
     let case = || Case::new("a = input f32[40] / b = input f32[40] / y = div a b / output y");
-    case().with(1, &divisors).check(ROUNDED_ONCE, 4.0);
-    case().with(1, &divisors.iter().map(|x| x.abs()).collect_vec()).check(ROUNDED_ONCE, 4.0);
+    for divisors in [divisors.iter().map(|x| x.abs()).collect(), divisors] {
+        let case = case().with(1, &divisors);
+        case.assert_within(ROUNDED_ONCE, &case.plan(Width::Int8), INT);
+        case.check(1.0, 4.0);
+    }
 }
 
 #[test]

@@ -33,6 +33,15 @@ fn every_layer_that_cannot_be_lowered_is_reported() {
 }
 
 #[test]
+fn a_refused_layer_does_not_hide_what_the_npu_lacks() {
+    let text = "x = input i32[90000] / i = input i32[90000] / a = opaque x i32[90000] layer=first
+        y = gather a i axis=0 layer=second / output y";
+    let graph = Case::new(text).graph;
+    let refusals = lower(&graph, &Plan::float(&graph), &"ethos-u55-128".parse().unwrap()).unwrap_err();
+    assert_eq!(refusals.iter().map(|refusal| refusal.origin.label()).collect_vec(), ["first", "second"]);
+}
+
+#[test]
 fn integers_that_float32_would_round_need_the_int_profile() {
     check(
         "a = input i32[2] / y = add a a layer=counter / output y",
