@@ -1,12 +1,14 @@
 //! Running the samples through the float graph, and keeping what the plan needs of them.
 
-use graph::{Diagnostic, Graph, Interpreter, Op, Reduction, Tensor, ValueId, ValueMap};
+use graph::{Diagnostic, Graph, Interpreter, Op, Port, Reduction, Tensor, ValueId, ValueMap};
 use rayon::prelude::*;
 
-use crate::Error;
+use crate::equalize::{Gains, amplify};
 use crate::groups::{Groups, Role};
 use crate::peaks::{Cells, Peaks};
 use crate::pins::grid_of;
+use crate::weights::{quotas, sample_windows};
+use crate::{Effort, Error};
 
 /// The calibration data. Any thread may ask for any sample, more than once.
 pub trait Samples: Sync {
@@ -38,11 +40,32 @@ pub(crate) struct Calibration {
     pub peaks: ValueMap<Option<Peaks>>,
     /// For each softmax without a mask, the lowest that a row's largest score has been.
     pub row_floors: ValueMap<Option<f64>>,
+    /// For each convolution, some of the windows that it read, batch by batch.
+    pub windows: ValueMap<Vec<Vec<f32>>>,
+    pub warning: Option<Diagnostic>,
 }
 
+impl Calibration {
+    /// Makes this the calibration of the graph with gains.
+    pub(crate) fn amplify(&mut self, graph: &Graph, gains: &Gains) {
+        for (id, node) in graph.nodes() {
+            if let (Some(peaks), Some(gains)) = (&mut self.peaks[id], gains.get(&id)) {
+                peaks.amplify(gains);
+            }
+            if let Some(gains) = node.operands.first().and_then(|x| gains.get(x)) {
+                self.windows[id].iter_mut().for_each(|windows| amplify(windows, gains));
+            }
+        }
+    }
+}
+
+/// What one batch of samples has shown so far.
+#[derive(Clone)]
 struct Batch {
     cells: ValueMap<Option<Cells>>,
     row_floors: ValueMap<Option<f64>>,
+    windows: ValueMap<Vec<f32>>,
+    warning: Option<Diagnostic>,
 }
 
 struct Recorder<'a> {
@@ -50,17 +73,33 @@ struct Recorder<'a> {
     groups: &'a Groups,
     samples: &'a dyn Samples,
     interpreter: Interpreter<'a>,
+    quotas: ValueMap<usize>,
 }
 
-pub(crate) fn calibrate(graph: &Graph, groups: &Groups, samples: &dyn Samples) -> Result<Calibration, Error> {
+pub(crate) fn calibrate(
+    graph: &Graph,
+    groups: &Groups,
+    samples: &dyn Samples,
+    effort: Effort,
+) -> Result<Calibration, Error> {
     let count = samples.count();
     if count == 0 {
         return Err(Error::Other("the calibration data holds no sample".to_owned()));
     }
-    let recorder = Recorder { graph, groups, samples, interpreter: Interpreter::new(graph) };
-    let mut batches: Vec<_> = (0..count.min(BATCHES))
-        .map(|_| Batch { cells: graph.table(None), row_floors: graph.table(None) })
-        .collect();
+    let recorder = Recorder {
+        graph,
+        groups,
+        samples,
+        interpreter: Interpreter::new(graph),
+        quotas: quotas(graph, effort),
+    };
+    let empty = Batch {
+        cells: graph.table(None),
+        row_floors: graph.table(None),
+        windows: graph.table(Vec::new()),
+        warning: None,
+    };
+    let mut batches = vec![empty; count.min(BATCHES)];
     if graph.states.is_empty() {
         let outcomes = batches.par_iter_mut().enumerate().with_max_len(1).map(|(first, batch)| {
             (first..count)
@@ -73,13 +112,20 @@ pub(crate) fn calibrate(graph: &Graph, groups: &Groups, samples: &dyn Samples) -
         (0..count).try_for_each(|index| recorder.record(index, &mut batches[index % BATCHES], &mut state))?;
     }
 
-    let row_floor = |id| batches.iter().filter_map(|batch| batch.row_floors[id]).reduce(f64::min);
-    let row_floors = graph.nodes().map(|(id, _)| row_floor(id)).collect();
-    let peaks = graph.nodes().map(|(id, node)| {
+    let mut calibration = Calibration {
+        peaks: graph.table(None),
+        row_floors: graph.table(None),
+        windows: graph.table(Vec::new()),
+        warning: batches.iter_mut().find_map(|batch| batch.warning.take()),
+    };
+    for (id, node) in graph.nodes() {
         let cells: Option<_> = batches.iter_mut().map(|batch| batch.cells[id].take()).collect();
-        Some(Peaks::new(&node.ty, cells?, count))
-    });
-    Ok(Calibration { peaks: peaks.collect(), row_floors })
+        calibration.peaks[id] = cells.map(|cells| Peaks::new(&node.ty, cells, count));
+        calibration.row_floors[id] = batches.iter().filter_map(|batch| batch.row_floors[id]).reduce(f64::min);
+        let windows = batches.iter_mut().map(|batch| std::mem::take(&mut batch.windows[id]));
+        calibration.windows[id] = windows.filter(|windows| !windows.is_empty()).collect();
+    }
+    Ok(calibration)
 }
 
 impl Recorder<'_> {
@@ -89,29 +135,48 @@ impl Recorder<'_> {
             problem: format!("{} in calibration sample {index}", diagnostic.problem),
             ..diagnostic
         };
-        for (port, input) in self.graph.inputs.iter().zip(&inputs) {
-            if input.as_floats().unwrap_or_default().iter().fold(false, |found, x| found | x.is_nan()) {
-                let problem = Diagnostic::new(&self.graph[port.value].origin, "holds NaN");
-                return Err(in_sample(problem).help("mend that sample, or leave it out").into());
-            }
+        let first_nan = |ports: &[Port], tensors: &[Tensor], problem: &str| {
+            let has_nan =
+                |x: &Tensor| x.as_floats().unwrap_or_default().iter().fold(false, |nan, x| nan | x.is_nan());
+            let (port, _) = ports.iter().zip(tensors).find(|(_, tensor)| has_nan(tensor))?;
+            Some(in_sample(Diagnostic::new(&self.graph[port.value].origin, problem)))
+        };
+        if let Some(refusal) = first_nan(&self.graph.inputs, &inputs, "holds NaN") {
+            return Err(refusal.help("mend that sample, or leave it out").into());
         }
-        let outcome = self.interpreter.call(&inputs, state, |id, value| self.observe(id, value, batch));
-        outcome.map(drop).map_err(|diagnostic| in_sample(diagnostic).into())
+        let outputs =
+            self.interpreter.call(&inputs, state, |id, value| self.observe(id, value, index, batch));
+        let warning = first_nan(&self.graph.outputs, &outputs.map_err(in_sample)?, "gives NaN");
+        let warning = warning
+            .map(|warning| warning.limit("a quantized value cannot be NaN, and will be some number instead"));
+        batch.warning = batch.warning.take().or(warning);
+        Ok(())
     }
 
-    fn observe(&self, id: ValueId, value: &Tensor, batch: &mut Batch) {
-        let (node, Some(elements)) = (&self.graph[id], value.as_floats()) else { return };
-        if self.groups.roles[id] == Role::Leader && grid_of(&node.op).is_none() {
+    fn observe(&self, id: ValueId, value: &Tensor, sample: usize, batch: &mut Batch) {
+        let Self { graph, groups, .. } = *self;
+        let (node, Some(elements)) = (&graph[id], value.as_floats()) else { return };
+        let measured = match groups.roles[id] {
+            Role::Leader => grid_of(&node.op).is_none(),
+            // The checker compares the parts of a concatenation.
+            Role::Feeder => matches!(graph[groups.readers[id][0]].op, Op::Concat { .. }),
+            Role::Exact | Role::Constant | Role::Copy => false,
+        };
+        if measured {
             batch.cells[id].get_or_insert_with(|| Cells::new(&node.ty)).record(elements);
         }
-        for &reader in &self.groups.readers[id] {
-            if let (&Op::Softmax { axis, .. }, [_]) =
-                (&self.graph[reader].op, &self.graph[reader].operands[..])
-                && let Ok(tops) =
-                    (Op::Reduce { reduction: Reduction::Max, axes: vec![axis] }).evaluate(&[value])
-            {
-                let floor = &mut batch.row_floors[reader];
-                *floor = tops.values().filter(|&top| top > MASKED).chain(*floor).reduce(f64::min);
+        for &reader in &groups.readers[id] {
+            match (&graph[reader].op, &graph[reader].operands[..]) {
+                (op @ Op::Convolution { .. }, &[x, ..]) if x == id => {
+                    let turn = (sample, self.samples.count());
+                    sample_windows(op, value, self.quotas[reader], turn, &mut batch.windows[reader]);
+                }
+                (&Op::Softmax { axis, .. }, [_]) => {
+                    let tops = Op::Reduce { reduction: Reduction::Max, axes: vec![axis] }.evaluate(&[value]);
+                    let tops = tops.iter().flat_map(Tensor::values).filter(|&top| top > MASKED);
+                    batch.row_floors[reader] = tops.chain(batch.row_floors[reader]).reduce(f64::min);
+                }
+                _ => {}
             }
         }
     }

@@ -4,6 +4,9 @@
 
 mod bounds;
 mod calibrate;
+mod check;
+mod equalize;
+mod forest;
 mod groups;
 mod interval;
 mod options;
@@ -12,12 +15,22 @@ mod pins;
 mod plan;
 mod planner;
 mod quantize;
+mod raise;
 mod ranges;
+mod saved;
 mod settings;
+mod simulate;
 mod weights;
 
 pub use calibrate::Samples;
+pub use equalize::Gains;
 pub use options::{Abilities, Effort, Options, Precision};
 pub use plan::{Plan, Quantization, Repr, Weights, Width};
-pub use quantize::{Error, Quantized, quantize, sketch};
+pub use quantize::{Error, Quantized, quantize, replay, sketch};
+pub use raise::Raised;
+pub use saved::SavedPlan;
 pub use settings::Settings;
+
+fn tune(name: &str, default: f64) -> f64 {
+    std::env::var(name).map_or(default, |v| v.parse().unwrap())
+}

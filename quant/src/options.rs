@@ -14,10 +14,25 @@ pub struct Options {
     pub weight_bits: u32,
     pub effort: Effort,
     pub settings: Settings,
+    /// The signal-to-noise ratio in dB that every output is to reach, by raising the precision of some layers.
+    pub min_sqnr: Option<f64>,
 }
 
 impl Options {
     pub const WEIGHT_BITS: RangeInclusive<u32> = 4..=8;
+
+    pub(crate) fn validate(&self, abilities: Abilities) -> Result<(), String> {
+        let (wanted, bits) = (self.weight_bits, Self::WEIGHT_BITS);
+        if let Some(help) = abilities.lack(self.activations.into()) {
+            Err(format!("the target has no int16 activations\n  help: {help}"))
+        } else if !bits.contains(&wanted) {
+            Err(format!("weights cannot have {wanted} bits; choose from {} to {}", bits.start(), bits.end()))
+        } else if self.min_sqnr.is_some_and(|least| !least.is_finite()) {
+            Err("the least SQNR must be a finite number of decibels".to_owned())
+        } else {
+            Ok(())
+        }
+    }
 }
 
 impl Default for Options {
@@ -27,6 +42,7 @@ impl Default for Options {
             weight_bits: 8,
             effort: Effort::default(),
             settings: Settings::default(),
+            min_sqnr: None,
         }
     }
 }
@@ -51,7 +67,9 @@ pub struct Abilities {
 }
 
 /// How finely a float value is stored, from the coarsest to the finest.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Precision {

@@ -5,9 +5,12 @@
 //! Unlike a histogram this is vectorised, needs no first pass for its bins, and tells the channels apart.
 
 use graph::Type;
+use itertools::izip;
 use kernels::fold_extremes;
+use ndarray::{Array2, Axis};
 
 use crate::Width;
+use crate::equalize::amplify;
 use crate::interval::{HUGE, Interval};
 
 /// How many elements of a large tensor share a cell.
@@ -79,6 +82,40 @@ impl Peaks {
         self.batches.iter().map(|batch| batch.beyond).fold(self.extent(), Interval::hull)
     }
 
+    /// How much of the value's range each channel needs, up to 1; `None` with too few samples to tell.
+    ///
+    /// The mean and spread of the batches' peaks say more about unseen samples than the one highest peak does.
+    /// With `hard`, a channel's share also covers that peak.
+    pub(crate) fn channel_shares(&self, hard: bool) -> Option<Vec<f32>> {
+        const FEWEST_BATCHES: usize = 8;
+        if self.batches.len() < FEWEST_BATCHES || self.count == 0.0 || !self.reach().is_bounded() {
+            return None;
+        }
+        let mut peaks = Array2::zeros((self.batches.len(), self.channels));
+        for (batch, mut peaks) in self.batches.iter().zip(peaks.rows_mut()) {
+            let peaks = peaks.as_slice_mut()?;
+            for (low, high) in batch.low.chunks(self.channels).zip(batch.high.chunks(self.channels)) {
+                izip!(&mut *peaks, low, high).for_each(|(peak, low, high)| *peak = high.max(-low).max(*peak));
+            }
+        }
+        let highest = peaks.fold_axis(Axis(0), 0.0, |&top, peak: &f32| peak.max(top));
+        let top = highest.fold(f32::MIN_POSITIVE, |top, peak| peak.max(top));
+        let mut likely =
+            peaks.mean_axis(Axis(0))? + crate::tune("Z", 3.0) as f32 * peaks.std_axis(Axis(0), 1.0);
+        if hard {
+            likely.zip_mut_with(&highest, |likely, &peak| *likely = likely.clamp(peak, top));
+        }
+        let widest = likely.fold(f32::MIN_POSITIVE, |widest, peak| peak.max(widest));
+        Some(likely.iter().map(|peak| peak / widest).collect())
+    }
+
+    pub(crate) fn amplify(&mut self, gains: &[f32]) {
+        for batch in &mut self.batches {
+            amplify(&mut batch.low, gains);
+            amplify(&mut batch.high, gains);
+        }
+    }
+
     /// Whether all the elements that were kept are whole numbers.
     pub(crate) fn are_whole(&self) -> bool {
         self.batches.iter().flat_map(|batch| batch.low.iter().chain(&batch.high)).all(|x| x.fract() == 0.0)
@@ -93,7 +130,7 @@ impl Peaks {
             Width::Int16 => 2.0 * seen.magnitude(),
         };
         // Half the derivative, by the span, of the summed squared rounding errors.
-        let price = self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
+        let price = crate::tune("PRICE", 1.0) * self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
         let end = |sign: f32, reach: f64, limit: f64| {
             if reach >= limit && limit < HUGE {
                 return limit;
@@ -133,7 +170,8 @@ impl Tail {
         let mut tops: Vec<f64> = sides().map(top_of).collect();
         tops.sort_unstable_by(|a, b| b.total_cmp(a));
         let (best, rest) = tops.split_at(tops.len().div_ceil(4));
-        let decay = rest.first().map_or(0.0, |next| best.iter().sum::<f64>() / best.len() as f64 - next);
+        let decay = rest.first().map_or(0.0, |next| best.iter().sum::<f64>() / best.len() as f64 - next)
+            * crate::tune("DECAY", 1.0);
         Self { outliers, floor: f64::from(floor).min(tops[0]), top: tops[0], decay }
     }
 

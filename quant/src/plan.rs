@@ -100,6 +100,20 @@ impl Quantization {
         Self::new(width, scale, zero_point)
     }
 
+    /// The error continues a sentence that the value's name begins.
+    pub(crate) fn validate(self) -> Result<(), &'static str> {
+        match self.width {
+            _ if !(self.scale > 0.0 && (self.scale as f32).is_normal()) => {
+                Err("needs a positive scale that a float32 can hold")
+            }
+            Width::Int8 if i8::try_from(self.zero_point).is_err() => {
+                Err("needs a zero point from -128 to 127")
+            }
+            Width::Int16 if self.zero_point != 0 => Err("is int16, which needs zero point 0"),
+            Width::Int8 | Width::Int16 => Ok(()),
+        }
+    }
+
     /// The nearest code. NaN gives the zero point.
     pub fn code(self, real: f64) -> i32 {
         let steps = (real / self.scale).round_ties_even() as i32;

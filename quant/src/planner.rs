@@ -4,12 +4,13 @@ use graph::{BinaryOp, Diagnostic, Graph, Op, ValueId, ValueMap};
 
 use crate::bounds::whole_values;
 use crate::calibrate::Calibration;
+use crate::forest::Forest;
 use crate::groups::{Groups, Role, carried};
 use crate::interval::Interval;
 use crate::pins::{exactly, extent, grid_of};
 use crate::ranges::Evidence;
 use crate::settings::Choice;
-use crate::{Abilities, Precision, Quantization, Repr, Width};
+use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
 
 /// A value that others read too gives up at most this factor of resolution to save a conversion.
 const MOST_COARSENING: f64 = 2.0;
@@ -20,31 +21,39 @@ pub(crate) struct Planner<'a> {
     pub calibration: Option<&'a Calibration>,
     pub choices: &'a ValueMap<Choice>,
     pub abilities: Abilities,
-    /// The width of every value that nothing else decides.
-    pub default: Width,
+    pub options: &'a Options,
 }
 
 impl Planner<'_> {
+    pub(crate) fn plan(&self, precisions: &ValueMap<Precision>) -> Result<Plan, Error> {
+        let values = self.reprs(precisions).map_err(Error::Layers)?;
+        Ok(Plan { weights: self.weights(&values), values })
+    }
+
     /// The leader's quantization, if it is not ours to choose.
     fn pin(&self, id: ValueId) -> Option<Quantization> {
-        let Choice { precision: None, range: None, .. } = self.choices[id] else { return None };
+        let Choice { precision: None, range: None, .. } = self.choices[id] else {
+            return self.choices[id].quantization;
+        };
         exactly(grid_of(&self.graph[id].op)?, self.abilities)
     }
 
     fn given_range(&self, id: ValueId) -> Option<Interval> {
-        let range = self.choices[id].range.or_else(|| grid_of(&self.graph[id].op).map(extent));
+        let Choice { range, quantization, .. } = self.choices[id];
+        let range =
+            range.or(quantization.map(Interval::of)).or_else(|| grid_of(&self.graph[id].op).map(extent));
         range.filter(|_| self.groups.roles[id] == Role::Leader)
     }
 
     /// The precision of each leader.
     pub(crate) fn precisions(&self) -> ValueMap<Precision> {
-        let mut precisions = self.graph.table(self.default.into());
+        let mut precisions = self.graph.table(self.options.activations.into());
         for id in self.groups.leaders() {
             let decided = self.choices[id].precision.or(self.pin(id).map(|pin| pin.width.into()));
             // Bounds are loose, and a grid that the target lacks needs a finer one to stand in for it.
-            let unmeasured = self.choices[id].range.is_none()
+            let unmeasured = !self.choices[id].has_range()
                 && self.calibration.is_none_or(|calibration| calibration.peaks[id].is_none());
-            let wide = unmeasured || self.default == Width::Int16;
+            let wide = unmeasured || self.options.activations == Width::Int16;
             precisions[id] = decided.unwrap_or(match () {
                 () if unmeasured && self.abilities.float => Precision::Float,
                 () if wide && self.allows_int16(id) => Precision::Int16,
@@ -54,22 +63,12 @@ impl Planner<'_> {
         precisions
     }
 
-    /// Whether the target can work natively on this leader's group in int16.
     pub(crate) fn allows_int16(&self, leader: ValueId) -> bool {
-        let (graph, members) = (self.graph, &self.groups.members[leader]);
-        let mut readers =
-            members.iter().flat_map(|&member| &self.groups.readers[member]).map(|&id| &graph[id].op);
-        if self.abilities.int16 {
-            return self.abilities.int16_matmul || readers.all(|op| *op != Op::MatMul);
-        }
-        let made = &graph[leader].op;
-        let rescaled =
-            is_arithmetic(made) || matches!(made, Op::Convolution { .. } | Op::MatMul | Op::Cast(_));
-        members.len() == 1 && rescaled && !graph.is_output(leader) && readers.all(is_arithmetic)
+        allows_int16(self.graph, self.groups, self.abilities, leader)
     }
 
     /// The form of each value, or a refusal for each whose range is unknown.
-    pub(crate) fn reprs(&self, precisions: &ValueMap<Precision>) -> Result<ValueMap<Repr>, Vec<Diagnostic>> {
+    fn reprs(&self, precisions: &ValueMap<Precision>) -> Result<ValueMap<Repr>, Vec<Diagnostic>> {
         let Self { graph, groups, calibration, .. } = *self;
         let given = &graph.nodes().map(|(id, _)| self.given_range(id)).collect();
         let ranges = Evidence { graph, groups, calibration, precisions, given }.ranges();
@@ -85,8 +84,7 @@ impl Planner<'_> {
             may_widen: whole[id] && self.choices[id].precision.is_none() && self.allows_int16(id),
             pin: self.pin(id).or_else(|| Some(given[id]?.quantization(precisions[id].width()?))),
         });
-        let mut classes =
-            Classes { parent: graph.nodes().map(|(id, _)| id).collect(), needs: needs.collect() };
+        let mut classes = Classes { forest: Forest::new(graph), needs: needs.collect() };
         for (_, before, after) in graph.state_values() {
             if groups.roles[before] != Role::Exact {
                 let after = if groups.roles[after] == Role::Constant { before } else { after };
@@ -104,7 +102,7 @@ impl Planner<'_> {
             graph.nodes().map(|(_, node)| Repr::unquantized(node.ty.dtype)).collect();
         for (id, &role) in groups.roles.iter() {
             if !matches!(role, Role::Exact | Role::Constant) {
-                let root = classes.root(groups.leader[id]);
+                let root = classes.forest.root(groups.leader[id]);
                 reprs[id] = classes.needs[root].repr();
             }
         }
@@ -113,7 +111,7 @@ impl Planner<'_> {
     }
 
     /// A constant is quantized if a reader is. Its scale matters only where it is an output.
-    pub(crate) fn place_constants(&self, reprs: &mut ValueMap<Repr>) {
+    fn place_constants(&self, reprs: &mut ValueMap<Repr>) {
         let Self { graph, groups, .. } = *self;
         for (id, node) in graph.nodes().rev().filter(|&(id, _)| groups.roles[id] == Role::Constant) {
             let readers = &groups.readers[id];
@@ -131,7 +129,7 @@ impl Planner<'_> {
                         .filter(|_| !is_weight || graph.is_output(id))
                         .flat_map(|tensor| tensor.values());
                     let range = Interval::around(values.filter(|&x| Interval::new(x, x).is_bounded()));
-                    Repr::Quantized(range.quantization(self.default))
+                    Repr::Quantized(range.quantization(self.options.activations))
                 }
             };
         }
@@ -164,6 +162,18 @@ impl Planner<'_> {
         }
         if refusals.is_empty() { Ok(()) } else { Err(refusals) }
     }
+}
+
+/// Whether the target can work natively on this leader's group in int16.
+pub(crate) fn allows_int16(graph: &Graph, groups: &Groups, abilities: Abilities, leader: ValueId) -> bool {
+    let members = &groups.members[leader];
+    let mut readers = members.iter().flat_map(|&member| &groups.readers[member]).map(|&id| &graph[id].op);
+    if abilities.int16 {
+        return abilities.int16_matmul || readers.all(|op| *op != Op::MatMul);
+    }
+    let made = &graph[leader].op;
+    let rescaled = is_arithmetic(made) || matches!(made, Op::Convolution { .. } | Op::MatMul | Op::Cast(_));
+    members.len() == 1 && rescaled && !graph.is_output(leader) && readers.all(is_arithmetic)
 }
 
 /// Whether an operator computes in wide integers, and so reads and writes int16 on any target.
@@ -237,26 +247,18 @@ fn unit_steps(width: Width, range: Interval) -> Option<Quantization> {
     Some(Quantization::new(width, 1.0, zero_point)).filter(|&unit| Interval::of(unit).contains(range))
 }
 
-/// Groups that have been merged, as a union-find forest.
+/// Groups that have been merged, with the need of each at its root.
 struct Classes {
-    parent: ValueMap<ValueId>,
+    forest: Forest,
     needs: ValueMap<Need>,
 }
 
 impl Classes {
-    fn root(&mut self, mut id: ValueId) -> ValueId {
-        while self.parent[id] != id {
-            self.parent[id] = self.parent[self.parent[id]];
-            id = self.parent[id];
-        }
-        id
-    }
-
     fn merge(&mut self, a: ValueId, b: ValueId, allowed: impl Fn(Need, Need) -> bool) {
-        let (a, b) = (self.root(a), self.root(b));
+        let (a, b) = (self.forest.root(a), self.forest.root(b));
         if allowed(self.needs[a], self.needs[b]) {
             self.needs[a] = self.needs[a].merged(self.needs[b]);
-            self.parent[b] = a;
+            self.forest.join(a, b);
         }
     }
 }

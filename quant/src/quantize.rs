@@ -4,18 +4,24 @@ use graph::{Diagnostic, Graph};
 use itertools::Itertools;
 
 use crate::calibrate::calibrate;
+use crate::equalize::{self, Gains};
 use crate::groups::Groups;
 use crate::interval::Interval;
+use crate::pins::grid_of;
 use crate::planner::Planner;
-use crate::weights::quantize_weights;
-use crate::{Abilities, Options, Plan, Samples};
+use crate::saved::Replay;
+use crate::{Abilities, Effort, Options, Plan, Raised, Samples, SavedPlan};
 
 #[derive(Debug)]
 pub struct Quantized {
-    /// The graph that the plan is for. It has the same nodes as the one given, but some weights may differ.
+    /// The graph that the plan is for: the one that was given, with its weights changed by the gains.
     pub graph: Graph,
     pub plan: Plan,
+    /// The factors by which inner values exceed those of the graph that was given.
+    pub gains: Gains,
     pub warnings: Vec<Diagnostic>,
+    /// Present if a least accuracy was asked for.
+    pub raised: Option<Raised>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -34,42 +40,72 @@ impl From<Diagnostic> for Error {
 
 /// Plans a graph for an integer target. Samples are needed unless the model arrives quantized.
 pub fn quantize(
-    graph: Graph,
+    mut graph: Graph,
     samples: Option<&dyn Samples>,
     options: &Options,
     abilities: Abilities,
 ) -> Result<Quantized, Error> {
-    if let Some(help) = abilities.lack(options.activations.into()) {
-        return Err(Error::Other(format!("the target has no int16 activations\n  help: {help}")));
-    }
+    options.validate(abilities).map_err(Error::Other)?;
     let groups = &Groups::new(&graph);
     let choices = &options.settings.choices(&graph, groups, abilities).map_err(Error::Other)?;
-    let calibration = samples.map(|samples| calibrate(&graph, groups, samples)).transpose()?;
-    let calibration = calibration.as_ref();
+    let mut calibration =
+        samples.map(|samples| calibrate(&graph, groups, samples, options.effort)).transpose()?;
+    let mut gains = Gains::new();
+    if let Some(calibration) =
+        calibration.as_mut().filter(|_| options.effort != Effort::Low && crate::tune("EQ", 1.0) > 0.0)
+    {
+        gains = equalize::choose(&graph, groups, calibration, choices);
+        equalize::apply(&mut graph, &gains);
+        calibration.amplify(&graph, &gains);
+    }
     let planner =
-        Planner { graph: &graph, groups, calibration, choices, abilities, default: options.activations };
-    let values = planner.reprs(&planner.precisions()).map_err(Error::Layers)?;
-    let weights =
-        quantize_weights(&graph, &values, |id| choices[id].weight_bits.unwrap_or(options.weight_bits));
-    Ok(Quantized { graph, plan: Plan { values, weights }, warnings: Vec::new() })
+        Planner { graph: &graph, groups, calibration: calibration.as_ref(), choices, options, abilities };
+    let (plan, raised) = match (options.min_sqnr, samples) {
+        (None, _) => (planner.plan(&planner.precisions())?, None),
+        (Some(least), Some(samples)) => {
+            planner.raise(samples, least).map(|(plan, raised)| (plan, Some(raised)))?
+        }
+        (Some(_), None) => {
+            return Err(Error::Other("--min-sqnr needs --calibration, to measure on".to_owned()));
+        }
+    };
+    let warnings = calibration
+        .iter()
+        .flat_map(|calibration| calibration.warning.clone())
+        .chain(planner.check(&plan))
+        .collect();
+    Ok(Quantized { graph, plan, gains, warnings, raised })
+}
+
+/// Plans a graph as a saved plan says.
+pub fn replay(mut graph: Graph, saved: &SavedPlan, abilities: Abilities) -> Result<Quantized, Error> {
+    let groups = &Groups::new(&graph);
+    let replay = Replay::new(saved, &graph, groups);
+    let choices = &replay.choices(&graph, groups, abilities).map_err(Error::Other)?;
+    let gains = replay.gains(&graph, groups).map_err(Error::Other)?;
+    equalize::apply(&mut graph, &gains);
+    let planner = Planner {
+        graph: &graph,
+        groups,
+        calibration: None,
+        choices,
+        options: &Options::default(),
+        abilities,
+    };
+    let mut plan = planner.plan(&planner.precisions())?;
+    let mut warnings = replay.restore_weights(&graph, &mut plan).map_err(Error::Other)?;
+    warnings.extend(planner.check(&plan));
+    Ok(Quantized { graph, plan, gains, warnings, raised: None })
 }
 
 /// A plan with made-up ranges wherever the model has none, to find out whether a graph can be lowered.
 pub fn sketch(graph: &Graph, options: &Options, abilities: Abilities) -> Result<Plan, Error> {
+    options.validate(abilities).map_err(Error::Other)?;
     let groups = &Groups::new(graph);
     let mut choices = options.settings.choices(graph, groups, abilities).map_err(Error::Other)?;
-    for id in groups.leaders().filter(|&id| crate::pins::grid_of(&graph[id].op).is_none()) {
+    for id in groups.leaders().filter(|&id| grid_of(&graph[id].op).is_none()) {
         choices[id].range.get_or_insert(Interval::new(-4.0, 4.0));
     }
-    let planner = Planner {
-        graph,
-        groups,
-        calibration: None,
-        choices: &choices,
-        abilities,
-        default: options.activations,
-    };
-    let values = planner.reprs(&planner.precisions()).map_err(Error::Layers)?;
-    let weights = quantize_weights(graph, &values, |_| options.weight_bits);
-    Ok(Plan { values, weights })
+    let planner = Planner { graph, groups, calibration: None, choices: &choices, options, abilities };
+    planner.plan(&planner.precisions())
 }

@@ -9,7 +9,7 @@ use wildmatch::WildMatch;
 
 use crate::groups::{Groups, Role};
 use crate::interval::Interval;
-use crate::{Abilities, Options, Precision};
+use crate::{Abilities, Options, Precision, Quantization};
 
 const FORMAT: u32 = 1;
 
@@ -39,6 +39,14 @@ pub(crate) struct Choice {
     pub precision: Option<Precision>,
     pub weight_bits: Option<u32>,
     pub range: Option<Interval>,
+    /// Only a saved plan gives this.
+    pub quantization: Option<Quantization>,
+}
+
+impl Choice {
+    pub(crate) fn has_range(self) -> bool {
+        self.range.is_some() || self.quantization.is_some()
+    }
 }
 
 impl FromStr for Settings {

@@ -81,6 +81,13 @@ impl Graph {
         }
     }
 
+    /// Changes the elements of a float constant, in place unless another graph shares them.
+    pub fn change_constant(&mut self, id: ValueId, change: impl FnOnce(&mut [f32])) {
+        if let Op::Constant(tensor) = &mut self.nodes[id].op {
+            *tensor = std::mem::replace(tensor, Tensor::floats(&[0], Vec::new())).map_floats(change);
+        }
+    }
+
     pub fn is_output(&self, id: ValueId) -> bool {
         self.outputs.iter().any(|port| port.value == id)
     }

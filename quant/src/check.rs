@@ -1,0 +1,206 @@
+//! The plan's checker: what a user should know about a plan, or about a model that arrived quantized.
+
+use graph::{BinaryOp, Diagnostic, Grid, Node, Op, ValueId};
+use itertools::Itertools;
+
+use crate::groups::{Role, carried};
+use crate::interval::Interval;
+use crate::pins::{exactly, extent, grid_of};
+use crate::planner::Planner;
+use crate::weights::{bias, is_annotated, is_storable, least_scale};
+use crate::{Plan, Quantization, Repr};
+
+/// A part of a concatenation is lost with fewer steps than this; a term of a sum, which may be meant to be small,
+/// with fewer than the second.
+const FEWEST_STEPS: [f64; 2] = [8.0, 2.0];
+
+struct Checker<'a> {
+    planner: &'a Planner<'a>,
+    plan: &'a Plan,
+    /// Whether the model arrived quantized.
+    annotated: bool,
+}
+
+impl Planner<'_> {
+    /// The findings, in the order of the layers.
+    pub(crate) fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
+        let annotated = self.graph.nodes().any(|(id, _)| is_annotated(self.graph, id));
+        let checker = Checker { planner: self, plan, annotated };
+        let rules = [
+            Checker::missing_annotation,
+            Checker::grid_that_the_target_lacks,
+            Checker::unshared_scales,
+            Checker::weight_annotation,
+            Checker::bias_scale,
+            Checker::bias_overflow,
+            Checker::lost_operand,
+            Checker::silent_input,
+        ];
+        let values = self
+            .graph
+            .nodes()
+            .filter(|&(id, _)| !matches!(self.groups.roles[id], Role::Exact | Role::Constant));
+        let findings =
+            values.cartesian_product(rules).filter_map(|((id, node), rule)| rule(&checker, id, node));
+        findings.unique_by(Diagnostic::to_string).collect()
+    }
+}
+
+impl Checker<'_> {
+    fn quantization(&self, id: ValueId) -> Option<Quantization> {
+        match self.plan.values[id] {
+            Repr::Quantized(quantization) => Some(quantization),
+            Repr::Float | Repr::Exact | Repr::Bool => None,
+        }
+    }
+
+    /// The grid that decides a value's quantization.
+    fn grid(&self, id: ValueId) -> Option<&Grid> {
+        grid_of(&self.planner.graph[self.planner.groups.leader[id]].op)
+    }
+
+    fn missing_annotation(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let Planner { graph, groups, calibration, choices, .. } = *self.planner;
+        let guessed = groups.roles[id] == Role::Leader && self.grid(id).is_none() && calibration.is_none();
+        // No one can annotate the values inside an operator.
+        let visible = graph.is_output(id)
+            || groups.readers[id].iter().any(|&reader| graph[reader].origin != node.origin);
+        let stored = self.quantization(id).filter(|_| guessed && visible && !choices[id].has_range())?;
+        let lack = if self.annotated { "has no quantization annotation" } else { "is not in the plan" };
+        let problem = format!("{lack}, so it was given room for the worst case, {}", Interval::of(stored));
+        Some(
+            Diagnostic::new(&node.origin, problem)
+                .help("give sample inputs with --calibration, to measure its range"),
+        )
+    }
+
+    fn grid_that_the_target_lacks(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let grid = grid_of(&node.op).filter(|grid| exactly(grid, self.planner.abilities).is_none())?;
+        let form = match grid.scales.len() {
+            1 => format!("to codes {} to {} with zero point {}", grid.min, grid.max, grid.zero_points[0]),
+            _ => "with a scale for each channel".to_owned(),
+        };
+        let width = crate::Precision::from(self.quantization(id)?.width);
+        let finding = Diagnostic::new(
+            &node.origin,
+            format!("is quantized {form}, which the target lacks, so it is rounded again, to {width}"),
+        );
+        let limit =
+            "an activation has one scale, and is int8, or int16 with zero point 0 where the target has int16";
+        Some(finding.limit(limit).help("quantize the model with a configuration for this target"))
+    }
+
+    fn unshared_scales(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let Planner { graph, groups, .. } = *self.planner;
+        let moves = !matches!(node.op, Op::FakeQuant(_) | Op::Map(_) | Op::Cast(_));
+        // A copy keeps its operand's grid, and the annotation that follows it is the one that its author meant.
+        let next = groups.readers[id].iter().find(|&&reader| matches!(graph[reader].op, Op::FakeQuant(_)));
+        let ends = carried(node).into_iter().chain([id]).chain(next.copied());
+        let grids = ends.filter(|&end| groups.roles[end] != Role::Constant).filter_map(|end| self.grid(end));
+        let (a, b) = grids
+            .map(|grid| (grid.scales[0], grid.zero_points[0]))
+            .tuple_windows()
+            .find(|(a, b)| a != b && moves)?;
+        let problem = format!(
+            "only moves elements, but is annotated with both scale {} at zero point {} and scale {} at zero point {}, \
+             which costs a rescale and a second rounding",
+            a.0, a.1, b.0, b.1
+        );
+        Some(
+            Diagnostic::new(&node.origin, problem)
+                .help("give its inputs and its output one shared quantization spec"),
+        )
+    }
+
+    fn weight_annotation(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        self.plan.weights.get(&id)?;
+        let finding =
+            |problem: &str| Diagnostic::new(&node.origin, format!("{problem}, so they were rounded here"));
+        match grid_of(&self.planner.graph[node.operands[1]].op) {
+            None => self.annotated.then(|| finding("has weights with no quantization annotation")),
+            Some(grid) => (!is_storable(grid)).then(|| {
+                finding("has weights in a form that the target lacks")
+                    .limit("weights are symmetric, at most 8 bits wide, with one scale or one for each output channel")
+                    .help("quantize the model with a configuration for this target")
+            }),
+        }
+    }
+
+    fn bias_scale(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let outputs = self.plan.weights.get(&id)?.scales.len();
+        let [x, weight, bias] = [0, 1, 2].map(|place| self.grid(node.operands[place]));
+        let (x, weight, bias) = (x?.scales[0], weight.filter(|grid| is_storable(grid))?, bias?);
+        let scale = |grid: &Grid, channel: usize| grid.scales[channel % grid.scales.len()];
+        let pairs = (0..outputs).map(|channel| (channel, scale(bias, channel), x * scale(weight, channel)));
+        let (channel, found, product) =
+            { pairs }.find(|(_, found, product)| (found - product).abs() > 1e-3 * product)?;
+        let problem = format!(
+            "has a bias of scale {found} in channel {channel}, where input times weight is {product}, so it is rounded again"
+        );
+        Some(
+            Diagnostic::new(&node.origin, problem)
+                .help("derive the bias's quantization from the input's and the weight's"),
+        )
+    }
+
+    /// Only a channel that its author quantized is worth a warning: in any other, the bias dwarfs what is lost.
+    fn bias_overflow(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let graph = self.planner.graph;
+        let grid = grid_of(&graph[node.operands[1]].op)
+            .filter(|grid| is_storable(grid) && self.plan.weights.contains_key(&id))?;
+        let overflows = |(bias, &scale): (f64, &f32)| {
+            let least = |bias| least_scale(graph, &self.plan.values, id, bias);
+            least(bias) > least(0.0).max(scale.into())
+        };
+        let channel = bias(graph, id).into_iter().zip(grid.scales.iter().cycle()).position(overflows)?;
+        let problem = format!(
+            "has a bias in channel {channel} that would overflow, so that channel's weights were given a coarser scale"
+        );
+        Some(Diagnostic::new(&node.origin, problem))
+    }
+
+    fn lost_operand(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let (fewest, help) = match node.op {
+            Op::Concat { .. } => {
+                (FEWEST_STEPS[0], "return the parts as separate outputs, or scale them to like ranges")
+            }
+            Op::Binary(BinaryOp::Add | BinaryOp::Sub) => (FEWEST_STEPS[1], "scale the terms to like ranges"),
+            _ => return None,
+        };
+        let stored = self.quantization(id)?;
+        let own_range = |&operand: &ValueId| {
+            let Planner { groups, calibration, .. } = *self.planner;
+            let peaks = |id| calibration?.peaks[id].as_ref();
+            let seen = peaks(operand).or(peaks(groups.leader[operand])).map(|peaks| peaks.extent());
+            seen.or(self.grid(operand).map(extent)).filter(|_| groups.roles[operand] != Role::Constant)
+        };
+        let lost = node
+            .operands
+            .iter()
+            .filter_map(own_range)
+            .find(|range| range.span() > 0.0 && range.span() < fewest * stored.scale)?;
+        let problem = format!(
+            "has a result that ranges from {}, so an input that ranges from {lost} gets only {:.1} steps",
+            Interval::of(stored),
+            lost.span() / stored.scale
+        );
+        Some(
+            Diagnostic::new(&node.origin, problem)
+                .help(format!("{help}, or make this layer int16 with --settings")),
+        )
+    }
+
+    fn silent_input(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let Planner { graph, groups, calibration, choices, .. } = *self.planner;
+        let seen = calibration?.peaks[id].as_ref().filter(|_| matches!(node.op, Op::Input(_)))?.extent();
+        let is_state = || graph.state_values().any(|(_, before, _)| before == id);
+        let silent = seen == Interval::ZERO
+            && !groups.readers[id].is_empty()
+            && !choices[id].has_range()
+            && !is_state();
+        silent.then(|| {
+            Diagnostic::new(&node.origin, "is zero in every calibration sample, so its range is a guess")
+                .help("calibrate with inputs like those that the model will meet")
+        })
+    }
+}

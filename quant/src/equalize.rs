@@ -1,0 +1,148 @@
+//! Equalisation: amplifying a value's quiet channels, so that all of them use its one scale well.
+//!
+//! The convolutions that make the value apply the gains, and those that read it undo them, so no operator is
+//! added. Between them may lie anything that treats channels apart and commutes with a positive factor.
+
+use std::collections::BTreeMap;
+
+use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId, ValueMap};
+use rayon::prelude::*;
+
+use crate::calibrate::Calibration;
+use crate::forest::Forest;
+use crate::groups::Groups;
+use crate::settings::Choice;
+
+/// For each value that has gains, one for each position along its last axis.
+pub type Gains = BTreeMap<ValueId, Vec<f32>>;
+
+/// A channel that was quiet in calibration may be louder later.
+const MOST_GAIN: f32 = 16.0;
+
+/// The sets of values that can have gains. All the values of one set must have the same.
+pub(crate) fn bundles(graph: &Graph, groups: &Groups) -> Vec<Vec<ValueId>> {
+    let owned =
+        |id: ValueId| graph.constant(id).is_some() && groups.readers[id].len() == 1 && !graph.is_output(id);
+    let is_zero = |id| graph.constant(id).and_then(|bias| bias.uniform()) == Some(0.0);
+    let mut forest = Forest::new(graph);
+    let mut barred = graph.table(false);
+    graph.outputs.iter().for_each(|port| barred[port.value] = true);
+    for (id, node) in graph.nodes() {
+        match (&node.op, &node.operands[..]) {
+            (Op::Convolution { .. }, &[x, weight, bias]) if owned(weight) && graph[weight].ty.size() > 0 => {
+                barred[id] |= !(owned(bias) || is_zero(bias));
+                barred[bias] = true;
+                barred[x] |= node.ty.size() == 0;
+            }
+            _ if commutes(graph, id) => node.operands.iter().for_each(|&operand| forest.join(operand, id)),
+            _ => node.operands.iter().chain([&id]).for_each(|&value| barred[value] = true),
+        }
+    }
+    let mut bundles = BTreeMap::<_, Vec<_>>::new();
+    graph.nodes().for_each(|(id, _)| bundles.entry(forest.root(id)).or_default().push(id));
+    bundles.into_values().filter(|bundle| bundle.iter().all(|&id| !barred[id])).collect()
+}
+
+/// Whether gains on all of a node's operands come out as the same gains on its result.
+fn commutes(graph: &Graph, id: ValueId) -> bool {
+    let node = &graph[id];
+    let last = node.ty.rank().wrapping_sub(1);
+    let keeps_channels =
+        node.operands.iter().all(|&operand| graph[operand].ty.shape.last() == node.ty.shape.last());
+    let apart = match &node.op {
+        // A bound such as ReLU6's stays where it is: no channel is raised to it that did not reach it before.
+        Op::Map(Function::Clamp { min, max }) => *min <= 0.0 && *max >= 0.0,
+        Op::Map(Function::LeakyRelu { .. })
+        | Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Min | BinaryOp::Max)
+        | Op::Pool { .. }
+        | Op::Resize { .. }
+        | Op::Reshape(_)
+        | Op::Slice(_)
+        | Op::Tile(_) => true,
+        Op::Reduce { reduction, .. } => *reduction != Reduction::Product,
+        Op::Permute(order) => order.last() == Some(&last),
+        Op::Pad { value, .. } => *value == 0.0,
+        Op::Concat { axis } => *axis != last,
+        _ => false,
+    };
+    apart && keeps_channels && node.ty.rank() > 0
+}
+
+pub(crate) fn choose(
+    graph: &Graph,
+    groups: &Groups,
+    calibration: &Calibration,
+    choices: &ValueMap<Choice>,
+) -> Gains {
+    let choose = |bundle: Vec<ValueId>| {
+        let mut loudness = vec![0.0; *graph[bundle[0]].ty.shape.last()?];
+        let is_bound = |bound: &f64| *bound != 0.0 && bound.is_finite();
+        let bounded = |id: ValueId| matches!(&graph[id].op, Op::Map(Function::Clamp { min, max }) if is_bound(min) || is_bound(max));
+        for &id in bundle.iter().filter(|&&id| groups.leader[id] == id) {
+            let peaks = calibration.peaks[id].as_ref().filter(|_| choices[id].range.is_none())?;
+            let shares = peaks.channel_shares(groups.members[id].iter().any(|&id| bounded(id)))?;
+            if shares.len() != loudness.len() {
+                return None;
+            }
+            loudness.iter_mut().zip(shares).for_each(|(loudness, share)| *loudness = share.max(*loudness));
+        }
+        // A reader that mixes channels pays for their gains with coarser weights, so the two split the gap.
+        let mixes = |reader: &ValueId| {
+            matches!(graph[*reader].op, Op::Convolution { .. })
+                && graph[graph[*reader].operands[1]].ty.shape.last() > Some(&1)
+        };
+        let power = if bundle.iter().flat_map(|&id| &groups.readers[id]).any(mixes) {
+            crate::tune("ALPHA", 0.5) as f32
+        } else {
+            1.0
+        };
+        let gain = |share: &f32| {
+            if *share > 0.0 {
+                share.powf(-power).min(crate::tune("MOST", MOST_GAIN.into()) as f32)
+            } else {
+                1.0
+            }
+        };
+        let gains: Vec<_> = loudness.iter().map(gain).collect();
+        Some(bundle.into_iter().map(move |id| (id, gains.clone())))
+    };
+    bundles(graph, groups).into_par_iter().filter_map(choose).flatten_iter().collect()
+}
+
+/// Changes the weights so that each value has its gains, which must be the same throughout each bundle.
+pub(crate) fn apply(graph: &mut Graph, gains: &Gains) {
+    let layers = graph.nodes().filter_map(|(id, node)| {
+        let (&Op::Convolution { groups, .. }, &[x, weight, bias]) = (&node.op, &node.operands[..]) else {
+            return None;
+        };
+        Some((weight, bias, groups, gains.get(&x), gains.get(&id)))
+    });
+    for (weight, bias, groups, before, after) in layers.collect::<Vec<_>>() {
+        if before.is_none() && after.is_none() {
+            continue;
+        }
+        let shape = graph[weight].ty.shape.clone();
+        let (outputs, width) = (shape[0], shape[shape.len() - 1]);
+        let undoing: Vec<_> =
+            (0..width * groups).map(|channel| before.map_or(1.0, |gains| gains[channel].recip())).collect();
+        graph.change_constant(weight, |values| {
+            for (output, row) in values.chunks_mut(values.len() / outputs).enumerate() {
+                let gain = after.map_or(1.0, |gains| gains[output]);
+                let undoing = &undoing[output / (outputs / groups) * width..][..width];
+                for tap in row.chunks_mut(width) {
+                    tap.iter_mut().zip(undoing).for_each(|(w, undoing)| *w *= gain * undoing);
+                }
+            }
+        });
+        if let Some(gains) = after {
+            graph.change_constant(bias, |values| amplify(values, gains));
+        }
+    }
+}
+
+/// Multiplies each element by the gain of its channel.
+pub(crate) fn amplify(values: &mut [f32], gains: &[f32]) {
+    for pixel in values.chunks_mut(gains.len()) {
+        pixel.iter_mut().zip(gains).for_each(|(x, gain)| *x *= gain);
+    }
+}

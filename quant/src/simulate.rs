@@ -1,0 +1,106 @@
+//! Predicting a plan's error, by rounding values during a float run.
+
+use std::collections::BTreeMap;
+
+use graph::{Graph, Interpreter, Tensor, ValueId};
+use rayon::prelude::*;
+
+use crate::{Error, Plan, Repr, Samples, Weights};
+
+/// No more samples than this are simulated.
+const MOST_SAMPLES: usize = 32;
+
+pub(crate) struct Simulator<'a> {
+    graph: &'a Graph,
+    interpreter: Interpreter<'a>,
+    samples: Vec<Vec<Tensor>>,
+    /// The float outputs for each sample.
+    expected: Vec<Vec<Tensor>>,
+}
+
+impl<'a> Simulator<'a> {
+    pub(crate) fn new(graph: &'a Graph, data: &dyn Samples) -> Result<Self, Error> {
+        let count = data.count().min(MOST_SAMPLES);
+        // A model with state needs its samples in their order; for another they are spread over the data.
+        let stride = if graph.states.is_empty() { data.count() / count.max(1) } else { 1 };
+        let samples =
+            (0..count).map(|at| data.get(at * stride)).collect::<Result<_, _>>().map_err(Error::Other)?;
+        let mut simulator =
+            Self { graph, interpreter: Interpreter::new(graph), samples, expected: Vec::new() };
+        simulator.expected = simulator.run(&Plan::float(graph), |_| false, count)?;
+        Ok(simulator)
+    }
+
+    /// The worst output's ratio of noise to signal, on the first `count` samples, when only the values that are
+    /// `chosen` are computed and stored as the plan says.
+    pub(crate) fn noise(
+        &self,
+        plan: &Plan,
+        chosen: impl Fn(ValueId) -> bool + Sync,
+        count: usize,
+    ) -> Result<f64, Error> {
+        let got = self.run(plan, chosen, count.min(self.samples.len()))?;
+        let ratio = |output: usize| {
+            let pairs = got
+                .iter()
+                .zip(&self.expected)
+                .flat_map(|(got, expected)| got[output].values().zip(expected[output].values()));
+            let (noise, signal) = pairs
+                .filter(|(_, expected)| expected.is_finite())
+                .fold((0.0, 0.0), |(noise, signal), (got, x)| (noise + (got - x).powi(2), signal + x * x));
+            if noise == 0.0 { 0.0 } else { (noise / signal).min(f64::INFINITY) }
+        };
+        Ok((0..self.graph.outputs.len() - self.graph.states.len()).map(ratio).fold(0.0, f64::max))
+    }
+
+    fn run(
+        &self,
+        plan: &Plan,
+        chosen: impl Fn(ValueId) -> bool + Sync,
+        count: usize,
+    ) -> Result<Vec<Vec<Tensor>>, Error> {
+        let graph = self.graph;
+        let layers = plan.weights.iter().filter(|&(&id, _)| chosen(id));
+        let layers: BTreeMap<_, _> =
+            layers.map(|(&id, weights)| (id, self.dequantized(id, weights))).collect();
+        let mut waiting = graph.table(0);
+        layers.keys().for_each(|&id| waiting[graph[id].operands[0]] += 1);
+        let call = |inputs: &[Tensor], state: &mut Vec<Tensor>| {
+            // Each input of a rounded layer, once for each such layer that has yet to run.
+            let mut held = graph.table(Vec::new());
+            self.interpreter.call(inputs, state, |id, value| {
+                if let Some([weight, bias]) = layers.get(&id)
+                    && let Some(x) = held[graph[id].operands[0]].pop()
+                {
+                    *value = graph[id].op.evaluate(&[&x, weight, bias]).expect("operands of the same types");
+                }
+                if let (Repr::Quantized(quantization), true) =
+                    (plan.values[id], chosen(id) && graph.constant(id).is_none())
+                {
+                    let round = |x: &mut f32| *x = quantization.real(quantization.code(f64::from(*x))) as f32;
+                    *value = value.clone().map_floats(|values| values.iter_mut().for_each(round));
+                }
+                held[id] = vec![value.clone(); waiting[id]];
+            })
+        };
+        let samples = &self.samples[..count];
+        let outputs: Vec<_> = if graph.states.is_empty() {
+            samples.par_iter().map(|inputs| call(inputs, &mut Vec::new())).collect()
+        } else {
+            let mut state = self.interpreter.initial_state();
+            samples.iter().map(|inputs| call(inputs, &mut state)).collect()
+        };
+        Ok(outputs.into_iter().collect::<Result<_, _>>()?)
+    }
+
+    /// The weight and the bias that a layer's codes stand for.
+    fn dequantized(&self, id: ValueId, weights: &Weights) -> [Tensor; 2] {
+        let ty = &self.graph[self.graph[id].operands[1]].ty;
+        let rows = weights.codes.chunks(weights.codes.len() / weights.scales.len()).zip(&weights.scales);
+        let values =
+            rows.flat_map(|(row, &scale)| row.iter().map(move |&code| f32::from(code) * scale as f32));
+        let bias = weights.bias.iter().map(|&bias| bias as f32).collect();
+        [Tensor::floats(&ty.shape, values.collect()), Tensor::floats(&ty.shape[..1], bias)]
+            .map(|x| x.cast(ty.dtype))
+    }
+}
