@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Layout, Target};
+use crate::{Data, Layout, Plan, Settings, Target};
 
 /// How to lower a model. Start from [`Options::new`], and set the fields that differ.
 // The fields that shape the core graph are recorded in `OUT.io.json`, so that `compare` can build it again. A new one
@@ -24,12 +24,39 @@ pub struct Options {
     /// Typical inputs, from which the quantizer learns each value's range.
     #[serde(skip)]
     pub calibration: Option<Data>,
+    /// The width of the weights, from 4 to 8, which is the default. Narrower ones take less flash and fewer cycles.
+    #[serde(skip)]
+    pub weight_bits: Option<u32>,
+    /// How much time the quantizer spends on accuracy.
+    #[serde(skip)]
+    pub effort: Effort,
+    /// Rules for single layers.
+    #[serde(skip)]
+    pub settings: Option<Settings>,
+    /// Raise the most harmful layers to int16, and then to float if the target has it, until every output has
+    /// this signal-to-noise ratio in dB on the calibration data.
+    #[serde(skip)]
+    pub min_sqnr: Option<f64>,
+    /// Quantize as this plan says, in place of calibrating.
+    #[serde(skip)]
+    pub plan: Option<Plan>,
 }
 
 impl Options {
     /// Lowers the model as it is, with PyTorch's layout.
     pub fn new(target: Target) -> Self {
-        Self { target, shapes: Vec::new(), io_layout: Layout::default(), quantize: None, calibration: None }
+        Self {
+            target,
+            shapes: Vec::new(),
+            io_layout: Layout::default(),
+            quantize: None,
+            calibration: None,
+            weight_bits: None,
+            effort: Effort::default(),
+            settings: None,
+            min_sqnr: None,
+            plan: None,
+        }
     }
 }
 
@@ -43,4 +70,18 @@ pub enum Precision {
     Int8,
     /// Finer, at about twice the cycles.
     Int16,
+}
+
+/// How much time the quantizer spends on accuracy.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+#[non_exhaustive]
+pub enum Effort {
+    /// Weights are rounded to the nearest code, and channels are not equalised.
+    Low,
+    /// Costs little more than running the calibration data.
+    #[default]
+    Normal,
+    /// Weights are fitted in larger blocks, to more data. It pays most with narrow weights.
+    High,
 }

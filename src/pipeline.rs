@@ -15,15 +15,15 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let Core { graph, is_integer, mut notes } = Core::build(model.as_ref(), options)?;
     // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
     if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
-        to_tosa(&graph, &quantization::sketch(&graph, options)?, options)?;
+        to_tosa(&graph, &quantization::sketch(&graph, options)?.plan, options)?;
     }
-    let Quantized { graph, plan, warnings } = match is_integer {
+    let quantized = match is_integer {
         true => quantization::quantize(graph, options, &mut notes)?,
-        false => Quantized { plan: Plan::float(&graph), graph, warnings: Vec::new() },
+        false => unquantized(graph),
     };
-    let lowered = to_tosa(&graph, &plan, options)?;
-    let interface = Interface::describe(&graph, &plan, &lowered, options, notes);
-    Ok(Program::lowered(lowered, interface, warnings))
+    let lowered = to_tosa(&quantized.graph, &quantized.plan, options)?;
+    let interface = Interface::describe(&quantized, &lowered, options, notes);
+    Ok(Program::lowered(lowered, interface, is_integer.then_some(quantized)))
 }
 
 /// A dry run of [`lower`] that needs no calibration data, and gives the notes and warnings. On a target without
@@ -32,8 +32,10 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..options.clone() };
     let Core { graph, is_integer, notes } = Core::build(model.as_ref(), options)?;
-    let plan = if is_integer { quantization::sketch(&graph, options)? } else { Plan::float(&graph) };
-    let warnings = to_tosa(&graph, &plan, options)?.warnings.into_iter().map(Diagnostic::about_layer);
+    let Quantized { graph, plan, warnings, .. } =
+        if is_integer { quantization::sketch(&graph, options)? } else { unquantized(graph) };
+    let warnings =
+        warnings.into_iter().chain(to_tosa(&graph, &plan, options)?.warnings).map(Diagnostic::about_layer);
     Ok(notes.into_iter().map(Diagnostic::new).chain(warnings).collect())
 }
 
@@ -62,6 +64,11 @@ impl Core {
         }
         Ok(Self { graph, is_integer, notes })
     }
+}
+
+fn unquantized(graph: Graph) -> Quantized {
+    let plan = Plan::float(&graph);
+    Quantized::plain(graph, plan)
 }
 
 /// Takes the old graph, so that weights which the pass replaces are freed.

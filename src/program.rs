@@ -21,22 +21,24 @@ pub struct Program {
     /// The layer that each tensor was made for, by the tensor's name. An opened file has none.
     pub(crate) origins: HashMap<String, Arc<Origin>>,
     warnings: Vec<Diagnostic>,
+    quantized: Option<Arc<quant::Quantized>>,
 }
 
 impl Program {
     pub(crate) fn lowered(
         lowered: passes::Lowered,
         interface: Interface,
-        warnings: Vec<graph::Diagnostic>,
+        quantized: Option<quant::Quantized>,
     ) -> Self {
         let origin = |name: &String| Some((name.clone(), lowered.origin(name)?.clone()));
         let origins = lowered.graph.tensors().filter_map(|(_, tensor)| origin(&tensor.name)).collect();
-        let warnings = warnings.into_iter().chain(lowered.warnings).map(Diagnostic::about_layer).collect();
-        Self { graph: lowered.graph, interface, origins, warnings }
+        let findings = quantized.iter().flat_map(|quantized| quantized.warnings.clone());
+        let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
+        Self { graph: lowered.graph, interface, origins, warnings, quantized: quantized.map(Arc::new) }
     }
 
     fn opened(interface: Interface, graph: tosa::Graph) -> Self {
-        Self { graph, interface, origins: HashMap::new(), warnings: Vec::new() }
+        Self { graph, interface, origins: HashMap::new(), warnings: Vec::new(), quantized: None }
     }
 
     /// Reads a `.tosa` file, with the `.io.json` beside it if there is one. A stale one is refused.
@@ -64,6 +66,11 @@ impl Program {
     /// What the user should look into, although the model was lowered.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
+    }
+
+    /// What the quantizer decided. A float program has no plan, and nor has one that was opened.
+    pub fn plan(&self) -> Option<crate::Plan> {
+        Some(crate::Plan(self.quantized.as_ref()?.save()))
     }
 
     /// The TOSA graph.

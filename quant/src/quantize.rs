@@ -24,6 +24,13 @@ pub struct Quantized {
     pub raised: Option<Raised>,
 }
 
+impl Quantized {
+    /// A plan with nothing to add to it.
+    pub fn plain(graph: Graph, plan: Plan) -> Self {
+        Self { graph, plan, gains: Gains::new(), warnings: Vec::new(), raised: None }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", .0.iter().format("\n"))]

@@ -28,11 +28,15 @@ pub(super) struct Args {
     ports: model::Args,
     #[command(flatten)]
     quantization: quantization::Args,
+    /// Write all that the quantizer decided, to read, edit and give to --plan
+    #[arg(long, value_name = "PLAN.toml", help_heading = "Quantization")]
+    save_plan: Option<PathBuf>,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         files::check_destination(&self.output)?;
+        self.save_plan.as_deref().map(files::check_destination).transpose()?;
         let mut options = Options::new(self.target);
         self.ports.apply(&mut options);
         self.quantization.apply(&mut options)?;
@@ -41,6 +45,10 @@ impl Args {
         drop(options);
         terminal::report("note", &program.interface.notes);
         terminal::report("warning", program.warnings());
+        if let Some(path) = &self.save_plan {
+            let unquantized = || crate::Error::new("--save-plan was given, but nothing was quantized");
+            program.plan().ok_or_else(unquantized)?.save(path)?;
+        }
         program.save(&self.output)?;
 
         let (summary, interface) = (program.graph.summary(), Interface::path_beside(&self.output));

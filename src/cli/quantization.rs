@@ -6,7 +6,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use super::terminal;
 use crate::error::Result;
-use crate::{Data, Options, Precision};
+use crate::{Data, Effort, Options, Plan, Precision, Settings};
 
 #[derive(clap::Args)]
 #[group(id = "quantization")]
@@ -19,11 +19,32 @@ pub(super) struct Args {
     /// Typical inputs: a .npz or .npy, or a folder of those or of PNG and JPEG images
     #[arg(short, long, value_name = "DATA")]
     calibration: Option<PathBuf>,
+    /// Narrower weights take less flash and fewer cycles: 4 to 8 [default: 8]
+    #[arg(long, value_name = "BITS", value_parser = clap::value_parser!(u32).range(4..=8))]
+    weight_bits: Option<u32>,
+    /// How much time to spend on accuracy
+    #[arg(long, value_name = "LEVEL", ignore_case = true, default_value = "normal")]
+    #[arg(value_parser = PossibleValuesParser::new(["low", "normal", "high"]).try_map(|name| name.parse::<Effort>()))]
+    effort: Effort,
+    /// Rules for single layers: type of activation, weight bits, range
+    #[arg(long, value_name = "FILE.toml")]
+    settings: Option<PathBuf>,
+    /// Raise the most harmful layers to int16 (then float, if the target has it) until the outputs reach this SQNR
+    #[arg(long, value_name = "DB")]
+    min_sqnr: Option<f64>,
+    /// Quantize as a saved plan says, without calibration data
+    #[arg(long, value_name = "PLAN.toml")]
+    plan: Option<PathBuf>,
 }
 
 impl Args {
     pub(super) fn apply(self, options: &mut Options) -> Result<()> {
         options.quantize = self.quantize;
+        options.weight_bits = self.weight_bits;
+        options.effort = self.effort;
+        options.settings = self.settings.map(Settings::open).transpose()?;
+        options.min_sqnr = self.min_sqnr;
+        options.plan = self.plan.map(Plan::open).transpose()?;
         let data = self.calibration.map(Data::open).transpose()?;
         options.calibration = data.map(|data| terminal::with_progress(data, "calibrating"));
         Ok(())

@@ -2,23 +2,22 @@
 
 use std::collections::HashMap;
 
-use graph::{Graph, ValueId};
+use graph::ValueId;
 use itertools::Itertools;
 use passes::{Encoding, Lowered};
-use quant::{Plan, Quantization, Repr};
+use quant::{Quantization, Quantized, Repr};
 
 use super::{FORMAT, Interface, Layout, Port, Probe, State};
 use crate::{ElementType, Options};
 
 impl Interface {
     pub(crate) fn describe(
-        graph: &Graph,
-        plan: &Plan,
+        quantized: &Quantized,
         lowered: &Lowered,
         options: &Options,
         notes: Vec<String>,
     ) -> Self {
-        let file = &lowered.graph;
+        let (graph, file) = (&quantized.graph, &lowered.graph);
         let port = |core: &graph::Port, encoding: Encoding, id: tosa::TensorId| {
             Port::of(&core.name, &graph[core.value].ty, ElementType::of_tosa(file[id].dtype), encoding)
         };
@@ -53,7 +52,7 @@ impl Interface {
             outputs: outputs.into_iter().map(laid_out).collect(),
             notes,
             options: serde_json::to_value(options).ok(),
-            probes: probes(graph, plan, lowered),
+            probes: probes(quantized, lowered),
         }
     }
 }
@@ -66,14 +65,21 @@ impl Options {
 }
 
 /// Each quantized value that the file holds in a tensor of its own.
-fn probes(graph: &Graph, plan: &Plan, lowered: &Lowered) -> Vec<Probe> {
+fn probes(Quantized { graph, plan, gains, .. }: &Quantized, lowered: &Lowered) -> Vec<Probe> {
     let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
     let probe = |(id, node): (ValueId, &graph::Node)| {
         let Repr::Quantized(Quantization { scale, zero_point, .. }) = plan.values[id] else { return None };
         let tensor =
             tensors.get(lowered.tensors[id].as_ref()?).filter(|info| info.count() == node.ty.size())?;
         let (node, tensor) = (node.origin.node.clone(), tensor.name.clone());
-        Some(Probe { value: id.index(), node, tensor, scale, zero_point, gains: Vec::new() })
+        Some(Probe {
+            value: id.index(),
+            node,
+            tensor,
+            scale,
+            zero_point,
+            gains: gains.get(&id).cloned().unwrap_or_default(),
+        })
     };
     graph.nodes().filter_map(probe).unique_by(|probe| probe.tensor.clone()).collect()
 }

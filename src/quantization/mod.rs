@@ -1,13 +1,16 @@
 //! Handing the user's options and data to the quantizer.
 
+mod files;
+
+pub use files::{Plan, Settings};
 use graph::{Graph, Op, Tensor};
 use passes::Family;
-use quant::{Abilities, Plan, Quantized, Width};
+use quant::{Abilities, Quantized, Width};
 use tosa::Feature;
 
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Error, Result};
-use crate::{Options, Precision};
+use crate::{Effort, Options, Precision};
 
 const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
 
@@ -15,7 +18,7 @@ const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typ
 pub(crate) fn is_wanted(graph: &Graph, options: &Options) -> Result<bool> {
     let target = options.target;
     let [has_int, has_fp] = [Feature::Int, Feature::Fp].map(|profile| target.0.has(profile));
-    let asked = options.quantize.is_some();
+    let asked = options.quantize.is_some() || options.plan.is_some();
     if !has_int && asked {
         let error = Error::new(format!("{target} cannot run a quantized model"));
         Err(error.help("choose a target with the INT profile, such as TOSA-1.0+INT, or leave out --quantize"))
@@ -24,12 +27,24 @@ pub(crate) fn is_wanted(graph: &Graph, options: &Options) -> Result<bool> {
     } else if !has_fp && has_floats(graph) {
         Err(Error::new(format!("the model computes in float, and {target} has only integers"))
             .help(format!("add {HOW}")))
-    } else if options.calibration.is_some() {
-        Err(Error::new("calibration data was given, but nothing is to be quantized")
+    } else if let Some(given) = first_choice(options) {
+        Err(Error::new(format!("{given} was given, but nothing is to be quantized"))
             .help("add --quantize int8"))
     } else {
         Ok(!has_fp)
     }
+}
+
+/// The flag of an option that is set, and that steers the making of a plan.
+fn first_choice(options: &Options) -> Option<&'static str> {
+    let given = [
+        ("--calibration", options.calibration.is_some()),
+        ("--weight-bits", options.weight_bits.is_some()),
+        ("--effort", options.effort != Effort::default()),
+        ("--settings", options.settings.is_some()),
+        ("--min-sqnr", options.min_sqnr.is_some()),
+    ];
+    given.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
 }
 
 fn arrives_quantized(graph: &Graph) -> bool {
@@ -46,6 +61,14 @@ fn has_floats(graph: &Graph) -> bool {
 }
 
 pub(crate) fn quantize(graph: Graph, options: &Options, notes: &mut Vec<String>) -> Result<Quantized> {
+    if let Some(Plan(saved)) = &options.plan {
+        if let Some(flag) = first_choice(options) {
+            let error =
+                Error::new(format!("{flag} was given with --plan, but a plan leaves nothing to decide"));
+            return Err(error.help("leave out one of them; a plan can be edited"));
+        }
+        return quant::replay(graph, saved, abilities(options)).map_err(refusal);
+    }
     if options.calibration.is_none() && has_floats(&graph) && !arrives_quantized(&graph) {
         return Err(Error::new("quantizing a float model needs calibration data").help(format!("pass {HOW}")));
     }
@@ -53,12 +76,20 @@ pub(crate) fn quantize(graph: Graph, options: &Options, notes: &mut Vec<String>)
         options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
     notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
     let samples = calibration.as_ref().map(|calibration| calibration as &dyn quant::Samples);
-    quant::quantize(graph, samples, &quant_options(options), abilities(options)).map_err(refusal)
+    let quantized =
+        quant::quantize(graph, samples, &quant_options(options), abilities(options)).map_err(refusal)?;
+    notes.extend(quantized.raised.iter().map(ToString::to_string));
+    Ok(quantized)
 }
 
-/// A plan with made-up ranges, for a dry run.
-pub(crate) fn sketch(graph: &Graph, options: &Options) -> Result<Plan> {
-    quant::sketch(graph, &quant_options(options), abilities(options)).map_err(refusal)
+/// A plan for a dry run: the real one if it can be had without data, else one with made-up ranges.
+pub(crate) fn sketch(graph: &Graph, options: &Options) -> Result<Quantized> {
+    let imported = !graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..)));
+    if imported && (options.plan.is_some() || options.calibration.is_none() && arrives_quantized(graph)) {
+        return quantize(graph.clone(), options, &mut Vec::new());
+    }
+    let plan = quant::sketch(graph, &quant_options(options), abilities(options)).map_err(refusal)?;
+    Ok(Quantized::plain(graph.clone(), plan))
 }
 
 fn quant_options(options: &Options) -> quant::Options {
@@ -66,7 +97,18 @@ fn quant_options(options: &Options) -> quant::Options {
         Some(Precision::Int8) | None => Width::Int8,
         Some(Precision::Int16) => Width::Int16,
     };
-    quant::Options { activations, ..quant::Options::default() }
+    let effort = match options.effort {
+        Effort::Low => quant::Effort::Low,
+        Effort::Normal => quant::Effort::Normal,
+        Effort::High => quant::Effort::High,
+    };
+    quant::Options {
+        activations,
+        weight_bits: options.weight_bits.unwrap_or(*quant::Options::WEIGHT_BITS.end()),
+        effort,
+        settings: options.settings.clone().unwrap_or_default().0,
+        min_sqnr: options.min_sqnr,
+    }
 }
 
 fn abilities(options: &Options) -> Abilities {
