@@ -97,17 +97,18 @@ impl Case {
                 rows.flat_map(|(row, scale)| row.iter().map(move |&code| (f64::from(code) * scale) as f32));
             stored[self.graph[id].operands[1]] = Some(reals.collect());
         }
-        for (port, input) in self.graph.inputs.iter().zip(&self.inputs) {
-            if let Repr::Quantized(own) = plan.values[port.value] {
-                stored[port.value] = Some(input.values().map(|x| own.real(own.code(x)) as f32).collect());
-            }
-        }
-        let observe = |id, tensor: &mut Tensor| {
-            if let Some(values) = stored[id].take() {
-                *tensor = Tensor::floats(tensor.shape(), values).cast(tensor.dtype());
-            }
-        };
-        Interpreter::new(&self.graph).call(&self.inputs, &mut Vec::new(), observe).unwrap()
+        let graph = self.graph.rewrite(|builder, id, _| {
+            Some(builder.constant(Tensor::floats(&self.graph[id].ty.shape, stored[id].take()?)))
+        });
+        let inputs =
+            self.graph.inputs.iter().zip(&self.inputs).map(|(port, input)| match plan.values[port.value] {
+                Repr::Quantized(own) => Tensor::floats(
+                    input.shape(),
+                    input.values().map(|x| own.real(own.code(x)) as f32).collect(),
+                ),
+                Repr::Float | Repr::Exact | Repr::Bool => input.clone(),
+            });
+        Interpreter::new(&graph).run(&inputs.collect_vec()).unwrap()
     }
 
     /// The largest error of any output: in steps if it is quantized, and otherwise relative to its size.
