@@ -146,8 +146,8 @@ impl Checker<'_> {
     /// Only a channel that its author quantized is worth a warning: in any other, the bias dwarfs what is lost.
     fn bias_overflow(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
         let graph = self.planner.graph;
-        let grid = grid_of(&graph[node.operands[1]].op)
-            .filter(|grid| is_storable(grid) && self.plan.weights.contains_key(&id))?;
+        self.plan.weights.get(&id)?;
+        let grid = grid_of(&graph[node.operands[1]].op).filter(|grid| is_storable(grid))?;
         let overflows = |(bias, &scale): (f64, &f32)| {
             let least = |bias| least_scale(graph, &self.plan.values, id, bias);
             least(bias) > least(0.0).max(scale.into())

@@ -52,8 +52,7 @@ impl<'g> Interpreter<'g> {
 
     /// One call of the model, which advances `state` and returns the user's outputs.
     ///
-    /// `observe` sees each value as it is made. Unless it is a constant, it may put another of the same type
-    /// in its place.
+    /// `observe` sees each value as it is made. It may put another of the same type in its place.
     ///
     /// # Panics
     /// Unless there is a tensor for each of the user's inputs and each state.
@@ -98,8 +97,12 @@ impl<'g> Interpreter<'g> {
         for &operand in node.operands.iter().filter(|&&operand| self.last_reader[operand] == Some(id)) {
             values[operand] = None;
         }
-        if let (Op::Convolution { windows, .. }, [x, _, bias]) = (&node.op, &operands[..])
+        if let (Op::Convolution { windows, .. }, [x, weight, bias]) = (&node.op, &operands[..])
             && let Some(filter) = filter_key(node).and_then(|key| self.filters.get(&key))
+            && self
+                .graph
+                .constant(node.operands[1])
+                .is_some_and(|own| std::ptr::eq(f32::data(own), f32::data(weight)))
         {
             return Ok(f32::tensor(&node.ty, filter.convolve(x, bias, windows, &node.ty.shape)));
         }
