@@ -4,7 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use itertools::Itertools;
-use tosa::Feature;
+use tosa::{DType, Feature, OpKind};
+
+use crate::fit;
 
 /// A family of Ethos-U NPUs. Its members differ in speed, but take the same operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
@@ -60,6 +62,14 @@ impl Target {
 
     pub fn has(self, feature: Feature) -> bool {
         self.tosa().has(feature)
+    }
+
+    /// What the quantizer may plan for.
+    pub fn abilities(self) -> quant::Abilities {
+        let int16 = self.has(Feature::Int16);
+        let is_native = |npu| fit::has(npu, OpKind::MatMul, DType::Int16);
+        let int16_matmul = int16 && self.accelerator().is_none_or(is_native);
+        quant::Abilities { int16, int16_matmul, float: self.has(Feature::Fp) }
     }
 
     pub fn accelerator(self) -> Option<Accelerator> {

@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod inspect;
 mod lower;
+mod lut;
 mod model;
 mod quantization;
 mod run;
@@ -34,6 +35,8 @@ enum Command {
     Compare(compare::Args),
     /// Show a .tosa's ports, operators, weights and work
     Inspect(inspect::Args),
+    /// Print a function's lookup table and its error
+    Lut(lut::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -46,6 +49,7 @@ impl Command {
             Self::Run(args) => args.run(),
             Self::Compare(args) => args.run(),
             Self::Inspect(args) => args.run(),
+            Self::Lut(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "tosaic", &mut script);

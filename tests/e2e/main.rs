@@ -3,6 +3,8 @@
 #![allow(unreachable_pub, reason = "nothing links to a test binary")]
 
 mod digits;
+mod lut;
 mod python;
+mod random_models;
 mod support;
 mod tosa_files;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::Chain;
 
 /// A function of one float. It stays whole until lowering, which makes it a float recipe or a table.
-#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::EnumString)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Function {
     Abs,

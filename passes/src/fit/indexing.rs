@@ -77,13 +77,14 @@ pub(super) fn scatter<'e>(values: Val<'e>, indices: Val<'e>, updates: Val<'e>) -
     Some(masks::select(written, marked_rows(hot, updates)?, values))
 }
 
-/// A TRANSPOSE, in parts whose first axis longer than `most` is that long at most.
+/// A TRANSPOSE, in parts along its longest axis: at least two, and none longer than `most`.
 pub(super) fn transpose_in_parts<'e>(site: &Site<'e>, most: usize) -> Option<Val<'e>> {
     let Op::Transpose { perms } = &site.op else { return None };
-    let (place, &length) = site.shape.iter().find_position(|&&length| length > most)?;
-    let parts = (0..length).step_by(most).map(|start| {
+    let (place, &length) = site.shape.iter().enumerate().max_by_key(|&(_, length)| length)?;
+    let part = length.div_ceil(length.div_ceil(most).max(2));
+    let parts = (0..length).step_by(part).map(|start| {
         let mut shape = site.shape.clone();
-        shape[place] = most.min(length - start);
+        shape[place] = part.min(length - start);
         site.with_operands(&[site.inputs[0].slice(perms[place], start, shape[place])], &shape)
     });
     Some(Val::concat(&parts.collect_vec(), place))

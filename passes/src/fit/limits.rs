@@ -4,6 +4,7 @@
 
 use std::fmt;
 
+use itertools::Itertools;
 use tosa::{DType, Graph, Op, OpKind, Operator, ResizeMode, TensorId};
 
 use super::resize::Axis;
@@ -15,6 +16,8 @@ pub(super) struct Limits {
     /// Operators, and the types of their first operand, that are missing.
     missing: &'static [(OpKind, &'static [DType])],
     variable_weights: bool,
+    /// Of the sums that TOSA keeps in int48, where that is fewer. They cannot leave the NPU then.
+    accumulator_bits: Option<u32>,
     /// Of a convolution or a pool.
     stride: usize,
     /// The kernel of an average pool with padding.
@@ -53,6 +56,7 @@ const U55: Limits = Limits {
         (OpKind::TransposeConv2d, INTEGERS),
     ],
     variable_weights: false,
+    accumulator_bits: Some(40),
     stride: 3,
     padded_average: 8,
     resize_factors: Some(&[2, 4, 8]),
@@ -65,6 +69,7 @@ const U85: Limits = Limits {
     bools: true,
     missing: &[],
     variable_weights: true,
+    accumulator_bits: None,
     stride: usize::MAX,
     padded_average: usize::MAX,
     resize_factors: None,
@@ -79,6 +84,7 @@ pub(super) enum Excess {
     Bool,
     Operator,
     VariableWeights,
+    Accumulator(u32),
     Stride(usize),
     PaddedAverage(usize),
     Resize,
@@ -95,6 +101,10 @@ impl Limits {
         }
     }
 
+    pub(super) fn lacks(&self, kind: OpKind, dtype: DType) -> bool {
+        self.missing.iter().any(|(missing, types)| *missing == kind && types.contains(&dtype))
+    }
+
     /// The first limit that `operator` exceeds.
     pub(super) fn excess(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
         let Operator { op, inputs, output, .. } = operator;
@@ -102,8 +112,11 @@ impl Limits {
             return Some(Excess::Bool);
         }
         let input = &graph[*inputs.first()?];
-        if self.missing.iter().any(|(kind, types)| *kind == op.kind() && types.contains(&input.dtype)) {
+        if self.lacks(op.kind(), input.dtype) {
             return Some(Excess::Operator);
+        }
+        if let Some(bits) = self.accumulator_bits.filter(|&bits| overflows(graph, operator, bits)) {
+            return Some(Excess::Accumulator(bits));
         }
         let is_variable = |&id: &TensorId| graph.constant(id).is_none();
         let is_last = |axis: usize| axis + 1 == input.shape.len();
@@ -112,6 +125,9 @@ impl Limits {
                 if !self.variable_weights && inputs[1..].iter().any(is_variable) =>
             {
                 Some(Excess::VariableWeights)
+            }
+            Op::Conv3d { .. } | Op::TransposeConv2d { .. } if inputs[1..].iter().any(is_variable) => {
+                Some(Excess::Operator)
             }
             Op::AvgPool2d { kernel, pad, .. } if pad != [0; 4] && exceeds(&kernel, self.padded_average) => {
                 Some(Excess::PaddedAverage(self.padded_average))
@@ -127,8 +143,8 @@ impl Limits {
                     [1, 2, 3].map(|operand| graph.shape_constant(inputs[operand]).unwrap_or_default()),
                 );
                 let repeats = self.resize_factors?.iter().any(|&factor| axes == [Axis::repeating(factor); 2]);
-                (mode != ResizeMode::Nearest || !repeats || input.shape[1..3].contains(&1))
-                    .then_some(Excess::Resize)
+                let is_one_image = input.shape[0] == 1 && !input.shape[1..3].contains(&1);
+                (mode != ResizeMode::Nearest || !repeats || !is_one_image).then_some(Excess::Resize)
             }
             Op::ArgMax { axis, .. } => {
                 let most = self.argmax?;
@@ -138,17 +154,44 @@ impl Limits {
             Op::Reverse { axis } => {
                 (!self.reversed_channels && is_last(axis)).then_some(Excess::ReversedChannels)
             }
-            Op::Transpose { .. } => {
-                let most = self.transposed_axis[usize::from(input.dtype == DType::Int32)];
-                exceeds(&input.shape, most).then_some(Excess::TransposedAxis(most))
+            Op::Transpose { .. } => self.transposed(input.dtype, &input.shape),
+            // Vela transposes for these.
+            Op::MatMul => self.transposed(input.dtype, &graph[inputs[1]].shape),
+            Op::ReduceSum { axis } if !is_last(axis) => {
+                let (before, after) = (&input.shape[..axis], &input.shape[axis + 1..]);
+                self.transposed(
+                    input.dtype,
+                    &[before.iter().product(), input.shape[axis], after.iter().product()],
+                )
             }
             _ => None,
         }
     }
 
+    /// The NPU transposes three axes. Vela views more as three, and may merge all but any two of them for that.
+    fn transposed(&self, dtype: DType, shape: &[usize]) -> Option<Excess> {
+        let most = self.transposed_axis[usize::from(dtype == DType::Int32)];
+        let merged: usize = shape.iter().filter(|&&length| length > 1).sorted().skip(2).product();
+        (exceeds(shape, most) || merged > most).then_some(Excess::TransposedAxis(most))
+    }
+
     pub(super) fn repeats_by(factor: usize) -> bool {
         U55.resize_factors.is_some_and(|factors| factors.contains(&factor))
     }
+}
+
+/// Whether an int48 result is an output, or is a convolution's and may need more than `bits`.
+fn overflows(graph: &Graph, operator: &Operator, bits: u32) -> bool {
+    let largest_sum = || {
+        let (weights, bias) =
+            (graph.constant(operator.inputs[1])?, graph.constant(*operator.inputs.get(2)?)?);
+        let depth = weights.count() / graph[operator.output].shape.last()?;
+        let weight = weights.as_slice::<i8>()?.iter().map(|weight| i64::from(weight.unsigned_abs())).max()?;
+        Some(bias.to_ints().into_iter().map(i64::abs).max()? - depth as i64 * weight * i64::from(i16::MIN))
+    };
+    graph[operator.output].dtype == DType::Int48
+        && (graph.outputs().contains(&operator.output)
+            || operator.inputs.len() > 1 && largest_sum() >= Some(1 << (bits - 1)))
 }
 
 fn exceeds(sizes: &[usize], most: usize) -> bool {
@@ -162,6 +205,9 @@ impl fmt::Display for Excess {
             Self::Bool => write!(f, "has no bool tensors"),
             Self::Operator => write!(f, "lacks this operator for this type"),
             Self::VariableWeights => write!(f, "convolves only with a constant weight and bias"),
+            Self::Accumulator(bits) => {
+                write!(f, "holds sums of int16 products in {bits} bits, until their RESCALE")
+            }
             Self::Stride(most) => write!(f, "takes strides up to {most}"),
             Self::PaddedAverage(most) => write!(f, "pads average pools only up to {most} wide"),
             Self::Resize => write!(f, "resizes only by repeating each pixel 2, 4 or 8 times"),
@@ -178,7 +224,9 @@ impl Excess {
     /// What to do where the rule has no answer either.
     pub(super) fn help(self) -> &'static str {
         match self {
-            Self::VariableWeights => "quantize this layer to int8, or choose an Ethos-U85",
+            Self::VariableWeights | Self::Accumulator(_) => {
+                "quantize this layer to int8, or choose an Ethos-U85"
+            }
             _ => {
                 "a smaller layer can be built from other operators; run this one on the CPU, outside the \
                  exported model, or choose an Ethos-U85"

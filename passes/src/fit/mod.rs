@@ -22,7 +22,7 @@ use std::fmt;
 
 use graph::Diagnostic;
 use itertools::Itertools;
-use tosa::{DType, Graph, Op};
+use tosa::{DType, Graph, Op, OpKind};
 
 use crate::emit::{Emitter, Val};
 use crate::{Accelerator, Lowered, Target};
@@ -93,6 +93,11 @@ pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
     graph.operators().iter().filter_map(misfit).collect()
 }
 
+/// Whether the NPU runs an operator on this type as it is.
+pub(crate) fn has(accelerator: Accelerator, kind: OpKind, dtype: DType) -> bool {
+    !Limits::of(accelerator.family).lacks(kind, dtype)
+}
+
 /// One round of rules. `None` if none applies.
 fn rewrite(old: &Graph, limits: &Limits) -> Option<Graph> {
     old.operators().iter().find_map(|operator| limits.excess(old, operator))?;
@@ -160,6 +165,7 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
             _ => None,
         },
         Excess::VariableWeights => convolution::variable(site),
+        Excess::Accumulator(_) => None,
         Excess::Stride(most) => windows::shorter_stride(site, most),
         Excess::PaddedAverage(_) => windows::average_by_convolution(site),
         Excess::Resize => resize::rebuild(site),
@@ -167,6 +173,11 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
         Excess::ReversedChannels => {
             Some(site.inputs[0].around(site.shape.len() - 1).reverse(1).reshape(&site.shape))
         }
-        Excess::TransposedAxis(most) => indexing::transpose_in_parts(site, most),
+        Excess::TransposedAxis(most) => match site.op {
+            Op::ReduceSum { axis } => {
+                Some(reduction::sum_along_rows(site.inputs[0], axis).reshape(&site.shape))
+            }
+            _ => indexing::transpose_in_parts(site, most),
+        },
     }
 }

@@ -1,4 +1,4 @@
-//! Maxima that the NPU's pooling unit cannot find.
+//! Reductions that the NPU's pooling unit cannot do as they are.
 
 use tosa::{DType, NanMode, Op, Tensor};
 
@@ -14,6 +14,11 @@ pub(super) fn pairwise<'e>(mut x: Val<'e>, axis: usize, combine: fn(Val<'e>, Val
         x = combine(x.slice(axis, 0, half), x.slice(axis, length - half, half));
     }
     x
+}
+
+/// A sum whose TRANSPOSE is spelt out, so that it can be split.
+pub(super) fn sum_along_rows(x: Val<'_>, axis: usize) -> Val<'_> {
+    x.around(axis).transpose(&[0, 2, 1]).reduce(Op::ReduceSum { axis: 2 }, 2)
 }
 
 /// The first maximum is the one furthest from the end.

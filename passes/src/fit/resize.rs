@@ -9,6 +9,9 @@ use super::{indexing, matmul};
 use crate::emit::Val;
 use crate::lower::rescale;
 
+/// Of an image that TOSA resizes.
+const LONGEST_SIDE: usize = 16383;
+
 /// How RESIZE samples one axis: output `i` lies at input position `(i * step + offset) / unit`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Axis {
@@ -90,11 +93,15 @@ fn nearest<'e>(site: &Site<'e>, axes: [Axis; 2]) -> Option<Val<'e>> {
     let is_repeated = |indices: &[usize], length: usize| {
         length > 1 && indices.iter().copied().eq((0..length * factor).map(|output| output / factor))
     };
-    if Limits::repeats_by(factor) && is_repeated(&rows, shape[1]) && is_repeated(&columns, shape[2]) {
+    let stacks = site.shape[0] * site.shape[1] <= LONGEST_SIDE;
+    if stacks && Limits::repeats_by(factor) && is_repeated(&rows, shape[1]) && is_repeated(&columns, shape[2])
+    {
         let Axis { unit, step, offset, border } = Axis::repeating(factor);
         let [scale, offset, border] =
             [&[unit, step][..], &[offset], &[border]].map(|values| site.emitter.shape(values.repeat(2)));
-        return Some(site.with_operands(&[x, scale, offset, border], &site.shape));
+        let stacked = |shape: &[usize]| [1, shape[0] * shape[1], shape[2], shape[3]];
+        let operands = [x.reshape(&stacked(&shape)), scale, offset, border];
+        return Some(site.with_operands(&operands, &stacked(&site.shape)).reshape(&site.shape));
     }
     // A slice of columns is the narrowest copy, so it goes where there are the fewest rows.
     let mut steps = [(1, rows), (2, columns)];

@@ -231,6 +231,8 @@ fn reversals_and_long_transposes() {
     check(0, |case| case.input(Int8, &[3, 4, 5]).reverse(2));
     check(0, |case| case.input(Int32, &[3, 4, 5]).reverse(1));
     check(0, |case| case.input(Int8, &[2, 70000]).transpose(&[1, 0]));
+    check(0, |case| case.input(Int32, &[2, 2, 130, 130]).transpose(&[1, 0, 3, 2]));
+    check(0, |case| case.input(Int8, &[2, 17000]).cast(Int32).reduce(Op::ReduceSum { axis: 0 }, 0));
     check(0, |case| case.input(Int32, &[2, 2, 17000]).transpose(&[1, 0, 2]));
 }
 
@@ -388,6 +390,21 @@ fn a_doubling_in_any_spelling_stays_a_resize() {
         count(&check(0, |case| resize(case, ResizeMode::Nearest, Int8, 5, [4, 2, -2, 0])), OpKind::Resize),
         1
     );
+}
+
+#[test]
+fn a_sum_beyond_40_bits_is_a_misfit() {
+    let misfit = |bias: i64| {
+        let emitter = Emitter::default();
+        let (x, weight) = (emitter.input("x", Int16, &[1; 4]), emitter.number(Int8, 4, 1.0));
+        let op =
+            Op::Conv2d { pad: [0; 4], stride: [1; 2], dilation: [1; 2], acc_type: Int48, local_bound: false };
+        let operands =
+            [x, weight, emitter.number(Int48, 1, bias as f64), x.zero_point(0), weight.zero_point(0)];
+        emitter.output("y", rescale(emitter.add(op, &operands, Int48, &[1; 4]), 0, &[1e-9], Int16, 0));
+        misfits(&emitter.finish(), U55).len()
+    };
+    assert_eq!([1 << 38, -(1 << 39)].map(misfit), [0, 1]);
 }
 
 #[test]

@@ -90,6 +90,27 @@ pub fn vela(model: &Path, accelerator: &str) -> f64 {
     titles.zip(cells).find(|&(title, _)| title == "cycles_total").unwrap().1.parse().unwrap()
 }
 
+/// For each file and its accelerator, why Vela does not compile it.
+pub fn vela_rejections(jobs: &[(PathBuf, String)]) -> Vec<Option<String>> {
+    let mut verdicts = Vec::new();
+    while verdicts.len() < jobs.len() {
+        let mut command = Command::new(programs().join("python"));
+        command.arg(repository("tests/e2e/support/vela_each.py"));
+        for (model, accelerator) in &jobs[verdicts.len()..] {
+            command.arg(model).arg(accelerator);
+        }
+        let output = command.output().unwrap();
+        let lines = String::from_utf8_lossy(&output.stdout);
+        verdicts.extend(lines.lines().map(|line| (!line.is_empty()).then(|| line.to_owned())));
+        // A crash is the fault of the first file without a verdict.
+        if verdicts.len() < jobs.len() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            verdicts.push(Some(format!("{}: {}", output.status, said.lines().last().unwrap_or_default())));
+        }
+    }
+    verdicts
+}
+
 /// Converts to VGF, and gives the file's bytes.
 pub fn vgf(model: &Path) -> Vec<u8> {
     let work = tempfile::tempdir().unwrap();

@@ -1,0 +1,24 @@
+"""Compile many files in one process, since starting Vela takes longer than a small model does.
+
+The arguments are pairs of a file and an accelerator. Prints one line for each: empty, or why Vela failed.
+"""
+
+import contextlib
+import io
+import os
+import sys
+import tempfile
+
+from ethosu.vela import vela
+
+# Vela's native core writes to the descriptor itself.
+report = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)
+for model, accelerator in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
+    said = io.StringIO()
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(said):
+        try:
+            status = vela.main([model, "--accelerator-config", accelerator, "--output-format=raw", "--output-dir", folder])
+        except Exception as error:
+            status = error
+    print(" ".join(f"{status} {said.getvalue()[-200:]}".split()) if status else "", file=report, flush=True)
