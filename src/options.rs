@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Layout, Plan, Settings, Target};
+use crate::{Data, Layout, Pixels, Plan, Settings, Target};
 
 /// How to lower a model. Start from [`Options::new`], and set the fields that differ.
 // The fields that shape the core graph are recorded in `OUT.io.json`, so that `compare` can build it again. A new one
@@ -18,6 +18,15 @@ pub struct Options {
     /// The order of the axes of image inputs and outputs.
     #[serde(default)]
     pub io_layout: Layout,
+    /// Take the images as bytes, and fold this normalisation into the first layer.
+    #[serde(default)]
+    pub pixels: Option<Pixels>,
+    /// Begin with these layers: what they read becomes the inputs. A name is a module's path or a node's name.
+    #[serde(default)]
+    pub inputs: Vec<String>,
+    /// End with these layers: their results become the outputs.
+    #[serde(default)]
+    pub outputs: Vec<String>,
     /// Quantize a float model to this type of activation. A model that arrives quantized needs none.
     #[serde(default)]
     pub quantize: Option<Precision>,
@@ -49,6 +58,9 @@ impl Options {
             target,
             shapes: Vec::new(),
             io_layout: Layout::default(),
+            pixels: None,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
             quantize: None,
             calibration: None,
             weight_bits: None,

@@ -12,16 +12,17 @@ use crate::{Interface, Layout, Options, Precision, Program, quantization};
 
 /// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
 pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
-    let Core { graph, is_integer, mut notes } = Core::build(model.as_ref(), options)?;
+    let model = model.as_ref();
+    let Core { graph, is_integer, mut notes } = Core::build(model, options)?;
     // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
     if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
-        to_tosa(&graph, &quantization::sketch(&graph, options)?.plan, options)?;
+        to_tosa(model, &graph, &quantization::sketch(&graph, options)?.plan, options)?;
     }
     let quantized = match is_integer {
         true => quantization::quantize(graph, options, &mut notes)?,
         false => unquantized(graph),
     };
-    let lowered = to_tosa(&quantized.graph, &quantized.plan, options)?;
+    let lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
     let interface = Interface::describe(&quantized, &lowered, options, notes);
     Ok(Program::lowered(lowered, interface, is_integer.then_some(quantized)))
 }
@@ -29,13 +30,16 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
 /// A dry run of [`lower`] that needs no calibration data, and gives the notes and warnings. On a target without
 /// floats, a float model is checked as if it were quantized to int8.
 pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnostic>> {
+    let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..options.clone() };
-    let Core { graph, is_integer, notes } = Core::build(model.as_ref(), options)?;
+    let Core { graph, is_integer, notes } = Core::build(model, options)?;
     let Quantized { graph, plan, warnings, .. } =
         if is_integer { quantization::sketch(&graph, options)? } else { unquantized(graph) };
-    let warnings =
-        warnings.into_iter().chain(to_tosa(&graph, &plan, options)?.warnings).map(Diagnostic::about_layer);
+    let warnings = warnings
+        .into_iter()
+        .chain(to_tosa(model, &graph, &plan, options)?.warnings)
+        .map(Diagnostic::about_layer);
     Ok(notes.into_iter().map(Diagnostic::new).chain(warnings).collect())
 }
 
@@ -49,13 +53,17 @@ pub(crate) struct Core {
 
 impl Core {
     pub(crate) fn build(model: &Path, options: &Options) -> Result<Self> {
-        let imported = graph::import(model, &ImportOptions { shapes: options.shapes.clone() });
-        let graph::Imported { graph, notes, .. } = imported.map_err(|cause| Error::reading(model, cause))?;
+        let (mut graph, mut notes) = import(model, options)?;
+        if let Some(pixels) = &options.pixels {
+            let (folded, note) = pixels.fold_into(&graph)?;
+            graph = folded;
+            notes.push(note);
+        }
         let io_layout = match options.io_layout {
             Layout::Nchw => IoLayout::Torch,
             Layout::Nhwc => IoLayout::Nhwc,
         };
-        let mut graph = pass(graph, passes::simplify);
+        graph = pass(graph, passes::simplify);
         graph = pass(graph, |graph| passes::lay_out(graph, io_layout));
         let is_integer = quantization::is_wanted(&graph, options)?;
         if is_integer {
@@ -71,6 +79,16 @@ fn unquantized(graph: Graph) -> Quantized {
     Quantized::plain(graph, plan)
 }
 
+/// The part of the model that the user asked for, and the importer's notes.
+fn import(model: &Path, options: &Options) -> Result<(Graph, Vec<String>)> {
+    let imported = graph::import(model, &ImportOptions { shapes: options.shapes.clone() });
+    let graph::Imported { graph, notes, .. } = imported.map_err(|cause| Error::reading(model, cause))?;
+    if options.inputs.is_empty() && options.outputs.is_empty() {
+        return Ok((graph, notes));
+    }
+    Ok((passes::cut(&graph, &options.inputs, &options.outputs).map_err(Error::new)?, notes))
+}
+
 /// Takes the old graph, so that weights which the pass replaces are freed.
 fn pass(graph: Graph, rewrite: impl FnOnce(&Graph) -> Graph) -> Graph {
     let rewritten = rewrite(&graph);
@@ -79,6 +97,10 @@ fn pass(graph: Graph, rewrite: impl FnOnce(&Graph) -> Graph) -> Graph {
 }
 
 /// The result has passed the validator.
-fn to_tosa(graph: &Graph, plan: &Plan, options: &Options) -> Result<passes::Lowered> {
-    passes::lower(graph, plan, &options.target.0).map_err(Error::about_layers)
+fn to_tosa(model: &Path, graph: &Graph, plan: &Plan, options: &Options) -> Result<passes::Lowered> {
+    passes::lower(graph, plan, &options.target.0).map_err(|refusals| {
+        // Cuts go by the user's layers, some of which the passes have merged.
+        let cuts = import(model, options).map(|(whole, _)| passes::suggest_cuts(&whole, &refusals));
+        cuts.into_iter().flatten().fold(Error::about_layers(refusals), Error::help)
+    })
 }

@@ -17,6 +17,19 @@ pub(crate) fn grid_of(op: &Op) -> Option<&Grid> {
     }
 }
 
+/// Whether a float is a uint8 that was only moved about, whose 256 values are best kept as they are.
+pub(crate) fn holds_bytes(graph: &Graph, mut id: ValueId) -> bool {
+    loop {
+        match graph[id].op {
+            Op::Cast(_) => return graph[graph[id].operands[0]].ty.dtype == graph::DType::U8,
+            Op::Reshape(_) | Op::Permute(_) | Op::Pad { value: 0.0 | 255.0, .. } => {
+                id = graph[id].operands[0]
+            }
+            _ => return false,
+        }
+    }
+}
+
 /// The reals that a grid spans, over all its channels.
 pub(crate) fn extent(grid: &Grid) -> Interval {
     let ends = itertools::iproduct!(grid.scales.iter().zip(&grid.zero_points), [grid.min, grid.max]);

@@ -7,7 +7,7 @@ use crate::calibrate::Calibration;
 use crate::forest::Forest;
 use crate::groups::{Groups, Role, carried};
 use crate::interval::Interval;
-use crate::pins::{exactly, extent, grid_of};
+use crate::pins::{exactly, extent, grid_of, holds_bytes};
 use crate::ranges::Evidence;
 use crate::settings::Choice;
 use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
@@ -42,7 +42,9 @@ impl Planner<'_> {
         let Choice { range, quantization, .. } = self.choices[id];
         let range =
             range.or(quantization.map(Interval::of)).or_else(|| grid_of(&self.graph[id].op).map(extent));
-        range.filter(|_| self.groups.roles[id] == Role::Leader)
+        let bytes = (self.options.activations == Width::Int8 && holds_bytes(self.graph, id))
+            .then_some(Interval::new(0.0, 255.0));
+        range.or(bytes).filter(|_| self.groups.roles[id] == Role::Leader)
     }
 
     /// The precision of each leader.

@@ -2,7 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Layout, Options};
+use crate::{Layout, Options, Pixels};
 
 #[derive(clap::Args)]
 #[group(id = "ports")]
@@ -15,13 +15,39 @@ pub(super) struct Args {
     #[arg(long, value_name = "LAYOUT", default_value = "nchw", ignore_case = true)]
     #[arg(value_parser = PossibleValuesParser::new(["nchw", "nhwc"]).try_map(|name| name.parse::<Layout>()))]
     io_layout: Layout,
+    /// Take images as bytes, with --mean and --std folded into the first layer
+    #[arg(long, value_name = "TYPE", value_parser = ["uint8"], ignore_case = true)]
+    input_type: Option<String>,
+    /// The model was given (byte / 255 - MEAN) / STD; one number, or one for each channel. Numbers above 1 are in
+    /// bytes: (byte - MEAN) / STD
+    #[arg(long, value_name = "R,G,B", default_value = "0", requires = "input_type")]
+    #[arg(value_delimiter = ',', value_parser = number, allow_hyphen_values = true)]
+    mean: Vec<f64>,
+    /// See --mean
+    #[arg(long, value_name = "R,G,B", default_value = "1", requires = "input_type")]
+    #[arg(value_delimiter = ',', value_parser = number)]
+    std: Vec<f64>,
+    /// Cut off the head: begin with these layers, and take what they read as the inputs
+    #[arg(long, value_name = "LAYER,...", value_delimiter = ',')]
+    inputs: Vec<String>,
+    /// Cut off the tail: end with these layers, and give their results as the outputs
+    #[arg(long, value_name = "LAYER,...", value_delimiter = ',')]
+    outputs: Vec<String>,
 }
 
 impl Args {
     pub(super) fn apply(self, options: &mut Options) {
         options.shapes = self.shape;
         options.io_layout = self.io_layout;
+        options.pixels = self.input_type.map(|_| Pixels::new(self.mean, self.std));
+        [options.inputs, options.outputs] = [self.inputs, self.outputs]
+            .map(|names| names.iter().map(|name| name.trim().to_owned()).collect());
     }
+}
+
+/// An entry of a list that may have been copied from Python, brackets and all.
+fn number(text: &str) -> Result<f64, std::num::ParseFloatError> {
+    text.trim_matches([' ', '[', ']', '(', ')']).parse()
 }
 
 fn named_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {

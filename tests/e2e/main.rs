@@ -2,6 +2,8 @@
 
 #![allow(unreachable_pub, reason = "nothing links to a test binary")]
 
+mod cuts;
+mod cycles;
 mod digits;
 mod lut;
 mod python;

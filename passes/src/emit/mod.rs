@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
-pub(crate) use movement::MAX_RANK;
+pub(crate) use movement::{MAX_RANK, moving_blocks};
 
 /// A TOSA graph under construction.
 #[derive(Default)]

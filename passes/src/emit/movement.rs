@@ -183,7 +183,7 @@ impl<'e> Val<'e> {
 }
 
 /// A transpose at its least rank: the lengths of the runs of axes that move together, and their new order.
-fn moving_blocks(shape: &[usize], order: &[usize]) -> (Vec<usize>, Vec<usize>) {
+pub(crate) fn moving_blocks(shape: &[usize], order: &[usize]) -> (Vec<usize>, Vec<usize>) {
     let order = order.iter().copied().filter(|&axis| shape[axis] > 1).collect_vec();
     let runs =
         order.chunk_by(|&a, &b| a < b && shape[a + 1..b].iter().all(|&length| length == 1)).collect_vec();

@@ -1,6 +1,8 @@
 //! Opening up what has no one integer form, so that calibration sees the values inside.
 
+mod affine;
 mod masks;
+mod parts;
 #[cfg(test)]
 mod tests;
 
@@ -16,7 +18,11 @@ use crate::simplify::simplify_with;
 
 /// Takes and gives a simplified graph, for an integer target.
 pub fn expand(graph: &Graph) -> Graph {
-    simplify_with(graph, &[masks::RULES, RULES])
+    // A mask or a shift that has a better form must find it before it becomes a convolution.
+    simplify_with(
+        &simplify_with(graph, &[masks::RULES, affine::BYTES, parts::RULES, RULES]),
+        &[affine::DEPTHWISE],
+    )
 }
 
 const RULES: &[Rule] = &[zero, binary, product];

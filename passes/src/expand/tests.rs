@@ -95,6 +95,39 @@ fn a_bias_beside_a_mask_stays() {
 }
 
 #[test]
+fn a_lone_affine_part_is_a_depthwise_convolution() {
+    let text = "
+        x = input f32[8,3]
+        gain = constant f32[1,3] [1,2,3]
+        scaled = mul x gain
+        y = sub gain scaled
+        output y";
+    check(
+        expanded,
+        text,
+        &expect![[r#"
+        x = input f32[8,3]
+        v1 = constant f32[3] [1,2,3]
+        v2 = constant f32[3,1] [-1,-2,-3]
+        v3 = convolution x v2 v1 groups=3
+        output v3
+    "#]],
+    );
+}
+
+#[test]
+fn a_fused_projection_becomes_one_layer_for_each_part() {
+    let projection =
+        "x = input f32[5,4]\nw = constant f32[4,12] ...\nall = mat_mul x w\nparts = reshape all [5,3,4]";
+    let parts = "q = slice parts [:,0:1,:]\nk = slice parts [:,1:2,:]\nv = slice parts [:,2:3,:]";
+    let split = rewritten(expanded, &format!("{projection}\n{parts}\noutput q k v"));
+    assert_eq!(operators(&split).matches("convolution").count(), 3);
+    let steps = "a = slice parts [0:1,:,:]\nb = slice parts [1:5,:,:]";
+    let whole = rewritten(expanded, &format!("{projection}\n{steps}\noutput a b"));
+    assert_eq!(operators(&whole).matches("convolution").count(), 1);
+}
+
+#[test]
 fn a_low_temperature_is_no_mask() {
     let text =
         "s = input f32[2,4]\nc = constant f32[1,1] -2e4\nsharp = mul s c\ny = softmax sharp axis=1\noutput y";

@@ -28,7 +28,7 @@ pub(super) struct Limits {
     argmax: Option<usize>,
     reversed_channels: bool,
     /// The longest axis of a TRANSPOSE in int8 or int16, and in int32.
-    transposed_axis: [usize; 2],
+    pub(super) transposed_axis: [usize; 2],
 }
 
 const INTEGERS: &[DType] = &[DType::Int8, DType::Int16, DType::Int32];

@@ -13,6 +13,7 @@ mod masks;
 mod matmul;
 mod reduction;
 mod resize;
+mod savings;
 mod site;
 #[cfg(test)]
 mod tests;
@@ -56,7 +57,7 @@ pub(crate) fn lowered(lowered: &mut Lowered, target: Target) -> Vec<Diagnostic> 
     else {
         return Vec::new();
     };
-    lowered.graph = fit(std::mem::take(&mut lowered.graph), accelerator);
+    lowered.graph = fit(savings::apply(std::mem::take(&mut lowered.graph), accelerator), accelerator);
     let explain = |Misfit { tensor, problem, limit, help }| {
         Diagnostic::new(&lowered.origin(&tensor).cloned().unwrap_or_default(), problem)
             .limit(limit)
@@ -100,9 +101,19 @@ pub(crate) fn has(accelerator: Accelerator, kind: OpKind, dtype: DType) -> bool 
 
 /// One round of rules. `None` if none applies.
 fn rewrite(old: &Graph, limits: &Limits) -> Option<Graph> {
-    old.operators().iter().find_map(|operator| limits.excess(old, operator))?;
+    round(old, limits.bools, |operator| limits.excess(old, operator), rebuild)
+}
+
+/// Offers `rule` each operator that there is a `reason` to rebuild. `None` if it rebuilds none.
+fn round<R>(
+    old: &Graph,
+    keeps_bools: bool,
+    reason: impl Fn(&tosa::Operator) -> Option<R>,
+    rule: impl for<'e> Fn(&Site<'e>, R) -> Option<Val<'e>>,
+) -> Option<Graph> {
+    old.operators().iter().find_map(&reason)?;
     let emitter = Emitter::default();
-    let held = |dtype| if dtype == DType::Bool && !limits.bools { DType::Int8 } else { dtype };
+    let held = |dtype| if dtype == DType::Bool && !keeps_bools { DType::Int8 } else { dtype };
     let mut new: Vec<Option<Val<'_>>> = vec![None; old.tensor_count()];
     for &id in old.inputs() {
         new[id.index()] = Some(emitter.input(&old[id].name, held(old[id].dtype), &old[id].shape));
@@ -117,9 +128,9 @@ fn rewrite(old: &Graph, limits: &Limits) -> Option<Graph> {
         }
         let name = &old[operator.output].name;
         let (site, last) = Site::new(old, operator, &readers, &emitter, &new);
-        let rebuilt = limits.excess(old, operator).and_then(|excess| {
+        let rebuilt = reason(operator).and_then(|reason| {
             emitter.set_name(&format!("{}{MARK}", name.split('#').next().unwrap_or(name)));
-            rebuild(&site, excess)
+            rule(&site, reason)
         });
         if let Some(value) = rebuilt {
             changed = true;

@@ -77,6 +77,23 @@ impl<'e> Site<'e> {
         self.epilogue.iter().fold(accumulator, |x, stage| stage.apply(x))
     }
 
+    /// As [`Self::finish`], for some of the channels, from `start` on.
+    pub(super) fn finish_channels(&self, accumulator: Val<'e>, start: usize) -> Val<'e> {
+        let count = accumulator.shape()[accumulator.rank() - 1];
+        self.epilogue.iter().fold(accumulator, |x, stage| {
+            let mut constants = stage.constants.clone();
+            if let Op::Rescale { per_channel: true, .. } = stage.op {
+                constants[..2].iter_mut().for_each(|each| *each = each.slice(0, start, count));
+            }
+            Stage { op: stage.op.clone(), constants, dtype: stage.dtype }.apply(x)
+        })
+    }
+
+    /// Whether the finished result is one that an NPU moves freely, and no accumulator.
+    pub(super) fn can_be_moved(&self) -> bool {
+        matches!(self.epilogue.last().map_or(self.dtype, |stage| stage.dtype), DType::Int8 | DType::Int16)
+    }
+
     /// As [`Self::finish`], where the operator's result is `accumulator` times `factor`, in any type.
     /// `None` if that result is int48 and no RESCALE takes it.
     pub(super) fn finish_scaled(&self, accumulator: Val<'e>, factor: f64) -> Option<Val<'e>> {

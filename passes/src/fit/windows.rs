@@ -32,7 +32,7 @@ impl Window {
     }
 
     /// The site's operator with this window, finished. `data` replaces its first operands.
-    fn apply<'e>(self, site: &Site<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
+    pub(super) fn apply<'e>(self, site: &Site<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
         let mut op = site.op.clone();
         let [[top, bottom], [left, right]] = self.pad;
         match &mut op {

@@ -148,7 +148,10 @@ impl<'e> Site<'_, 'e> {
             Op::Binary(op) => self.pointwise(|site| site.binary(*op))?,
             Op::Compare(comparison) => self.pointwise(|site| Ok(site.compare(*comparison)))?,
             Op::Select => self.pointwise(|site| Ok(site.select()))?,
-            Op::Cast(_) => self.pointwise(|site| Ok(site.cast()))?,
+            Op::Cast(_) => match self.port_as_it_is(inputs) {
+                Some(port) => port,
+                None => self.pointwise(|site| Ok(site.cast()))?,
+            },
             Op::FakeQuant(grid) => self.fake_quant(grid)?,
             Op::Convolution { windows, groups } => {
                 self.convolution(windows, *groups, plan.weights.get(&id))?

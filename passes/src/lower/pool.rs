@@ -13,7 +13,7 @@ use super::window::{Sliding, accumulator};
 use crate::Target;
 use crate::emit::Val;
 
-/// The shortest side of a window whose rows are worth pooling first.
+/// The shortest side of a window whose columns are worth pooling first.
 const LARGE_WINDOW: usize = 4;
 
 impl<'e> Site<'_, 'e> {
@@ -46,7 +46,8 @@ impl<'e> Site<'_, 'e> {
 ///
 /// AVG_POOL2D rounds at its input's scale, which is far coarser than a mean needs, so this is a depthwise
 /// convolution by ones where it can be. An NPU pools up to four times as fast as it convolves, so there the
-/// rows of a large window are pooled first: their roundings average out.
+/// columns of a large window are pooled first: their roundings average out, and the results lie side by side,
+/// as the NPU makes them.
 pub(super) fn average<'e>(
     x: Codes<'e>,
     windows: &[Window],
@@ -62,8 +63,8 @@ pub(super) fn average<'e>(
         [down, across]
             if target.accelerator().is_some() && down.kernel.min(across.kernel) >= LARGE_WINDOW =>
         {
-            let rows = sliding(x.val, &[Window::POINT, across]).average_pool(own.zero_point);
-            sliding(rows, &[down, Window::POINT])
+            let columns = sliding(x.val, &[down, Window::POINT]).average_pool(own.zero_point);
+            sliding(columns, &[Window::POINT, across])
         }
         _ => sliding(x.val, windows),
     };

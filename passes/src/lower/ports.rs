@@ -42,6 +42,12 @@ pub(super) fn declare_inputs<'e>(context: Context<'e>, graph: &Graph, plan: &Pla
 }
 
 impl<'e> Site<'_, 'e> {
+    /// The port that a cast reads, if its codes are the result's already, as those of an image's bytes are.
+    pub(super) fn port_as_it_is(&self, inputs: &Inputs<'e>) -> Option<Val<'e>> {
+        let &(port, Encoding::Quantized(own)) = inputs.get(&self.node.operands[0])? else { return None };
+        (self.storage == Storage::Quantized(own)).then_some(port)
+    }
+
     pub(super) fn input(&self, port: Val<'e>) -> Lowering<Val<'e>> {
         check_port(self.node, "an input")?;
         if matches!(self.storage, Storage::Float(_)) && !self.context.target.has(Feature::Fp) {

@@ -31,14 +31,14 @@ fn constant_matmul<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 }
 
 /// A scale or a shift by a constant: `x op constant`, or `constant - x` if `op` is `Sub`.
-struct Affine<'b> {
-    x: Val<'b>,
-    op: BinaryOp,
-    constant: Val<'b>,
+pub(crate) struct Affine<'b> {
+    pub x: Val<'b>,
+    pub op: BinaryOp,
+    pub constant: Val<'b>,
 }
 
 impl<'b> Affine<'b> {
-    fn of(value: Val<'b>) -> Option<Self> {
+    pub(crate) fn of(value: Val<'b>) -> Option<Self> {
         let (x, op, constant) = match (value.op(), &value.operands()[..]) {
             (Op::Binary(op @ (BinaryOp::Add | BinaryOp::Mul | BinaryOp::Div)), &[x, constant])
             | (Op::Binary(op @ BinaryOp::Sub), &[constant, x]) => (x, op, constant),
@@ -49,16 +49,33 @@ impl<'b> Affine<'b> {
         };
         (constant.is_fixed() && x.shape() == value.shape()).then_some(Self { x, op, constant })
     }
+
+    /// The scale or shift by channel that makes `input`, if nothing but convolutions needs its result, and its
+    /// constant as a vector. `x` has been through the permutes and reshapes between.
+    pub(crate) fn feeding(site: &Site<'_, 'b>, input: Val<'b>) -> Option<(Self, Val<'b>)> {
+        let mut path = vec![input];
+        while matches!(path[0].op(), Op::Permute(_) | Op::Reshape(_)) {
+            path.insert(0, path[0].operand(0));
+        }
+        let affine = Self::of(path[0])?;
+        let is_freed = |&x: &Val<'b>| {
+            site.sole(x).is_some() || site.only_read_by(x, |op| matches!(op, Op::Convolution { .. }))
+        };
+        let carried =
+            path[1..].iter().try_fold(affine.constant, |constant, &moved| constant.carried_down(moved))?;
+        let x = path[1..].iter().fold(affine.x, |x, moved| moved.redo(moved.op(), &[x]));
+        Some((Self { x, ..affine }, per_channel(carried, input)?)).filter(|_| path.iter().all(is_freed))
+    }
 }
 
 /// One element for each of the channels of `x`, if `constant` varies along no other axis.
-fn per_channel<'b>(constant: Val<'b>, x: Val<'b>) -> Option<Val<'b>> {
+pub(crate) fn per_channel<'b>(constant: Val<'b>, x: Val<'b>) -> Option<Val<'b>> {
     let (length, channels) = (*constant.shape().last()?, *x.shape().last()?);
     (constant.size() == length).then(|| constant.reshape(&[length]).broadcast_to(&[channels]))
 }
 
 /// The value of an expression of constants, unless it is not finite.
-fn finite(expression: Val<'_>) -> Option<Val<'_>> {
+pub(crate) fn finite(expression: Val<'_>) -> Option<Val<'_>> {
     let tensor = expression.evaluated()?;
     let all_finite = tensor.as_floats()?.iter().fold(true, |all, x| all & x.is_finite());
     all_finite.then(|| expression.builder().constant(tensor))
@@ -91,20 +108,10 @@ fn absorb_before<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let (Op::Convolution { windows, groups }, &[input, weight, bias]) = (site.op, site.operands) else {
         return None;
     };
-    let is_movement = |op: &Op| matches!(op, Op::Permute(_) | Op::Reshape(_));
-    let freed = |x: Val<'b>| {
-        site.sole(x).is_some() || site.only_read_by(x, |op| matches!(op, Op::Convolution { .. }))
-    };
-    let mut path = vec![input];
-    while is_movement(&path[0].op()) {
-        path.insert(0, path[0].operand(0));
-    }
-    let Affine { x, op, constant } = Affine::of(path[0])?;
-    if weight.as_constant().is_none() || !bias.is_fixed() || !path.iter().all(|&x| freed(x)) {
+    let (Affine { x, op, constant }, each) = Affine::feeding(site, input)?;
+    if weight.as_constant().is_none() || !bias.is_fixed() {
         return None;
     }
-    let each = path[1..].iter().try_fold(constant, |constant, &moved| constant.carried_down(moved))?;
-    let each = per_channel(each, input)?;
 
     // The weight as [groups, outputs of a group, taps, channels of a group].
     let shape = weight.shape();
@@ -122,8 +129,7 @@ fn absorb_before<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
         BinaryOp::Sub => (-weight, shifted()?),
         _ => (finite(grouped.binary(op, each).reshape(&shape))?, bias),
     };
-    let input = path[1..].iter().fold(x, |x, moved| moved.redo(moved.op(), &[x]));
-    Some(site.with(&[input, weight, bias]))
+    Some(site.with(&[x, weight, bias]))
 }
 
 fn absorb_padding<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {

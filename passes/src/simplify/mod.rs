@@ -10,10 +10,13 @@ mod functions;
 mod identities;
 mod movement;
 mod rows;
+mod slices;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use convolution::{Affine, finite, per_channel};
 use graph::Graph;
+pub(crate) use slices::slice_operands;
 
 use crate::rules::{self, Rule};
 
@@ -27,5 +30,5 @@ pub fn simplify(graph: &Graph) -> Graph {
 
 /// Simplifies a graph that `simplify` has seen before, with further rules that come last.
 pub(crate) fn simplify_with(graph: &Graph, more: &[&[Rule]]) -> Graph {
-    rules::apply(graph, &[&TIDYING[..], &[convolution::RULES], more].concat())
+    rules::apply(graph, &[&TIDYING[..], &[convolution::RULES, slices::RULES], more].concat())
 }

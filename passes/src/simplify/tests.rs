@@ -242,6 +242,48 @@ fn movements_merge() {
 }
 
 #[test]
+fn a_slice_moves_up_through_the_layers_that_only_it_reads() {
+    let text = "
+        x = input f32[6,4]
+        keys = permute x [1,0]
+        scores = mat_mul x keys
+        shares = softmax scores axis=1
+        mixed = mat_mul shares x
+        sum = add mixed x
+        normal = normalize sum [1] epsilon=0.1
+        w = constant f32[4,4] ...
+        layer = mat_mul normal w
+        y = add layer sum
+        token = slice y [0:1,:]
+        output token";
+    let after = rewritten(simplify, text);
+    assert!(after.nodes().all(|(_, node)| node.ty.shape[0] == 1 || node.op.name() != "mat_mul"), "{after}");
+    assert_eq!(operators(&after), "permute slice mat_mul softmax mat_mul add normalize convolution add");
+}
+
+#[test]
+fn trimming_a_convolution_changes_its_padding() {
+    let text = "
+        x = input f32[1,8,2]
+        w = constant f32[3,3,2] ...
+        b = constant f32[3] 1
+        both = convolution x w b pad=[[2,2]]
+        causal = slice both [:,0:8,:]
+        output causal";
+    check(
+        simplify,
+        text,
+        &expect![[r#"
+        x = input f32[1,8,2]
+        v1 = constant f32[3,3,2] ...
+        v2 = constant f32[3] 1
+        v3 = convolution x v1 v2 pad=[[2,0]]
+        output v3
+    "#]],
+    );
+}
+
+#[test]
 fn empty_tensors_stay_only_at_ports() {
     let text = "
         x = input f32[2,0]

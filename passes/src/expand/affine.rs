@@ -1,0 +1,62 @@
+//! Scales and shifts by channel that no neighbour could take as they were.
+
+use graph::{BinaryOp, DType, Op, Reduction, Tensor, Val};
+
+use crate::rules::{Pattern, Rule, Site};
+use crate::simplify::{Affine, finite, per_channel};
+
+pub(super) const BYTES: &[Rule] = &[shift_bytes_first, shift_as_channel];
+pub(super) const DEPTHWISE: &[Rule] = &[depthwise];
+
+/// With fewer, a convolution's ten bytes of bias and scale for each channel cost more than it saves.
+const MIN_ROWS: usize = 4;
+const LARGEST_BYTE: f64 = 255.0;
+
+fn is_bytes(x: Val<'_>) -> bool {
+    match x.op() {
+        Op::Permute(_) | Op::Reshape(_) => is_bytes(x.operand(0)),
+        op => op == Op::Cast(x.dtype()) && x.operand(0).dtype() == DType::U8,
+    }
+}
+
+/// `bytes * k + c` is `(bytes + c / k) * k`, whose scale any convolution takes.
+fn shift_bytes_first<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
+    let [scaled, shift] = site.value.pair(BinaryOp::Add)?;
+    let (bytes, factor) = site.sole(scaled)?.scaled().filter(|&(x, _)| is_bytes(x) && shift.is_fixed())?;
+    Some((bytes + finite(shift / factor)?) * factor)
+}
+
+/// A padded convolution of shifted bytes reads the bytes themselves, and takes the shift from one more channel,
+/// which is constant in the image and zero in the padding. Shifting first would round each pixel again.
+fn shift_as_channel<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
+    let (Op::Convolution { groups: 1, .. }, &[input, weight, bias]) = (site.op, site.operands) else {
+        return None;
+    };
+    let (affine, each) = Affine::feeding(site, input)?;
+    if affine.op != BinaryOp::Add || !is_bytes(affine.x) || weight.as_constant().is_none() {
+        return None;
+    }
+    let depth = weight.rank() - 1;
+    let response = finite((weight * each).reduce(Reduction::Sum, &[depth]) / LARGEST_BYTE)?;
+    let widened = affine.x.pad(input.rank() - 1, [0, 1], LARGEST_BYTE);
+    Some(site.with(&[widened, weight.concat(&[response], depth), bias]))
+}
+
+/// A convolution has a multiplier and a bias for each channel, so it scales and shifts with one rounding. An
+/// NPU also reads those once, and not again for each element as it would a constant operand.
+fn depthwise<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
+    let Affine { x, op, constant } = Affine::of(site.value)?;
+    let channels = constant.size();
+    if channels == 1 || x.size() < MIN_ROWS * channels || !x.dtype().is_float() {
+        return None;
+    }
+    let each = finite(per_channel(constant, x)?)?;
+    let all = |value| x.builder().constant(Tensor::full(x.dtype(), &[channels], value));
+    let (scales, shifts) = match op {
+        BinaryOp::Add => (all(1.0), each),
+        BinaryOp::Sub => (all(-1.0), each),
+        _ => (finite(all(1.0).binary(op, each))?, all(0.0)),
+    };
+    let op = Op::Convolution { windows: Vec::new(), groups: channels };
+    Some(x.builder().add(op, &[x, scales.reshape(&[channels, 1]), shifts]))
+}

@@ -1,0 +1,11 @@
+//! Changes to where a model begins and ends. They come first, while the graph still has the user's layers.
+
+mod cut;
+mod pixels;
+mod suggest;
+#[cfg(test)]
+mod tests;
+
+pub use cut::{CutError, cut};
+pub use pixels::{Normalisation, PixelError};
+pub use suggest::{Cut, suggest_cuts};

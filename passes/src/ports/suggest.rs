@@ -1,0 +1,83 @@
+//! The cuts that would leave refused layers to the CPU, where they lie before or after the network proper.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use graph::{Diagnostic, Graph, Node, Op, ValueId, ValueMap};
+use itertools::Itertools;
+
+use super::cut::{Layers, downstream};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cut {
+    /// The layers to begin with.
+    Head(Vec<String>),
+    /// The layers to end with.
+    Tail(Vec<String>),
+}
+
+impl fmt::Display for Cut {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (part, flag, names) = match self {
+            Self::Head(names) => ("before", "inputs", names),
+            Self::Tail(names) => ("after", "outputs", names),
+        };
+        write!(
+            f,
+            "or run what comes {part} the network on the CPU, and cut it off with --{flag} {}",
+            names.join(",")
+        )
+    }
+}
+
+/// `graph` is as it was imported.
+pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
+    let layers = Layers::of(graph);
+    let refused: BTreeSet<_> = refusals.iter().map(|refusal| &refusal.origin.node).collect();
+    let is_refused = |node: &Node| refused.contains(&node.origin.node) && !matches!(node.op, Op::Input(_));
+    let is_work = |id, node: &Node| {
+        matches!(node.op, Op::Convolution { .. } | Op::MatMul) && layers.varies[id] && !is_refused(node)
+    };
+    let (after_work, before_work) = (downstream(graph, is_work), upstream(graph, is_work));
+    let head = upstream(graph, |id, node| is_refused(node) && before_work[id] && !after_work[id]);
+    let tail = downstream(graph, |id, node| is_refused(node) && after_work[id] && !before_work[id]);
+
+    // The module's path where that means the same cut, since users know those best.
+    let name = |id: ValueId, outside: &ValueMap<bool>, fits: &dyn Fn(&BTreeSet<ValueId>) -> bool| {
+        let origin = &graph[id].origin;
+        let member = layers.named(&origin.layer).ok();
+        let whole = member.is_some_and(|member| member.iter().all(|&id| !outside[id]) && fits(&member));
+        if whole { origin.layer.clone() } else { origin.node.clone() }
+    };
+    let computed = graph.nodes().filter(|&(id, node)| layers.varies[id] && !matches!(node.op, Op::Input(_)));
+    let is_cut_off = |id: &ValueId| head[*id] && layers.varies[*id] && !matches!(graph[*id].op, Op::Input(_));
+    let first = computed.clone().filter(|&(id, node)| !head[id] && node.operands.iter().any(is_cut_off));
+    let first = first.map(|(id, _)| name(id, &head, &|_| true)).unique().collect_vec();
+
+    let is_last =
+        |id: ValueId| !tail[id] && (graph.is_output(id) || layers.readers[id].iter().any(|&by| tail[by]));
+    let only_last = |member: &BTreeSet<ValueId>| layers.results(member).into_iter().all(is_last);
+    let is_state = |id: ValueId| {
+        graph.state_values().any(|(_, _, output)| output == id) && layers.readers[id].is_empty()
+    };
+    let last = computed.map(|(id, _)| id).filter(|&id| is_last(id) && !is_state(id));
+    let last = last.map(|id| name(id, &tail, &only_last)).unique().collect_vec();
+
+    let has_tail = tail.iter().any(|(_, &cut)| cut);
+    [(!first.is_empty()).then_some(Cut::Head(first)), has_tail.then_some(Cut::Tail(last))]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// The values that `is_sink` accepts, and all that one depends on.
+fn upstream(graph: &Graph, is_sink: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
+    let mut reached = graph.table(false);
+    for (id, node) in graph.nodes().rev() {
+        reached[id] |= is_sink(id, node);
+        if reached[id] {
+            node.operands.iter().for_each(|&operand| reached[operand] = true);
+        }
+    }
+    reached
+}

@@ -1,0 +1,138 @@
+//! Cuts, the suggestions of cuts, and images as bytes.
+
+use expect_test::expect;
+use graph::{DType, Diagnostic, Graph, Interpreter, Tensor};
+
+use super::{Cut, Normalisation, cut, suggest_cuts};
+use crate::testing::{is_close, noise, operators};
+use crate::{IoLayout, expand, lay_out, simplify};
+
+const DETECTOR: &str = "
+    audio = input f32[4,4]
+    anchors = input f32[4,4]
+    spectrum = opaque audio f32[4,4] layer=front.stft
+    level = abs spectrum layer=front
+    w = constant f32[4,4] ... layer=net.stem
+    stem = mat_mul level w layer=net.stem
+    active = tanh stem layer=net.act
+    boxes = mat_mul active w layer=net.boxes
+    scores = mat_mul w active layer=net.scores
+    moved = add boxes anchors
+    kept = opaque moved scores f32[2] layer=nms
+    output kept";
+
+fn part(text: &str, first: &[&str], last: &[&str]) -> Result<Graph, String> {
+    let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
+    let part = cut(&text.parse().unwrap(), &owned(first), &owned(last)).map_err(|error| error.to_string())?;
+    part.verify().unwrap();
+    Ok(part)
+}
+
+fn port_names(graph: &Graph) -> Vec<&str> {
+    graph.inputs.iter().chain(&graph.outputs).map(|port| &*port.name).collect()
+}
+
+#[test]
+fn a_cut_includes_the_layers_that_it_names() {
+    let middle = part(DETECTOR, &["net.stem"], &["net.scores", "boxes"]).unwrap();
+    assert_eq!(operators(&middle), "mat_mul tanh mat_mul mat_mul");
+    assert_eq!(port_names(&middle), ["net.stem_input", "net.scores", "boxes"]);
+}
+
+#[test]
+fn a_module_brings_all_its_inputs_and_results() {
+    assert_eq!(port_names(&part(DETECTOR, &["net"], &["net"]).unwrap()), ["net_input", "net_0", "net_1"]);
+    assert_eq!(
+        port_names(&part(DETECTOR, &["net.stem", "net.boxes"], &[]).unwrap()),
+        ["anchors", "net.stem_input", "output_0"]
+    );
+}
+
+#[test]
+fn cutting_the_tail_keeps_the_inputs() {
+    assert_eq!(port_names(&part(DETECTOR, &[], &["net.act"]).unwrap()), ["audio", "anchors", "net.act"]);
+}
+
+#[test]
+fn state_stays_where_the_part_reads_it() {
+    let text = "
+        x = input f32[2]
+        early = input f32[2]
+        late = input f32[2]
+        a = add x early layer=first
+        b = add a late layer=second
+        output b a b
+        state early f32[2] 0
+        state late f32[2] 1";
+    let states = |graph: Graph| graph.states.into_iter().map(|state| state.name).collect::<Vec<_>>();
+    assert_eq!(states(part(text, &[], &["first"]).unwrap()), ["early"]);
+    assert_eq!(states(part(text, &["second"], &[]).unwrap()), ["late"]);
+}
+
+#[test]
+fn wrong_names_are_explained() {
+    expect![[r#"
+        no layer that computes anything is named `net.box`
+          help: the nearest name is `net.boxes`"#]]
+    .assert_eq(&part(DETECTOR, &[], &["net.box"]).unwrap_err());
+    expect![[r#"
+        no output depends on `nms`, so the model cannot begin there
+          help: name an earlier layer"#]]
+    .assert_eq(&part(DETECTOR, &["nms"], &["net.act"]).unwrap_err());
+    expect!["`w` computes only constants, so the model can neither begin nor end there"]
+        .assert_eq(&part(DETECTOR, &[], &["w"]).unwrap_err());
+}
+
+#[test]
+fn refusals_at_either_end_suggest_the_cut() {
+    let graph: Graph = DETECTOR.parse().unwrap();
+    let suggest = |refused: &[&str]| {
+        let nodes = graph.nodes().filter(|(_, node)| refused.contains(&&*node.origin.node));
+        suggest_cuts(&graph, &nodes.map(|(_, node)| Diagnostic::new(&node.origin, "")).collect::<Vec<_>>())
+    };
+    let tail = Cut::Tail(vec!["net.scores".into(), "moved".into()]);
+    assert_eq!(suggest(&["spectrum", "kept"]), [Cut::Head(vec!["level".into()]), tail]);
+    assert_eq!(suggest(&["level"]), [Cut::Head(vec!["net.stem".into()])]);
+    assert_eq!(suggest(&["active"]), []);
+    assert!(!operators(&part(DETECTOR, &["level"], &["net.scores", "moved"]).unwrap()).contains("opaque"));
+}
+
+#[test]
+fn the_first_layer_takes_the_normalisation_padding_included() {
+    let (means, deviations) = ([123.7, 116.3, 103.5], [58.4, 57.1, 57.4]);
+    let normalisation = Normalisation { means: means.to_vec(), deviations: deviations.to_vec() };
+    for (pad, left) in [(0, "cast permute convolution"), (1, "cast permute pad convolution")] {
+        let text = format!(
+            "x = input f32[1,3,5,5]\nlast = permute x [0,2,3,1]\nw = constant f32[2,3,3,3] ...\nb = constant f32[2] ...
+            y = convolution last w b pad=[[{pad},{pad}],[{pad},0]]\noutput y"
+        );
+        let model: Graph = text.parse().unwrap();
+        let folded = expand(&lay_out(&simplify(&normalisation.take_bytes(&model).unwrap()), IoLayout::Torch));
+        assert_eq!(operators(&folded), left);
+
+        let unit = noise(&model[model.inputs[0].value].ty, 0);
+        let bytes: Vec<_> = unit.values().map(|x| ((x + 4.0) * 32.0) as i64).collect();
+        let floats = bytes
+            .iter()
+            .enumerate()
+            .map(|(at, &byte)| ((byte as f64 - means[at / 25]) / deviations[at / 25]) as f32);
+        let (floats, bytes) = (
+            Tensor::floats(unit.shape(), floats.collect()),
+            Tensor::ints(unit.shape(), bytes).cast(DType::U8),
+        );
+        assert_eq!(normalisation.bytes_of(&floats, false), bytes);
+        let expected = Interpreter::new(&model).run(&[floats]).unwrap();
+        let got = Interpreter::new(&folded).run(&[bytes]).unwrap();
+        assert!(is_close(&expected[0], &got[0]));
+    }
+}
+
+#[test]
+fn the_means_must_fit_the_channels() {
+    let model: Graph = "x = input f32[1,1,8,8]\noutput x".parse().unwrap();
+    let colours = Normalisation { means: vec![1.0; 3], deviations: vec![1.0] };
+    expect![[r#"
+        3 means or deviations were given, but the input `x` is f32[1,1,8,8]
+          help: give one, or one for each channel"#]]
+    .assert_eq(&colours.take_bytes(&model).unwrap_err().to_string());
+}

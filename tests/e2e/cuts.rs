@@ -1,0 +1,67 @@
+//! Bytes for images, and cuts, on the shipped example.
+
+use graph::{DType, Tensor};
+use serde_json::json;
+
+use crate::digits::INT8;
+use crate::support::{Project, sqnr};
+
+/// The example's pixels are sixteenths, so 15 times that is a byte. The mean takes the 15 off again.
+fn save_bytes(project: &Project) {
+    let images = &project.arrays("test.npz")[0];
+    let bytes =
+        Tensor::ints(images.shape(), images.values().map(|pixel| (pixel * 240.0) as i64 + 15).collect());
+    project.save_arrays("bytes.npz", &[("image", &bytes.cast(DType::U8))]);
+}
+
+#[test]
+fn bytes_give_pytorchs_logits_for_the_normalised_image() {
+    let project = Project::digits();
+    save_bytes(&project);
+    let in_bytes = "--input-type uint8 --mean 15 --std 240";
+    let in_fractions = format!("--input-type UINT8 --mean [{}] --std {}", 15.0 / 255.0, 240.0 / 255.0);
+    for (flags, least) in [
+        (format!("--target TOSA-1.0+INT+FP {in_bytes}"), 100.0),
+        (format!("--target ethos-u55-128 {in_fractions} {INT8}"), 30.0),
+        (format!("--target TOSA-1.0+INT {in_bytes} --quantize int8 --calibration bytes.npz"), 30.0),
+    ] {
+        project.run(&format!("lower model.pt2 -o out.tosa {flags}"));
+        project.run("run out.tosa bytes.npz -o logits.npy");
+        let quality = sqnr(&project.arrays("logits.npy")[0], &project.arrays("test.npz")[2]);
+        assert!(quality > least, "{quality} dB with {flags}");
+    }
+}
+
+#[test]
+fn bytes_reach_the_first_convolution_without_arithmetic() {
+    let project = Project::digits();
+    project.run(&format!(
+        "lower model.pt2 -o out.tosa --target TOSA-1.0+INT --input-type uint8 --mean 15 --std 240 {INT8}"
+    ));
+    let graph = tosa::Graph::from_bytes(&project.read("out.tosa")).unwrap();
+    let names = graph.operators().iter().filter(|it| !it.op.is_constant()).map(|it| it.op.name());
+    let first: Vec<_> = names.filter(|&name| name != "RESHAPE").take(2).collect();
+    assert_eq!(first, ["PAD", "CONV2D"]);
+}
+
+#[test]
+fn the_two_parts_of_a_cut_model_give_the_whole() {
+    let project = Project::digits();
+    project.run("lower model.pt2 -o head.tosa --target TOSA-1.0+FP --outputs stem");
+    project.run("lower model.pt2 -o tail.tosa --target TOSA-1.0+FP --inputs block");
+    assert_eq!(project.json("head.io.json")["outputs"][0]["shape"], json!([1, 16, 8, 8]));
+    project.run("run head.tosa test.npz -o features.npz");
+    project.run("run tail.tosa features.npz -o logits.npy");
+    assert!(sqnr(&project.arrays("logits.npy")[0], &project.arrays("test.npz")[2]) > 100.0);
+}
+
+#[test]
+fn wrong_flags_are_explained() {
+    let project = Project::digits();
+    let fail =
+        |status, flags| project.fail(status, &format!("lower model.pt2 -o out.tosa --target vgf {flags}"));
+    assert!(fail(1, "--outputs block.expnd").contains("the nearest name is `block.expand`"));
+    assert!(fail(1, "--input-type uint8 --std 0").contains("above zero"));
+    assert!(fail(1, "--input-type uint8 --mean 0.4,0.5,0.6").contains("one for each channel"));
+    assert!(fail(2, "--mean 0.5").contains("--input-type"));
+}
