@@ -41,12 +41,7 @@ fn binary<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     if !a.dtype().is_float() || is_scalar(a) || is_scalar(b) {
         return None;
     }
-    let quotient = |rounding| (a / b).map(rounding);
     Some(match op {
-        BinaryOp::FloorDiv => quotient(Function::Floor),
-        BinaryOp::TruncDiv => quotient(Function::Trunc),
-        BinaryOp::Remainder => a - quotient(Function::Floor) * b,
-        BinaryOp::Fmod => a - quotient(Function::Trunc) * b,
         BinaryOp::Pow => power(a, b),
         BinaryOp::Atan2 => angle(a, b),
         _ => return None,
@@ -67,6 +62,8 @@ fn power<'b>(base: Val<'b>, exponent: Val<'b>) -> Val<'b> {
 fn angle<'b>(y: Val<'b>, x: Val<'b>) -> Val<'b> {
     let height = y.map(Function::Abs);
     let share = height / (height + x.map(Function::Abs)).max(smallest_normal(x));
+    // The clamp changes nothing, but shows the range where there is no data to measure it on.
+    let share = share.map(Function::Clamp { min: 0.0, max: 1.0 });
     let steps = vec![
         Step::Variable,
         Step::Constant(1.0),

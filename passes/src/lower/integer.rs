@@ -35,14 +35,7 @@ impl<'e> Site<'_, 'e> {
             Or => a | b,
             Xor if all_ones(uniform(1)) && a.size() >= b.size() => !a,
             Xor => a ^ b,
-            TruncDiv => a.binary(Op::IntDiv, b),
-            Fmod => a - a.binary(Op::IntDiv, b) * b,
-            FloorDiv | Remainder => {
-                let quotient = a.binary(Op::IntDiv, b);
-                let rest = a - quotient * b;
-                let overshot = (!rest.equal(0.0) & (rest.less(0.0) ^ b.less(0.0))).cast(DType::Int32);
-                if op == FloorDiv { quotient - overshot } else { rest + overshot * b }
-            }
+            TruncDiv | FloorDiv | Fmod | Remainder => divide(op, a, b),
             // TOSA leaves a shift beyond the type's width unpredictable; PyTorch shifts every bit out.
             ShiftLeft => {
                 let amount = b.clamp(0.0, LAST_BIT);
@@ -82,6 +75,20 @@ impl<'e> Site<'_, 'e> {
         } else {
             x.cast(if bits == 8 { DType::Int8 } else { DType::Int16 }).cast(DType::Int32)
         }
+    }
+}
+
+/// One of the two whole quotients, or what it leaves.
+pub(super) fn divide<'e>(op: BinaryOp, a: Val<'e>, b: Val<'e>) -> Val<'e> {
+    let quotient = a.binary(Op::IntDiv, b);
+    let rest = a - quotient * b;
+    let overshot = (!rest.equal(0.0) & (rest.less(0.0) ^ b.less(0.0))).cast(DType::Int32);
+    match op {
+        BinaryOp::TruncDiv => quotient,
+        BinaryOp::FloorDiv => quotient - overshot,
+        BinaryOp::Fmod => rest,
+        BinaryOp::Remainder => rest + overshot * b,
+        _ => unreachable!("{op} is no whole division"),
     }
 }
 

@@ -22,6 +22,16 @@ impl<'e> Site<'_, 'e> {
         let storage = self.operands[0].storage().unwrap_or(self.storage);
         let x = self.operands[0].stored_as(storage);
         let is_dilated = windows.iter().any(|window| window.extent() > window.kernel);
+        let (x, ref windows) = match *windows {
+            [depth, down, across]
+                if kind == PoolKind::Average
+                    && depth.before + depth.after == 0
+                    && storage != self.storage =>
+            {
+                (interleaved(x, depth), vec![over_groups(down, depth.kernel), across])
+            }
+            _ => (x, windows.to_vec()),
+        };
         let pooled = match (kind, storage, self.storage) {
             (PoolKind::Max, ..) if is_dilated => {
                 let axes = x.rank() - 1 - windows.len()..;
@@ -77,6 +87,29 @@ pub(super) fn average<'e>(
         &[Channel { scale: own.scale / taps as f64, bound: taps as f64 * x.reach() }],
         result,
     )
+}
+
+/// Puts the planes that each `depth` window reads into one, row by row, so that a flat pool covers them all.
+fn interleaved(x: Val<'_>, depth: Window) -> Val<'_> {
+    let [batch, length, plane] = x.around_shape(x.rank() - 4);
+    let [.., rows, columns, channels] = x.shape()[..] else { unreachable!("a pool has three spatial axes") };
+    let count = depth.count(length).expect("the window fits");
+    let planes = x.reshape(&[batch, length, plane]);
+    let tap =
+        |tap| planes.stride(1, tap, count, depth.stride).reshape(&[batch * count * rows, columns * channels]);
+    let stacked = Val::concat(&(0..depth.kernel).map(tap).collect_vec(), 1);
+    stacked.reshape(&[batch * count, rows * depth.kernel, columns, channels])
+}
+
+/// The same window, where each position has become `size` of them.
+fn over_groups(Window { kernel, stride, dilation, before, after }: Window, size: usize) -> Window {
+    Window {
+        kernel: kernel * size,
+        stride: stride * size,
+        dilation,
+        before: before * size,
+        after: after * size,
+    }
 }
 
 /// TOSA pools two axes at most. A third is pooled afterwards, which gives the same for both kinds.

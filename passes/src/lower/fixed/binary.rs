@@ -8,6 +8,7 @@ use super::codes::{Codes, reach};
 use super::wide::{WIDE_BOUND, Wide};
 use crate::emit::Val;
 use crate::lower::Lowering;
+use crate::lower::integer::divide;
 use crate::lower::site::Site;
 use crate::lower::value::{Storage, Value};
 
@@ -50,6 +51,15 @@ impl<'e> Site<'_, 'e> {
                 ([a, b], Width::Int8) if on_npu && b.quantization.width == Width::Int8 => times_inverse(a, b),
                 ([a, b], _) => quotient(a, b),
             },
+            (BinaryOp::FloorDiv | BinaryOp::TruncDiv | BinaryOp::Remainder | BinaryOp::Fmod, _) => {
+                let [a, b] = both(f64::INFINITY);
+                let [dividend, divisor] = Wide::summands([a, b], 2.0);
+                let val = divide(op, dividend.val, nonzero(divisor, b.quantization));
+                match op {
+                    BinaryOp::FloorDiv | BinaryOp::TruncDiv => Wide { val, scale: 1.0, ..dividend },
+                    _ => Wide { val, ..divisor },
+                }
+            }
             _ => return Err(self.refusal(format!("has no fixed-point form as `{op}`")).into()),
         };
         Ok(wide.narrow(result).val)
@@ -79,15 +89,20 @@ fn product<'e>([a, b]: [Codes<'e>; 2]) -> Wide<'e> {
     a.wide().times(b.wide(), 1.0)
 }
 
-/// A divisor that was rounded to zero counts as one step, the nearest value that gives a quotient.
 fn quotient<'e>(a: Codes<'e>, b: Codes<'e>) -> Wide<'e> {
     let (dividend, divisor) = (a.widen(a.range() / WIDE_BOUND), b.wide());
-    let nonzero = if b.quantization.zero_point == b.quantization.width.min_code() {
-        divisor.val.max(1.0)
+    let val = dividend.val.binary(Op::IntDiv, nonzero(divisor, b.quantization));
+    dividend.with(val, 1.0).scaled(divisor.scale.recip())
+}
+
+/// A divisor that was rounded to zero counts as one step of `own`, the nearest value that gives a quotient.
+fn nonzero(divisor: Wide<'_>, own: Quantization) -> Val<'_> {
+    let step = (own.scale / divisor.scale).round().max(1.0);
+    if own.zero_point == own.width.min_code() {
+        divisor.val.max(step)
     } else {
-        divisor.val.equal(0.0).select(divisor.val.like(1.0), divisor.val)
-    };
-    dividend.with(dividend.val.binary(Op::IntDiv, nonzero), 1.0).scaled(divisor.scale.recip())
+        divisor.val.equal(0.0).select(divisor.val.like(step), divisor.val)
+    }
 }
 
 /// The [`quotient`] to within half a step of an int8 result. An NPU divides slowly, if at all.

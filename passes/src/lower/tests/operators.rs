@@ -53,6 +53,15 @@ fn two_tensors_are_divided() {
 }
 
 #[test]
+fn whole_quotients_and_remainders_round_once() {
+    let divisors = (0..40).map(|index| (0.311 + index as f32 / 23.0) * [1.0, -1.0][index % 2]).collect_vec();
+    for op in ["floor_div", "trunc_div", "remainder", "fmod"] {
+        let case = Case::new(&format!("a = input f32[40] / b = input f32[40] / y = {op} a b / output y"));
+        case.with(1, &divisors).check(ROUNDED_ONCE, ROUNDED_ONCE_16);
+    }
+}
+
+#[test]
 fn comparisons_are_exact_on_the_stored_values() {
     for comparison in ["lt", "le", "gt", "ge"] {
         for other in ["input f32[200]", "constant f32[1] 0", "constant f32[1] 0.377", "constant f32[1] inf"] {
@@ -113,6 +122,7 @@ fn pools_round_once() {
             "x = input f32[1,7,8,3] / y = pool x max kernel=[3,3] stride=[2,2] pad=[[1,1],[1,1]] / output y",
             "x = input f32[2,9,9,3] / y = pool x max kernel=[3,2] stride=[2,1] dilation=[2,3] pad=[[1,1],[1,0]] / output y",
             "x = input f32[2,4,5,6,3] / y = pool x max kernel=[2,2,3] stride=[2,1,2] / output y",
+            "x = input f32[2,7,6,6,3] / y = pool x average kernel=[3,2,3] stride=[2,2,3] / output y",
             "x = input f32[2,9,3] / y = pool x average kernel=[4] stride=[2] / output y",
             "x = input f32[1,25,3,3] / y = pool x average kernel=[24,3] stride=[24,3] / output y",
         ],
@@ -131,11 +141,11 @@ fn an_npu_pools_the_rows_of_a_large_mean_first() {
 }
 
 #[test]
-fn padded_and_deep_average_pools_round_at_the_inputs_scale() {
+fn padded_average_pools_round_at_the_inputs_scale() {
     check_all(
         &[
             "x = input f32[1,6,6,3] / y = pool x average kernel=[2,2] stride=[2,2] pad=[[1,1],[1,1]] / output y",
-            "x = input f32[1,4,4,4,3] / y = pool x average kernel=[2,1,2] / output y",
+            "x = input f32[1,4,4,4,3] / y = pool x average kernel=[2,1,2] pad=[[1,0],[0,0],[0,0]] / output y",
         ],
         // Up to two roundings at a scale twice the result's, and the result's own.
         2.5,
