@@ -9,7 +9,6 @@ use crate::tensor::element_count;
 use crate::{DType, Graph, Op, Operator, Tensor};
 
 /// The channels are the last axis of `input` and of `shape`, the result's.
-#[derive(Clone)]
 pub(super) struct Convolution<'a> {
     pub(super) window: Window,
     /// Whether an output channel reads only the input channel of its own number.

@@ -5,7 +5,7 @@ use itertools::izip;
 
 use super::layout::broadcast;
 use super::{Outcome, single};
-use crate::tensor::{Stored, with_element};
+use crate::element::{Stored, with_element};
 use crate::{DType, Element, NanMode, Op, Tensor, TensorInfo};
 
 const OVERFLOWS: &str = "the result overflows int32";

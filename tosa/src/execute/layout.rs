@@ -4,7 +4,8 @@ use itertools::{Itertools, izip};
 
 use super::Outcome;
 use crate::Tensor;
-use crate::tensor::{element_count, with_element, with_values};
+use crate::element::{with_element, with_values};
+use crate::tensor::element_count;
 
 /// One loop of a strided copy.
 #[derive(Clone, Copy)]

@@ -8,7 +8,8 @@ use super::elementwise::maximum;
 use super::rescale::round_shift;
 use super::window::Window;
 use super::{Outcome, single};
-use crate::tensor::{element_count, with_values};
+use crate::element::with_values;
+use crate::tensor::element_count;
 use crate::{DType, NanMode, Tensor};
 
 /// Folds each window, channel by channel. `finish` is also told how many pixels it covered.

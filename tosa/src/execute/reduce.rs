@@ -6,7 +6,8 @@ use itertools::izip;
 
 use super::Outcome;
 use super::elementwise::{maximum, minimum};
-use crate::tensor::{element_count, with_values};
+use crate::element::with_values;
+use crate::tensor::element_count;
 use crate::{DType, NanMode, Op, Tensor};
 
 /// Folds each line along `axis`, from `start` of its first element, with each later one and its index.

@@ -6,7 +6,7 @@ mod depthwise;
 mod kernel;
 mod rescale;
 
-use itertools::izip;
+use itertools::{iproduct, izip};
 use rayon::prelude::*;
 
 pub(super) use self::dense::Panels;
@@ -37,13 +37,14 @@ pub(super) fn convolve(
         return Some(Tensor::new(convolution.shape, sums).cast(dtype));
     };
     // Only sums that cannot overflow may be added in any order.
-    let bound = convolution.depth() as i64 * MAX_CENTRED * (128 + convolution.weight_zp.abs());
-    let bias = convolution.bias.to_ints();
-    let reach = if dtype == DType::Int48 { bound << 8 } else { bound };
-    let fits = convolution.weight.dtype().bits() <= 8
-        && bound <= i32::MAX.into()
-        && bias.iter().all(|bias| bias.abs() + reach <= *range.end());
-    fits.then(|| match dtype {
+    let largest = |x: &Tensor, zero_point: i64| (1 << (x.dtype().bits() - 1)) + zero_point.abs();
+    let (x, w) = (
+        largest(&convolution.input, convolution.input_zp),
+        largest(convolution.weight, convolution.weight_zp),
+    );
+    let (depth, bias) = (convolution.depth() as i64, convolution.bias.to_ints());
+    let bytes_fit = depth * x.min(MAX_CENTRED) * w.min(MAX_CENTRED) <= i32::MAX.into();
+    (bytes_fit && bias.iter().all(|bias| bias.abs() + depth * x * w <= *range.end())).then(|| match dtype {
         DType::Int48 => Tensor::new(convolution.shape, int16(convolution, &bias, kernel, panels)),
         _ => Tensor::new(convolution.shape, int8(convolution, kernel, panels)),
     })
@@ -57,18 +58,42 @@ fn int8(convolution: &Convolution<'_>, kernel: Kernel, panels: Option<&Panels>) 
     }
 }
 
-/// An int16 is 256 times its signed high byte plus its unsigned low byte: two int8 convolutions.
+/// One int8 convolution for each byte of the input with each byte of the weights.
 fn int16(convolution: &Convolution<'_>, bias: &[i64], kernel: Kernel, panels: Option<&Panels>) -> Vec<i64> {
-    let half = |byte: fn(i16) -> i8, input_zp| {
-        let bytes = convolution.input.values().iter().map(|&value| byte(value)).collect();
-        let input = Tensor::new(convolution.input.shape(), bytes);
-        let bias = Tensor::new(&[bias.len()], vec![0; bias.len()]);
-        int8(&Convolution { input, input_zp, bias, ..convolution.clone() }, kernel, panels)
+    let mut sums = bias.repeat(element_count(convolution.shape) / bias.len());
+    let (inputs, weights) =
+        (bytes(&convolution.input, convolution.input_zp), bytes(convolution.weight, convolution.weight_zp));
+    for (x, w) in iproduct!(&inputs, &weights) {
+        let part = Convolution {
+            input: x.values.clone(),
+            input_zp: x.zero_point,
+            weight: &w.values,
+            weight_zp: w.zero_point,
+            bias: Tensor::filled(DType::Int32, &[bias.len()], 0.0),
+            ..*convolution
+        };
+        let shift = x.shift + w.shift;
+        izip!(&mut sums, int8(&part, kernel, panels))
+            .for_each(|(sum, part)| *sum += i64::from(part) << shift);
+    }
+    sums
+}
+
+/// A part of a tensor that stands for `(values - zero_point) << shift`.
+struct Byte {
+    values: Tensor,
+    zero_point: i64,
+    shift: u32,
+}
+
+/// An int16 is its signed high byte and its unsigned low one.
+fn bytes(x: &Tensor, zero_point: i64) -> Vec<Byte> {
+    let Some(wide) = x.as_slice::<i16>() else {
+        return vec![Byte { values: x.clone(), zero_point, shift: 0 }];
     };
-    let (high, low) = (half(|value| (value >> 8) as i8, 0), half(|value| value as i8 ^ i8::MIN, -128));
-    izip!(high, low, bias.iter().cycle())
-        .map(|(high, low, bias)| 256 * i64::from(high) + i64::from(low) + bias)
-        .collect()
+    let high = Tensor::new(x.shape(), wide.iter().map(|value| (value >> 8) as i8).collect());
+    let low = Tensor::new(x.shape(), wide.iter().map(|&value| value as i8 ^ i8::MIN).collect());
+    vec![Byte { values: high, zero_point: 0, shift: 8 }, Byte { values: low, zero_point: -128, shift: 0 }]
 }
 
 /// Makes a convolution's result on all cores: `fill` gets the first of at most `pixels` pixels, and their sums.
