@@ -49,6 +49,15 @@ impl ElementType {
         }
     }
 
+    pub(crate) fn bytes(self) -> usize {
+        match self {
+            Self::Bool | Self::Uint8 | Self::Int8 => 1,
+            Self::Int16 | Self::Float16 => 2,
+            Self::Int32 | Self::Float32 => 4,
+            Self::Int64 => 8,
+        }
+    }
+
     pub(crate) fn core(self) -> DType {
         match self {
             Self::Bool => DType::Bool,

@@ -56,13 +56,6 @@ impl Program {
         Ok(Self::opened(Interface::bare(&graph), graph))
     }
 
-    /// Writes the TOSA flatbuffer to `path`, and the interface beside it. On failure neither is touched.
-    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let (path, bytes) = (path.as_ref(), self.graph.to_bytes().map_err(Error::new)?);
-        let interface = self.interface.to_json(&bytes);
-        crate::files::write_all(&[(path, &bytes), (&Interface::path_beside(path), interface.as_bytes())])
-    }
-
     /// What the user should look into, although the model was lowered.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
@@ -148,7 +141,7 @@ fn read_graph(path: &Path) -> Result<(tosa::Graph, Vec<u8>)> {
 /// A program made ready to run.
 pub(crate) struct Session<'p> {
     program: &'p Program,
-    executor: tosa::Executor,
+    pub(crate) executor: tosa::Executor,
 }
 
 impl<'p> Session<'p> {

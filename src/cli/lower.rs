@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{model, quantization, terminal};
+use super::{deployment, model, quantization, terminal};
 use crate::error::Result;
 use crate::{Interface, Options, Target, files};
 
@@ -14,8 +14,8 @@ pub(super) struct Args {
     /// A file written by torch.export.save
     #[arg(value_name = "MODEL.pt2")]
     model: PathBuf,
-    /// The file to write; OUT.io.json, which describes its ports, goes beside it
-    #[arg(short, long, value_name = "OUT.tosa")]
+    /// The file to write: .tosa, .tflite, .pte, .vgf or .c. OUT.io.json, which describes its ports, goes beside it
+    #[arg(short, long, value_name = "OUT", value_parser = deployment::output_parser())]
     output: PathBuf,
     /// TOSA-1.0+FP, TOSA-1.0+INT, TOSA-1.0+INT+FP (each with extensions, as in +int16), an NPU such as
     /// ethos-u55-128, or vgf
@@ -31,12 +31,16 @@ pub(super) struct Args {
     /// Write all that the quantizer decided, to read, edit and give to --plan
     #[arg(long, value_name = "PLAN.toml", help_heading = "Quantization")]
     save_plan: Option<PathBuf>,
+    #[command(flatten)]
+    deployment: deployment::Args,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         files::check_destination(&self.output)?;
         self.save_plan.as_deref().map(files::check_destination).transpose()?;
+        let deployment = self.deployment.options();
+        deployment.check(&self.output, self.target)?;
         let mut options = Options::new(self.target);
         self.ports.apply(&mut options);
         self.quantization.apply(&mut options)?;
@@ -45,11 +49,12 @@ impl Args {
         drop(options);
         terminal::report("note", &program.interface.notes);
         terminal::report("warning", program.warnings());
-        if let Some(path) = &self.save_plan {
-            let unquantized = || crate::Error::new("--save-plan was given, but nothing was quantized");
-            program.plan().ok_or_else(unquantized)?.save(path)?;
+        let unquantized = || crate::Error::new("--save-plan was given, but nothing was quantized");
+        let plan = self.save_plan.as_ref().map(|_| program.plan().ok_or_else(unquantized)).transpose()?;
+        let estimate = program.deploy(&self.output, &deployment)?;
+        if let Some((plan, path)) = plan.zip(self.save_plan.as_ref()) {
+            plan.save(path)?;
         }
-        program.save(&self.output)?;
 
         let (summary, interface) = (program.graph.summary(), Interface::path_beside(&self.output));
         let operators: usize = summary.operators.values().sum();
@@ -61,6 +66,7 @@ impl Args {
                 "operators": operators,
                 "weight_bytes": summary.weight_bytes,
                 "macs": summary.macs,
+                "estimate": estimate,
                 "notes": program.interface.notes,
                 "warnings": program.warnings(),
             }));
@@ -73,6 +79,7 @@ impl Args {
             program.interface.to_string().lines().format_with("", |line, f| f(&format_args!("  {line}\n"))),
             summary.weight_bytes,
             summary.macs,
-        ))
+        ))?;
+        estimate.map_or(Ok(()), |estimate| self.deployment.print(&estimate))
     }
 }

@@ -2,6 +2,7 @@
 
 mod check;
 mod compare;
+mod deployment;
 mod inspect;
 mod lower;
 mod lut;

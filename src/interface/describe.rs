@@ -1,5 +1,7 @@
 //! The interface of a model that has just been lowered.
 
+use std::collections::BTreeMap;
+
 use std::collections::HashMap;
 
 use graph::ValueId;
@@ -44,6 +46,7 @@ impl Interface {
             input.map(|(place, port)| Port { position: (place != index).then_some(place), ..laid_out(port) })
         };
         Self {
+            tools: BTreeMap::new(),
             format: FORMAT,
             target: options.target.to_string(),
             sha256: String::new(),

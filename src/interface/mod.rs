@@ -3,6 +3,7 @@
 mod describe;
 mod port;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,9 @@ pub struct Interface {
     /// What was decided for the user, such as the length at which a dynamic axis was fixed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The version of each of Arm's tools that the file went through.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tools: BTreeMap<String, String>,
     /// The [`Options`](crate::Options) that the model was lowered with. Only `compare` needs to understand them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) options: Option<serde_json::Value>,

@@ -123,7 +123,7 @@ impl Port {
         Type::new(self.torch_dtype.unwrap_or(self.dtype).core(), &self.shape[..])
     }
 
-    fn grid(&self) -> Option<Grid> {
+    pub(crate) fn grid(&self) -> Option<Grid> {
         let (min, max) = self.dtype.core().range().unwrap_or(0..=0).into_inner();
         Some(Grid {
             axis: None,

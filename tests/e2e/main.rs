@@ -4,6 +4,7 @@
 
 mod cuts;
 mod cycles;
+mod deploy;
 mod digits;
 mod lut;
 mod python;

@@ -99,10 +99,16 @@ impl Project {
     /// The message of a command that must end with `status` and leave no new file.
     #[track_caller]
     pub fn fail(&self, status: i32, line: &str) -> String {
+        self.refusal(status, &mut self.command(line))
+    }
+
+    /// Like [`Project::fail`], for a command that needs more than its line.
+    #[track_caller]
+    pub fn refusal(&self, status: i32, command: &mut Command) -> String {
         let before = self.files();
-        let output = self.command(line).output().unwrap();
+        let output = command.output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
-        assert_eq!(output.status.code(), Some(status), "`tosaic {line}` said: {message}");
+        assert_eq!(output.status.code(), Some(status), "{command:?} said: {message}");
         assert_eq!(self.files(), before);
         message
     }

@@ -1,0 +1,81 @@
+//! The flags for the board and for Arm's tools.
+
+use std::path::PathBuf;
+
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
+use super::terminal;
+use crate::deploy::{Artifact, Deployment, Estimate};
+use crate::error::Result;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Board and tools")]
+#[group(id = "deployment")]
+pub(super) struct Args {
+    /// A System_Config of Vela's .ini file [default: by NPU]
+    #[arg(long, value_name = "NAME")]
+    system_config: Option<String>,
+    /// A Memory_Mode of Vela's .ini file [default: by NPU]
+    #[arg(long, value_name = "NAME")]
+    memory_mode: Option<String>,
+    /// The .ini file that describes your board [default: Vela's own]
+    #[arg(long, value_name = "FILE")]
+    vela_config: Option<PathBuf>,
+    /// Fail unless the model fits this much SRAM: bytes, or as in 512KiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_sram: Option<u64>,
+    /// Fail unless the model fits this much flash: bytes, or as in 2MiB
+    #[arg(long, value_name = "SIZE", value_parser = size)]
+    max_flash: Option<u64>,
+    /// Print Vela's estimate of each layer's cycles and SRAM
+    #[arg(long)]
+    layer_cycles: bool,
+    /// Give a .pte the quantized ports of the TOSA graph, instead of float ones
+    #[arg(long)]
+    integer_ports: bool,
+    /// Vela's program [default: from PATH]
+    #[arg(long, value_name = "PATH")]
+    vela: Option<PathBuf>,
+    /// The VGF converter's program [default: from PATH]
+    #[arg(long, value_name = "PATH")]
+    model_converter: Option<PathBuf>,
+}
+
+impl Args {
+    pub(super) fn options(&self) -> Deployment {
+        Deployment {
+            vela: self.vela.clone(),
+            model_converter: self.model_converter.clone(),
+            vela_config: self.vela_config.clone(),
+            system_config: self.system_config.clone(),
+            memory_mode: self.memory_mode.clone(),
+            max_sram: self.max_sram,
+            max_flash: self.max_flash,
+            estimate: self.layer_cycles,
+            integer_ports: self.integer_ports,
+        }
+    }
+
+    pub(super) fn print(&self, estimate: &Estimate) -> Result<()> {
+        let layers = if self.layer_cycles { estimate.layer_table() } else { String::new() };
+        terminal::print(format_args!("{layers}{estimate}"))
+    }
+}
+
+/// Takes a name whose extension tells what to write.
+pub(super) fn output_parser() -> impl TypedValueParser<Value = PathBuf> {
+    PathBufValueParser::new().try_map(|path| Artifact::of(&path).map(|_| path))
+}
+
+/// Data sheets and linker scripts write `K` and `KB` for 1024 bytes, so no unit here is decimal.
+fn size(text: &str) -> Result<u64, parse_size::Error> {
+    parse_size::Config::new().with_binary().parse_size(text)
+}
+
+#[test]
+fn sizes_are_read_as_data_sheets_write_them() {
+    for text in ["524288", "512KiB", "512 kB", "512K", "0.5MiB"] {
+        assert_eq!(size(text), Ok(512 * 1024), "{text}");
+    }
+    assert!(size("lots").is_err() && size("-1").is_err());
+}

@@ -1,0 +1,129 @@
+//! What a model costs on an NPU, and whether the board has room for it.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use indicatif::{BinaryBytes, HumanCount};
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::Deployment;
+use crate::error::{Error, Result};
+
+/// What a model costs on an Ethos-U. Sizes are in bytes; cycles are Vela's estimate, not a measurement.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Estimate {
+    /// The NPU.
+    pub accelerator: String,
+    /// Vela's name for the system around it.
+    pub system_config: String,
+    /// Vela's name for where weights and activations are kept.
+    pub memory_mode: String,
+    /// The cycles of one inference.
+    pub cycles: u64,
+    /// The NPU's clock rate in that system.
+    pub clock_hz: u64,
+    /// The arena, or the cache if the arena is in DRAM. A runtime needs some more of its own.
+    pub sram: u64,
+    /// The arena, where the memory mode keeps it outside SRAM.
+    pub dram: u64,
+    /// The whole `.tflite` or `.pte`; otherwise the command stream and the weights.
+    pub flash: u64,
+    /// In the model's order.
+    pub layers: Vec<LayerEstimate>,
+}
+
+/// One layer's part of an [`Estimate`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct LayerEstimate {
+    /// Its module path, or else its node's name.
+    pub name: String,
+    /// Zero for a layer that is fused into another.
+    pub cycles: u64,
+    /// The most SRAM in use while it runs.
+    pub sram: u64,
+    /// Its constants, before Vela compresses them.
+    pub weight_bytes: u64,
+}
+
+impl Estimate {
+    pub(super) fn add_to_arena(&mut self, bytes: usize) {
+        *(if self.dram > 0 { &mut self.dram } else { &mut self.sram }) += bytes as u64;
+    }
+
+    pub(super) fn check_budgets(&self, options: &Deployment) -> Result<()> {
+        let over = |memory: &str, used: u64, budget: Option<u64>| {
+            let budget = budget.filter(|&budget| used > budget)?;
+            Some(format!(
+                "the model needs {} of {memory}, and the budget is {}",
+                exactly(used),
+                exactly(budget)
+            ))
+        };
+        let sram = over("SRAM", self.sram, options.max_sram).map(|problem| {
+            format!(
+                "{problem}\n  at the peak: {}\n  help: make these layers' tensors smaller, or choose a \
+                 --memory-mode that keeps them outside SRAM",
+                self.largest(|layer| layer.sram)
+            )
+        });
+        let flash = over("flash", self.flash, options.max_flash).map(|problem| {
+            format!(
+                "{problem}\n  most weights, before compression: {}\n  help: make these layers smaller; weights \
+                 of fewer bits compress better",
+                self.largest(|layer| layer.weight_bytes)
+            )
+        });
+        if sram.is_none() && flash.is_none() {
+            Ok(())
+        } else {
+            Err(Error::several(sram.into_iter().chain(flash)))
+        }
+    }
+
+    fn largest(&self, bytes: impl Fn(&LayerEstimate) -> u64) -> String {
+        const SHOWN: usize = 3;
+        let layers =
+            self.layers.iter().filter(|layer| bytes(layer) > 0).sorted_by_key(|layer| Reverse(bytes(layer)));
+        layers.take(SHOWN).map(|layer| format!("`{}` ({})", layer.name, BinaryBytes(bytes(layer)))).join(", ")
+    }
+
+    /// A line for each layer that takes cycles.
+    pub(crate) fn layer_table(&self) -> String {
+        let row = |cycles: &str, share: &str, sram: &str, name: &str| {
+            format!("{cycles:>13} {share:>6} {sram:>11}  {name}\n")
+        };
+        let rows = self.layers.iter().filter(|layer| layer.cycles > 0).map(|layer| {
+            let share = format!("{:.1}%", 100.0 * layer.cycles as f64 / self.cycles as f64);
+            row(
+                &HumanCount(layer.cycles).to_string(),
+                &share,
+                &BinaryBytes(layer.sram).to_string(),
+                &layer.name,
+            )
+        });
+        row("cycles", "share", "SRAM", "layer") + &rows.collect::<String>()
+    }
+}
+
+/// Rounded sizes alone could look equal.
+fn exactly(bytes: u64) -> String {
+    format!("{bytes} bytes ({})", BinaryBytes(bytes))
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (milliseconds, megahertz) =
+            (1e3 * self.cycles as f64 / self.clock_hz as f64, self.clock_hz as f64 / 1e6);
+        writeln!(f, "{} ({}, {})", self.accelerator, self.system_config, self.memory_mode)?;
+        let cycles = HumanCount(self.cycles);
+        writeln!(f, "  cycles  {cycles}, {milliseconds:.3} ms at {megahertz} MHz (Vela's estimate)")?;
+        writeln!(f, "  SRAM    {}", BinaryBytes(self.sram))?;
+        if self.dram > 0 {
+            writeln!(f, "  DRAM    {}", BinaryBytes(self.dram))?;
+        }
+        writeln!(f, "  flash   {}", BinaryBytes(self.flash))
+    }
+}

@@ -1,0 +1,140 @@
+//! Finding and running Arm's programs.
+
+use std::env::consts::EXE_EXTENSION;
+use std::ffi::OsString;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use itertools::Itertools;
+use tempfile::TempDir;
+
+use crate::error::{Error, Result};
+
+type Version = [u32; 3];
+
+/// A program that tosaic calls.
+#[derive(Clone, Copy)]
+pub(super) struct Tool {
+    /// What it is called on `PATH`, and by the flag that gives its path.
+    program: &'static str,
+    package: &'static str,
+    /// The oldest release that tosaic is tested with.
+    oldest: Version,
+}
+
+/// A tool that is there, and recent enough.
+pub(super) struct Installed {
+    tool: Tool,
+    path: PathBuf,
+    version: Version,
+}
+
+/// What a tool made of a graph, or the line in which it refused.
+pub(super) type Verdict<T> = Result<T, String>;
+
+impl Tool {
+    pub(super) const VELA: Self = Self { program: "vela", package: "ethos-u-vela", oldest: [5, 2, 0] };
+    pub(super) const CONVERTER: Self =
+        Self { program: "model-converter", package: "ai-ml-sdk-model-converter", oldest: [0, 11, 0] };
+
+    pub(super) fn find(self, given: Option<&Path>) -> Result<Installed> {
+        // pip puts the tools beside tosaic, in a folder that need not be on `PATH`.
+        let beside = std::env::current_exe()
+            .ok()
+            .map(|tosaic| tosaic.with_file_name(self.program).with_extension(EXE_EXTENSION));
+        let beside = beside.filter(|path| path.is_file());
+        let path = given.or(beside.as_deref()).unwrap_or(self.program.as_ref());
+        let oldest = self.oldest.iter().join(".");
+        let refuse = |problem: String| {
+            Error::new(format!("`{}` {problem}", path.display())).help(format!(
+                "run `pip install --upgrade \"{}>={oldest}\"`, or give its path with --{}",
+                self.package, self.program
+            ))
+        };
+        let output = Command::new(path).arg("--version").output().map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => refuse("is needed for this file, and was not found".into()),
+            _ => refuse(format!("does not start: {cause}")),
+        })?;
+        let version = first_version(&String::from_utf8_lossy(&output.stdout))
+            .ok_or_else(|| refuse(format!("does not tell its version: {}", last_words(&output))))?;
+        if version < self.oldest {
+            return Err(refuse(format!(
+                "is version {}, and {oldest} or later is needed",
+                version.iter().format(".")
+            )));
+        }
+        Ok(Installed { tool: self, path: path.to_owned(), version })
+    }
+}
+
+impl Installed {
+    pub(super) fn name(&self) -> &'static str {
+        self.tool.program
+    }
+
+    pub(super) fn version(&self) -> String {
+        self.version.iter().join(".")
+    }
+
+    /// Runs the tool on `graph`, and gives the folder that it wrote to. `arguments` gets the graph's
+    /// file, `model.tosa`, and that folder.
+    pub(super) fn run(
+        &self,
+        graph: &tosa::Graph,
+        arguments: impl FnOnce(&Path, &Path) -> Vec<OsString>,
+    ) -> Result<Verdict<Work>> {
+        let folder = tempfile::tempdir().map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
+        let input = folder.path().join("model.tosa");
+        fs::write(&input, super::flatbuffer(graph)?).map_err(|cause| Error::writing(&input, cause))?;
+        let output = Command::new(&self.path).args(arguments(&input, folder.path())).output();
+        let output = output
+            .map_err(|cause| Error::new(format!("`{}` does not start: {cause}", self.path.display())))?;
+        Ok(if output.status.success() { Ok(Work(folder)) } else { Err(last_words(&output)) })
+    }
+
+    pub(super) fn convert_to_vgf(&self, graph: &tosa::Graph) -> Result<Verdict<Vec<u8>>> {
+        const OUTPUT: &str = "model.vgf";
+        let arguments = |input: &Path, folder: &Path| {
+            vec!["-i".into(), input.into(), "-o".into(), folder.join(OUTPUT).into()]
+        };
+        match self.run(graph, arguments)? {
+            Ok(work) => work.read(OUTPUT).map(Ok),
+            Err(said) => Ok(Err(said)),
+        }
+    }
+}
+
+/// The files that a tool wrote. They go when this is dropped.
+pub(super) struct Work(TempDir);
+
+impl Work {
+    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.0.path().join(name);
+        fs::read(&path).map_err(|cause| Error::reading(&path, cause))
+    }
+}
+
+fn first_version(text: &str) -> Option<Version> {
+    let mut words = text.split(|c: char| !c.is_ascii_digit() && c != '.');
+    words.find_map(|word| word.split('.').map_while(|number| number.parse().ok()).next_array())
+}
+
+/// The reason in a failure's output: Python ends its traceback with it, and MLIR marks it `error:`.
+fn last_words(output: &Output) -> String {
+    let text = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes)).join("\n");
+    let marked = text.lines().find_map(|line| Some(line.split_once("error: ")?.1));
+    let last = || text.lines().map(str::trim).rfind(|line| !line.is_empty());
+    let line =
+        marked.or_else(last).map(|line| line.rsplit("Error: ").next().unwrap_or(line).trim_end_matches('\''));
+    line.map_or_else(|| output.status.to_string(), str::to_owned)
+}
+
+#[test]
+fn a_version_is_found_among_other_text() {
+    assert_eq!(first_version("5.2.0\n"), Some([5, 2, 0]));
+    assert_eq!(first_version("5.10.1.dev3+g1"), Some([5, 10, 1]));
+    assert_eq!(first_version(r#"{"v2": 1.0, "version": "0.11.0", "LLVM": "24.0.0"}"#), Some([0, 11, 0]));
+    assert_eq!(first_version("usage: x"), None);
+}

@@ -1,0 +1,31 @@
+//! Stand-ins for Vela that are too old, or refuse a layer.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+
+use expect_test::expect;
+
+use super::{U55, line};
+use crate::support::Project;
+
+fn refusal_by(script: &str) -> String {
+    let project = Project::digits();
+    project.write("vela", format!("#!/bin/sh\n{script}\n"));
+    fs::set_permissions(project.path("vela"), Permissions::from_mode(0o755)).unwrap();
+    project.fail(1, &line("model.tflite", U55[0], "--vela ./vela"))
+}
+
+#[test]
+fn an_old_vela_is_refused_with_the_command_that_upgrades_it() {
+    expect![[""]].assert_eq(&refusal_by("echo 4.10.0"));
+}
+
+#[test]
+fn a_refusal_that_names_no_tensor_is_traced_to_its_layer() {
+    let refuses_pooling = r#"
+        [ "$1" = --version ] && echo 5.2.0 && exit
+        grep -q max_pool2d "$1" || exit 0
+        printf 'Traceback (most recent call last):\nRuntimeError: MaxPool could not run on NPU\n' >&2
+        exit 1"#;
+    expect![[""]].assert_eq(&refusal_by(refuses_pooling));
+}
