@@ -103,7 +103,7 @@ impl Deployment {
         const NPU: &str = "an NPU, as in --target ethos-u55-128";
         match (artifact, target) {
             (_, Target::Tosa(_) | Target::Vgf) if asks_vela => {
-                unsuited(&"a board, a budget or an estimate", NPU)
+                unsuited(&"a board option, a budget or --layer-cycles", NPU)
             }
             (Artifact::Tosa, _) if !asks_vela => Ok(Route::Direct),
             (Artifact::Vgf | Artifact::Pte, Target::Vgf) => {
@@ -151,7 +151,7 @@ impl Program {
             Route::Vela(vela, accelerator) => {
                 let Build { model, estimate: mut costs } = vela::build(self, &vela, accelerator, options)?;
                 let bytes = match artifact {
-                    Artifact::Tflite => model.with_quantization(self),
+                    Artifact::Tflite => model.with_ports(self),
                     Artifact::Pte => pte::write(self, Delegate::EthosU(&model, accelerator), options),
                     Artifact::C => {
                         let sources = c::write(self, &model, accelerator, path)?;

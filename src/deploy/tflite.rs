@@ -51,7 +51,7 @@ pub(super) struct Placed {
     /// Where it starts in the arena.
     pub(super) offset: usize,
     name: String,
-    shape: Vec<i32>,
+    count: usize,
     type_code: u8,
     /// Where the file points to its tensor.
     link: usize,
@@ -63,9 +63,7 @@ impl Model {
     pub(super) fn read(file: &[u8], graph: &tosa::Graph) -> Result<Self> {
         let model = Self::parse(file).map_err(unreadable)?;
         for (placed, ids) in [(&model.inputs, graph.inputs()), (&model.outputs, graph.outputs())] {
-            let theirs = placed
-                .iter()
-                .map(|port| (&port.name, port.shape.iter().map(|&size| size as usize).product()));
+            let theirs = placed.iter().map(|port| (&port.name, port.count));
             let ours = ids.iter().map(|&id| (&graph[id].name, graph[id].count()));
             if !theirs.clone().eq(ours.clone()) {
                 return Err(unreadable(format!(
@@ -110,7 +108,7 @@ impl Model {
             Ok(Placed {
                 offset: at(&offsets, index)?.try_into()?,
                 name: tensor.string(field::TENSOR_NAME)?.to_owned(),
-                shape: tensor.numbers(field::TENSOR_SHAPE)?,
+                count: size(index)?,
                 type_code: tensor.scalar(field::TENSOR_TYPE, 0)?,
                 link: at(&links, index)?,
             })
@@ -138,19 +136,18 @@ impl Model {
         &self.file[self.weights.clone()]
     }
 
-    /// Vela's file, with each quantized port's scale and zero point. A flatbuffer's tables cannot grow, so
-    /// each such tensor is appended anew and its link is redirected. All else stays as Vela wrote it.
-    pub(super) fn with_quantization(&self, program: &Program) -> Vec<u8> {
+    /// Vela's file, with each port as the interface has it: Vela leaves out scales and zero points, and gives
+    /// a port the shape of a RESHAPE next to it. A flatbuffer's tables cannot grow, so each port's tensor is
+    /// appended anew and its link is redirected. All else stays as Vela wrote it.
+    pub(super) fn with_ports(&self, program: &Program) -> Vec<u8> {
         let (mut file, [inputs, outputs]) = (self.file.clone(), program.ports_in_file_order());
         for (placed, port) in izip!(&self.inputs, inputs).chain(izip!(&self.outputs, outputs)) {
-            if let Some(tensor) = quantized_tensor(placed, port) {
-                file.resize(file.len().next_multiple_of(Writer::MAX_ALIGNMENT), 0);
-                let root =
-                    u32::from_le_bytes(*tensor.first_chunk().expect("a flatbuffer starts with its root"));
-                let distance = (file.len() - placed.link) as u32 + root;
-                file[placed.link..][..size_of::<u32>()].copy_from_slice(&distance.to_le_bytes());
-                file.extend(tensor);
-            }
+            let tensor = tensor(placed, port);
+            file.resize(file.len().next_multiple_of(Writer::MAX_ALIGNMENT), 0);
+            let root = u32::from_le_bytes(*tensor.first_chunk().expect("a flatbuffer starts with its root"));
+            let distance = (file.len() - placed.link) as u32 + root;
+            file[placed.link..][..size_of::<u32>()].copy_from_slice(&distance.to_le_bytes());
+            file.extend(tensor);
         }
         file
     }
@@ -161,13 +158,15 @@ fn at<T: Copy>(items: &[T], index: i32) -> Parsed<T> {
 }
 
 /// A flatbuffer whose root is the port's tensor.
-fn quantized_tensor(placed: &Placed, port: &Port) -> Option<Vec<u8>> {
+fn tensor(placed: &Placed, port: &Port) -> Vec<u8> {
     let mut out = Writer::with_capacity(0);
-    let (scale, zero_point) = (out.vector(&[port.scale? as f32]), out.vector(&[i64::from(port.zero_point?)]));
     let (min, max, buffer) = (Field::Absent, Field::Absent, Field::Absent);
-    let quantization = out.table(&[min, max, scale.into(), zero_point.into()]);
-    let (shape, name) = (out.vector(&placed.shape), out.string(&placed.name));
-    let tensor =
-        out.table(&[shape.into(), Field::Byte(placed.type_code), buffer, name.into(), quantization.into()]);
-    Some(out.finish(tensor, IDENTIFIER))
+    let quantization = port.grid().map_or(Field::Absent, |grid| {
+        let (scale, zero_point) = (out.vector(&grid.scales), out.vector(&grid.zero_points));
+        out.table(&[min, max, scale.into(), zero_point.into()]).into()
+    });
+    let shape = out.vector(&port.shape.iter().map(|&size| size as i32).collect_vec());
+    let name = out.string(&placed.name);
+    let tensor = out.table(&[shape.into(), Field::Byte(placed.type_code), buffer, name.into(), quantization]);
+    out.finish(tensor, IDENTIFIER)
 }

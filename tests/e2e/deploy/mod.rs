@@ -128,6 +128,7 @@ fn the_layers_cycles_add_up_and_go_to_the_convolutions() {
 fn the_users_own_board_is_passed_on() {
     let project = Project::digits();
     let board = "[System_Config.Mine]\ncore_clock=123e6\naxi0_port=Sram\naxi1_port=OffChipFlash\n\
+                 Sram_clock_scale=1.0\nOffChipFlash_clock_scale=0.25\n\
                  [Memory_Mode.Shared_Sram]\nconst_mem_area=Axi1\narena_mem_area=Axi0\ncache_mem_area=Axi0\n";
     std::fs::create_dir(project.path("boards")).unwrap();
     project.write("boards/mine.ini", board);
@@ -177,5 +178,20 @@ fn a_file_that_does_not_suit_the_target_is_refused_before_the_model_is_read() {
             .contains(".tosa, .tflite, .pte, .vgf, .c")
     );
     let messages = requests.map(|request| Project::empty().fail(1, &format!("lower absent.pt2 {request}")));
-    expect![[""]].assert_eq(&messages.concat());
+    expect![[r#"
+        error: a .tflite file is not for the target vgf
+          help: choose an NPU, as in --target ethos-u55-128
+        error: a .c file is not for the target TOSA-1.0+INT
+          help: choose an NPU, as in --target ethos-u55-128
+        error: a .pte file is not for the target TOSA-1.0+FP
+          help: choose --target vgf, or an NPU, as in --target ethos-u55-128
+        error: a .vgf file is not for the target ethos-u85-256
+          help: choose --target vgf
+        error: a board option, a budget or --layer-cycles is not for the target vgf
+          help: choose an NPU, as in --target ethos-u55-128
+        error: `missing/vela` is needed for this file, and was not found
+          help: run `pip install --upgrade "ethos-u-vela>=5.2.0"`, or give its path with --vela
+        error: `missing` is needed for this file, and was not found
+          help: run `pip install --upgrade "ai-ml-sdk-model-converter>=0.11.0"`, or give its path with --model-converter
+    "#]].assert_eq(&messages.concat());
 }

@@ -17,7 +17,10 @@ fn refusal_by(script: &str) -> String {
 
 #[test]
 fn an_old_vela_is_refused_with_the_command_that_upgrades_it() {
-    expect![[""]].assert_eq(&refusal_by("echo 4.10.0"));
+    expect![[r#"
+        error: `./vela` is version 4.10.0, and 5.2.0 or later is needed
+          help: run `pip install --upgrade "ethos-u-vela>=5.2.0"`, or give its path with --vela
+    "#]].assert_eq(&refusal_by("echo 4.10.0"));
 }
 
 #[test]
@@ -27,5 +30,10 @@ fn a_refusal_that_names_no_tensor_is_traced_to_its_layer() {
         grep -q max_pool2d "$1" || exit 0
         printf 'Traceback (most recent call last):\nRuntimeError: MaxPool could not run on NPU\n' >&2
         exit 1"#;
-    expect![[""]].assert_eq(&refusal_by(refuses_pooling));
+    expect![[r#"
+        error: layer `pool` (aten.max_pool2d) is refused by vela
+          at examples/digits/train.py:49: features = self.pool(self.block(self.stem(image)))
+          limit: MaxPool could not run on NPU
+          help: write the layer in another way or choose another target, and please report this
+    "#]].assert_eq(&refusal_by(refuses_pooling));
 }

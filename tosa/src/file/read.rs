@@ -170,10 +170,10 @@ pub(super) fn sizes<T: TryFrom<i32>>(name: &str, values: &[i32]) -> Result<Vec<T
     Ok(sizes.map_err(|_| format!("{name} {values:?} has a negative number"))?)
 }
 
-/// Some writers pad the data to the alignment.
+/// Some writers pad the data to the alignment, even that of an empty shape.
 pub(super) fn constant(dtype: DType, shape: &[usize], data: &[u8]) -> Result<Tensor, Fault> {
     let needed = dtype.bytes(element_count(shape));
-    let unpadded = data.get(..needed).filter(|_| data.len() <= needed.next_multiple_of(ALIGNMENT));
+    let unpadded = data.get(..needed).filter(|_| data.len() <= needed.max(1).next_multiple_of(ALIGNMENT));
     let value = unpadded.and_then(|bytes| Tensor::from_bytes(dtype, shape, bytes));
     Ok(value
         .ok_or_else(|| format!("{dtype}{shape:?} takes {needed} bytes, and the file has {}", data.len()))?)

@@ -77,6 +77,8 @@ const ABS: u8 = 32;
 const FFT2D: u8 = 6;
 const REVERSE: u8 = 58;
 const CONST: u8 = 67;
+const CONST_SHAPE: u8 = 75;
+const SHAPE: i32 = 10;
 const INT32: i32 = 5;
 const BF16: i32 = 9;
 
@@ -143,6 +145,13 @@ fn another_tools_habits_are_understood() {
     let y = expected.add("y", Op::Abs, &[c], Int32, &[1]);
     expected.add_output(y);
     assert_eq!(Graph::from_bytes(&Foreign::new().bytes()), Ok(expected));
+}
+
+#[test]
+fn an_empty_shape_may_be_padded() {
+    let (tensors, operators) = (vec![("y", SHAPE, 0, &[0; 8][..])], vec![(CONST_SHAPE, None, &[][..], &["y"][..])]);
+    let graph = Graph::from_bytes(&Foreign { tensors, operators, ..Foreign::new() }.bytes()).unwrap();
+    assert_eq!(graph.shape_constant(graph.outputs()[0]), Some(&[][..]));
 }
 
 #[test]
