@@ -185,20 +185,17 @@ impl Program {
     }
 
     /// The port of each of the graph's inputs and of each of its outputs, state included.
-    fn ports_in_file_order(&self) -> [Vec<&Port>; 2] {
-        let Interface { state, .. } = &self.interface;
-        let inputs =
-            self.interface.placed_inputs().chain(state.iter().map(|state| (state.input, &state.port)));
-        let outputs =
-            self.interface.placed_outputs().chain(state.iter().map(|state| (state.output, &state.port)));
-        [inputs.collect_vec(), outputs.collect_vec()].map(|placed| {
-            placed
-                .into_iter()
-                .sorted_by_key(|&(place, _)| place)
-                .dedup_by(|a, b| a.0 == b.0)
-                .map(|(_, port)| port)
-                .collect()
-        })
+    fn ports_in_file_order(&self) -> [Vec<Port>; 2] {
+        let (graph, interface) = (&self.graph, &self.interface);
+        // The interface does not describe the output of a state that nothing reads.
+        let [mut inputs, mut outputs] = [graph.inputs(), graph.outputs()]
+            .map(|ids| ids.iter().map(|&id| Port::bare(&graph[id])).collect_vec());
+        interface.placed_inputs().for_each(|(place, port)| inputs[place] = port.clone());
+        interface.placed_outputs().for_each(|(place, port)| outputs[place] = port.clone());
+        for state in &interface.state {
+            (inputs[state.input], outputs[state.output]) = (state.port.clone(), state.port.clone());
+        }
+        [inputs, outputs]
     }
 }
 

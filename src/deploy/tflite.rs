@@ -142,7 +142,7 @@ impl Model {
     pub(super) fn with_ports(&self, program: &Program) -> Vec<u8> {
         let (mut file, [inputs, outputs]) = (self.file.clone(), program.ports_in_file_order());
         for (placed, port) in izip!(&self.inputs, inputs).chain(izip!(&self.outputs, outputs)) {
-            let tensor = tensor(placed, port);
+            let tensor = tensor(placed, &port);
             file.resize(file.len().next_multiple_of(Writer::MAX_ALIGNMENT), 0);
             let root = u32::from_le_bytes(*tensor.first_chunk().expect("a flatbuffer starts with its root"));
             let distance = (file.len() - placed.link) as u32 + root;

@@ -45,15 +45,21 @@ impl Interface {
         let placed = |(index, input): (usize, Option<(usize, Port)>)| {
             input.map(|(place, port)| Port { position: (place != index).then_some(place), ..laid_out(port) })
         };
+        let unread =
+            graph.inputs.iter().zip(&inputs).filter(|(_, input)| input.is_none()).map(|(core, _)| {
+                let ty = &graph[core.value].ty;
+                Port::of(&core.name, ty, ElementType::of_core(ty.dtype), Encoding::Plain)
+            });
         Self {
-            tools: BTreeMap::new(),
             format: FORMAT,
             target: options.target.to_string(),
             sha256: String::new(),
             state: state.collect(),
+            unread: unread.collect(),
             inputs: inputs.into_iter().enumerate().map(placed).collect(),
             outputs: outputs.into_iter().map(laid_out).collect(),
             notes,
+            tools: BTreeMap::new(),
             options: serde_json::to_value(options).ok(),
             probes: probes(quantized, lowered),
         }

@@ -28,6 +28,9 @@ pub struct Interface {
     sha256: String,
     /// In PyTorch's order; `None` for an input that nothing reads, which the file leaves out.
     pub inputs: Vec<Option<Port>>,
+    /// Those inputs as PyTorch has them, for a `.pte`, which keeps their places.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) unread: Vec<Port>,
     /// In PyTorch's order.
     pub outputs: Vec<Port>,
     /// What each call hands to the next.

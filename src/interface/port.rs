@@ -73,7 +73,7 @@ pub struct State {
 }
 
 impl Port {
-    pub(super) fn bare(tensor: &tosa::TensorInfo) -> Self {
+    pub(crate) fn bare(tensor: &tosa::TensorInfo) -> Self {
         let dtype = ElementType::of_tosa(tensor.dtype);
         Self::of(&tensor.name, &Type::new(dtype.core(), &tensor.shape[..]), dtype, Encoding::Plain)
     }

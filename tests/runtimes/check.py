@@ -84,6 +84,12 @@ def in_file_order(ports: list[dict | None]) -> list[dict]:
     return [placed[place] for place in sorted(placed)]
 
 
+def with_unread(inputs: list[np.ndarray], interface: dict) -> list[np.ndarray]:
+    """A .pte takes every input of the PyTorch model."""
+    read, unread = iter(inputs), (np.zeros(port["shape"], port["dtype"]) for port in interface.get("unread", []))
+    return [next(read if port else unread) for port in interface["inputs"]]
+
+
 def execute(pte: Path, inputs: list[np.ndarray], expected: list[np.ndarray]) -> None:
     program = Runtime.get().load_program(pte, verification=Verification.InternalConsistency)
     outputs = program.load_method("forward").execute([torch.from_numpy(array) for array in inputs])
@@ -95,12 +101,12 @@ def check_vgf(model: Model) -> None:
     tosa, interface = model.lower("vgf.tosa", "vgf")
     inputs = model.sample(interface["inputs"])
     pte, _ = model.lower("float.pte", "vgf")
-    execute(pte, inputs, model.run(tosa, inputs))
+    execute(pte, with_unread(inputs, interface), model.run(tosa, inputs))
 
     random = np.random.default_rng(0)
     codes = [random.integers(-100, 100, port["shape"], port["dtype"]) for port in interface["inputs"] if port]
     integer_pte, _ = model.lower("integer.pte", "vgf", "--integer-ports")
-    execute(integer_pte, codes, model.run(tosa, codes, "--raw"))
+    execute(integer_pte, with_unread(codes, interface), model.run(tosa, codes, "--raw"))
 
     vgf, _ = model.lower("model.vgf", "vgf")
     assert deserialize_pte_binary(pte.read_bytes()).program.backend_delegate_data[0].data == vgf.read_bytes()

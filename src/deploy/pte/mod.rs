@@ -24,13 +24,17 @@ pub(super) fn write(program: &Program, delegate: Delegate<'_>, options: &Deploym
     let (interface, [inputs, outputs]) = (&program.interface, program.ports_in_file_order());
     let mut method = Method::default();
     let mut stored =
-        |ports: &[&Port]| ports.iter().map(|port| method.tensor(port.dtype, &port.shape)).collect_vec();
+        |ports: &[Port]| ports.iter().map(|port| method.tensor(port.dtype, &port.shape)).collect_vec();
     let (given, results) = (stored(&inputs), stored(&outputs));
 
-    for (place, port) in interface.placed_inputs() {
-        let input =
-            if options.integer_ports { given[place] } else { encode(&mut method, port, given[place]) };
-        method.inputs.push(input);
+    let (mut placed, mut unread) = (interface.placed_inputs(), interface.unread.iter());
+    for is_read in interface.inputs.iter().map(Option::is_some) {
+        let input = match is_read {
+            true if options.integer_ports => placed.next().map(|(place, _)| given[place]),
+            true => placed.next().map(|(place, port)| encode(&mut method, port, given[place])),
+            false => unread.next().map(|port| method.tensor(port.dtype, &port.shape)),
+        };
+        method.inputs.extend(input);
     }
     method.call_delegate(&[&given[..], &results[..]].concat());
     for (place, port) in interface.placed_outputs() {
@@ -48,7 +52,7 @@ pub(super) fn write(program: &Program, delegate: Delegate<'_>, options: &Deploym
         }
         Delegate::EthosU(model, accelerator) => {
             let ports =
-                [izip!(&model.inputs, inputs).collect_vec(), izip!(&model.outputs, outputs).collect_vec()];
+                [izip!(&model.inputs, &inputs).collect_vec(), izip!(&model.outputs, &outputs).collect_vec()];
             let specs = [
                 ("tosa_spec", Target::Ethos(accelerator).tosa().to_string()),
                 ("output_format", "vela".into()),

@@ -6,7 +6,7 @@ use graph::{DType, Tensor};
 use itertools::izip;
 use tosa::Graph;
 
-use super::{U55, U65, lower, raw};
+use super::{U55, U65, U85, lower, raw};
 use crate::support::{Project, arm, repository, succeed};
 
 /// Builds `model.c` as C99 and as C++, and gives a function that runs the firmware.
@@ -73,5 +73,34 @@ fn the_driver_gets_what_vela_made_and_the_self_test_tells_right_from_wrong() {
         assert_eq!(defined("SHAPE"), "{1, 1, 8, 8}");
         assert_eq!(defined("SCALE").parse(), Ok(port["scale"].as_f64().unwrap() as f32));
         assert_eq!(defined("ZERO_POINT"), port["zero_point"].to_string());
+    }
+}
+
+#[test]
+fn state_starts_at_its_first_value_and_is_carried_to_the_next_run() {
+    let project = Project::empty();
+    project.copy_in("fixtures/models/streaming.pt2", "model.pt2");
+    let steps = Tensor::floats(&[4, 1, 3], (0..12).map(|step| step as f32 / 6.0 - 1.0).collect());
+    project.save_arrays("calibration.npz", &[("x", &steps)]);
+    lower(&project, "model.tosa", U85[0], "");
+    let program = tosaic::Program::open(project.path("model.tosa")).unwrap();
+    lower(&project, "model.c", U85[0], "");
+    let vela = raw::compile(&project.path("model.tosa"), U85);
+    let results = Vec::from_iter((0..vela.scratch_size).map(|at| (at % 251) as u8));
+    project.write("results", &results);
+    firmware(&project)();
+
+    // Call 0 is the self-test's.
+    let (first, second) = (project.read("1.region1"), project.read("2.region1"));
+    assert!(program.interface().state.len() > 1);
+    for state in &program.interface().state {
+        let port = &program.graph()[program.graph().inputs()[state.input]];
+        let part = |arena: &[u8], offset: usize| arena[offset..][..port.bytes()].to_vec();
+        let (input, output) = (vela.input_offset[state.input], vela.output_offset[state.output]);
+        assert_eq!(
+            part(&first, input),
+            *tosa::Tensor::from_floats(port.dtype, &port.shape, state.initial()).to_bytes()
+        );
+        assert_eq!(part(&second, input), part(&results, output));
     }
 }

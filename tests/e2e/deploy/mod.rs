@@ -16,6 +16,7 @@ use crate::support::{Project, arm, succeed};
 
 const U55: [&str; 3] = ["ethos-u55-128", "Ethos_U55_High_End_Embedded", "Shared_Sram"];
 const U65: [&str; 3] = ["ethos-u65-256", "Ethos_U65_High_End", "Dedicated_Sram_384KB"];
+const U85: [&str; 3] = ["ethos-u85-256", "Ethos_U85_SYS_DRAM_Mid", "Shared_Sram"];
 
 fn line(output: &str, target: &str, flags: &str) -> String {
     format!(

@@ -20,7 +20,8 @@ fn an_old_vela_is_refused_with_the_command_that_upgrades_it() {
     expect![[r#"
         error: `./vela` is version 4.10.0, and 5.2.0 or later is needed
           help: run `pip install --upgrade "ethos-u-vela>=5.2.0"`, or give its path with --vela
-    "#]].assert_eq(&refusal_by("echo 4.10.0"));
+    "#]]
+    .assert_eq(&refusal_by("echo 4.10.0"));
 }
 
 #[test]
@@ -35,5 +36,6 @@ fn a_refusal_that_names_no_tensor_is_traced_to_its_layer() {
           at examples/digits/train.py:49: features = self.pool(self.block(self.stem(image)))
           limit: MaxPool could not run on NPU
           help: write the layer in another way or choose another target, and please report this
-    "#]].assert_eq(&refusal_by(refuses_pooling));
+    "#]]
+    .assert_eq(&refusal_by(refuses_pooling));
 }

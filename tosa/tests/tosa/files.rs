@@ -149,7 +149,8 @@ fn another_tools_habits_are_understood() {
 
 #[test]
 fn an_empty_shape_may_be_padded() {
-    let (tensors, operators) = (vec![("y", SHAPE, 0, &[0; 8][..])], vec![(CONST_SHAPE, None, &[][..], &["y"][..])]);
+    let (tensors, operators) =
+        (vec![("y", SHAPE, 0, &[0; 8][..])], vec![(CONST_SHAPE, None, &[][..], &["y"][..])]);
     let graph = Graph::from_bytes(&Foreign { tensors, operators, ..Foreign::new() }.bytes()).unwrap();
     assert_eq!(graph.shape_constant(graph.outputs()[0]), Some(&[][..]));
 }
