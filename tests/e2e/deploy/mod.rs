@@ -135,7 +135,9 @@ fn the_users_own_board_is_passed_on() {
     project.write("boards/mine.ini", board);
     let estimate = estimate(&project, "model.tflite", "--vela-config boards/mine.ini --system-config Mine");
     assert_eq!(estimate["clock_hz"], 123_000_000);
-    expect![[""]].assert_eq(&refusal(&project, "other.tflite", "--vela-config boards/mine.ini"));
+    expect![[r#"
+        error: vela failed: Incorrect argument to CLI option --system-config=Ethos_U55_High_End_Embedded: Section System_Config.Ethos_U55_High_End_Embedded not found in Vela config file
+    "#]].assert_eq(&refusal(&project, "other.tflite", "--vela-config boards/mine.ini"));
 }
 
 #[test]
