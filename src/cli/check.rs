@@ -48,7 +48,7 @@ impl Args {
         let file = self.file.display();
         match (&verdict, self.json) {
             (Ok(Verdict::Lowers { warnings }), false) => {
-                terminal::report("warning", warnings);
+                terminal::warn(warnings);
                 terminal::print(format!("{file} can be lowered for {target}\n"))
             }
             (Ok(Verdict::Lowers { warnings }), true) => {

@@ -48,7 +48,7 @@ impl Args {
         // The data holds the progress bar, which must go before anything is printed.
         drop(options);
         terminal::report("note", &program.interface.notes);
-        terminal::report("warning", program.warnings());
+        terminal::warn(program.warnings());
         let unquantized = || crate::Error::new("--save-plan was given, but nothing was quantized");
         let plan = self.save_plan.as_ref().map(|_| program.plan().ok_or_else(unquantized)).transpose()?;
         let estimate = program.deploy(&self.output, &deployment)?;

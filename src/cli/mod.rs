@@ -64,8 +64,8 @@ impl Command {
 pub fn main() -> ExitCode {
     const INTERRUPTED: i32 = 130;
     let command = Command::parse();
-    // Without the handler an interrupt still keeps the old file; it only leaves a hidden temporary one behind.
-    _ = ctrlc::set_handler(|| files::abandon_and_exit(INTERRUPTED));
+    // This fails under `nohup` and the like, whose choice to ignore a signal must stand.
+    _ = ctrlc::try_set_handler(|| files::abandon_and_exit(INTERRUPTED));
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

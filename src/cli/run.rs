@@ -55,7 +55,12 @@ impl Args {
             }
         }
         .map_err(|cause| Error::writing(&self.output, cause))?;
-        files::write_all(&[(&self.output, file.get_ref())])
+        files::write_all(&[(&self.output, file.get_ref())])?;
+
+        let arrays = program.interface.outputs.iter().zip(&outputs);
+        let lines =
+            arrays.map(|(port, array)| format!("  {}: {}{:?}\n", port.name, array.dtype(), array.shape()));
+        terminal::print(format!("wrote {}\n{}", self.output.display(), lines.format("")))
     }
 }
 

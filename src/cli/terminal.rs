@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::data::Data;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Error, Result};
 
 /// Prints `text` as it is. A reader that has seen enough, such as `head`, is no error.
 pub(super) fn print(text: impl Display) -> Result<()> {
@@ -29,6 +29,18 @@ pub(super) fn report(heading: &str, messages: impl IntoIterator<Item = impl Disp
     for message in messages {
         // There is nowhere left to report a failure to.
         _ = writeln!(io::stderr(), "{heading}: {message}");
+    }
+}
+
+/// The first few: a deep model may earn the same warning in every block.
+pub(super) fn warn(warnings: &[Diagnostic]) {
+    const MOST_SHOWN: usize = 5;
+    report("warning", warnings.iter().take(MOST_SHOWN));
+    if warnings.len() > MOST_SHOWN {
+        report(
+            "note",
+            [format!("{} more warnings are not shown; --json lists them all", warnings.len() - MOST_SHOWN)],
+        );
     }
 }
 

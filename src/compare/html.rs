@@ -27,6 +27,7 @@ impl Comparison {
                     h1 { (title) }
                     p { "Against float, over " (self.samples) " samples. A higher SQNR is better: 6 dB is one bit." }
                     @for note in &self.notes { p.note { (note) } }
+                    h2 { "Outputs" }
                     (self.output_cards())
                     @if !self.layers.is_empty() {
                         h2 { "Error along the network" }
@@ -35,7 +36,7 @@ impl Comparison {
                         h2 { "Layers, worst first" }
                         (self.layer_table())
                         h2 { "Values against their ranges" }
-                        p { "Float values, counted on a logarithmic scale. The shaded band is the range that the codes cover." }
+                        p { "Float values, counted on a logarithmic scale. The shaded band is the range that the codes cover. " "Values outside it count as clipped only where the next layer can tell." }
                         .grid { @for layer in &self.layers { (layer.histogram_card()) } }
                     }
                     @if !self.tables.is_empty() {
@@ -51,7 +52,7 @@ impl Comparison {
 
     fn output_cards(&self) -> Markup {
         html! { .grid { @for output in &self.outputs { figure {
-            figcaption { "output " b { (output.name) } }
+            figcaption { b { (output.name) } }
             .headline { (decibels(output.sqnr_db)) }
             small {
                 "largest error " (short(output.max_error))

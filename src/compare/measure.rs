@@ -18,6 +18,8 @@ use crate::{ElementType, Options, Program};
 
 /// This many samples set the extent of the histograms.
 const FIRST_LOOK: usize = 4;
+/// A histogram shows at least this share of the range beyond each of its ends.
+const MARGIN: f64 = 0.1;
 
 struct Bench<'a> {
     graph: &'a Graph,
@@ -134,11 +136,12 @@ impl Bench<'_> {
 
     /// For each site, a span that holds its range and the first samples' values.
     fn extents(&self) -> Result<Vec<[f64; 2]>> {
-        let mut extents = self.sites.iter().map(|site| site.range).collect_vec();
+        let with_margin = |[low, high]: [f64; 2]| [low - MARGIN * (high - low), high + MARGIN * (high - low)];
+        let mut extents = self.sites.iter().map(|site| with_margin(site.range)).collect_vec();
         let mut state = self.interpreter.initial_state();
         for index in (0..self.samples.count().min(FIRST_LOOK)).take_while(|_| !self.sites.is_empty()) {
             self.run_float(&self.samples.get(index)?, &mut state, |place, tensor| {
-                let finite = tensor.values().filter(|x| x.is_finite());
+                let finite = self.sites[place].equalised(tensor).filter(|x| x.is_finite());
                 extents[place] = finite.fold(extents[place], |[low, high], x| [low.min(x), high.max(x)]);
             })?;
         }
@@ -183,7 +186,7 @@ impl Bench<'_> {
                 own: Noise::default(),
                 total: site.noise(self.graph, &stored(place, float), float),
                 clipped: site.clipped(self.graph, float),
-                histogram: Histogram::of(extents[place], float.values()),
+                histogram: Histogram::of(extents[place], site.equalised(float)),
             });
         })?;
         if !self.sites.is_empty() {

@@ -47,7 +47,7 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Site>> {
         match operand.map(|operand| (operand, places[operand])) {
             Some((_, Some(place))) if found[place].range == site.range => {
                 places[id] = Some(place);
-                if matches!(graph[id].op, Op::Map(_)) {
+                if matches!(graph[id].op, Op::Map(_) | Op::Pool { .. } | Op::Reduce { .. }) {
                     found[place].origins.append(&mut site.origins);
                 }
                 continue;
@@ -108,6 +108,11 @@ impl Site {
             .enumerate()
             .map(|(at, code)| (self.probe.real(code) / self.probe.gain(at)) as f32);
         Tensor::floats(like.shape(), reals.collect()).cast(like.dtype())
+    }
+
+    /// The values as they meet the range.
+    pub(super) fn equalised(&self, float: &Tensor) -> impl Iterator<Item = f64> {
+        float.values().enumerate().map(|(at, x)| x * self.probe.gain(at))
     }
 
     pub(super) fn noise(&self, graph: &Graph, got: &Tensor, expected: &Tensor) -> Noise {

@@ -83,7 +83,7 @@ impl Samples {
         self.columns.iter().filter(has_images).filter_map(|Column { slot, .. }| {
             let Frame { height, width, .. } = Frame::of(slot)?;
             let values = match slot.ty.dtype.is_float() {
-                true => "0 to 1; if the model expects other values, lower it with --mean and --std",
+                true => "0 to 1; if the model expects other values, lower it with --input-type uint8, --mean and --std",
                 false => "0 to 255",
             };
             Some(format!(

@@ -1,0 +1,59 @@
+//! `tosaic compare`, on the example.
+
+use serde_json::Value;
+
+use crate::digits::{INT8, accuracy};
+use crate::support::Project;
+
+/// With `out.tosa`, and a few samples in `few.npz`.
+fn lowered(settings: &str) -> Project {
+    let project = Project::digits();
+    project.save_arrays("few.npz", &[("image", &project.arrays("test.npz")[0].part(0, &[12, 1, 8, 8]))]);
+    project.write("settings.toml", settings);
+    project
+        .run(&format!("lower model.pt2 -o out.tosa --target ethos-u55-128 {INT8} --settings settings.toml"));
+    project
+}
+
+fn compare(project: &Project, data: &str) -> Value {
+    serde_json::from_str(&project.run(&format!("compare model.pt2 out.tosa {data} --json"))).unwrap()
+}
+
+#[test]
+fn the_outputs_figure_is_the_one_against_pytorch() {
+    let project = lowered("");
+    let output = &compare(&project, "test.npz")["outputs"][0];
+    assert!((output["sqnr_db"].as_f64().unwrap() - accuracy(&project)).abs() < 0.01);
+    assert!(output["top1_agreement"].as_f64().unwrap() > 0.99);
+}
+
+#[test]
+fn a_spoiled_layer_comes_first_and_the_others_are_not_blamed() {
+    for (layer, range, clips) in [
+        ("stem.0", "[0, 0.5]", true),
+        ("block.expand.0", "[0, 200]", false),
+        ("block.depthwise.0", "[-0.5, 0.5]", true),
+        ("block.depthwise.2", "[-100, 100]", false),
+        ("block.project.0", "[-1, 1]", true),
+        ("classifier", "[-4, 4]", true),
+    ] {
+        let project = lowered(&format!("[[rule]]\nlayer = '{layer}'\nrange = {range}"));
+        let layers = &compare(&project, "few.npz")["layers"];
+        let figure = |place: usize, key: &str| layers[place][key].as_f64().unwrap();
+        assert_eq!(layers[0]["layer"], layer);
+        assert_eq!(figure(0, "clipped") > 0.05, clips, "{}", layers[0]);
+        assert!(figure(0, "own_sqnr_db") < 20.0 && figure(1, "own_sqnr_db") > 20.0, "{layers:#}");
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn the_page_stands_alone_and_keeps_names_as_text() {
+    let project = lowered("");
+    project.write("<b>.tosa", project.read("out.tosa"));
+    project.write("<b>.io.json", project.read("out.io.json"));
+    project.run("compare model.pt2 <b>.tosa few.npz --html page.html");
+    let page = String::from_utf8(project.read("page.html")).unwrap();
+    assert!(page.contains("<h1>&lt;b&gt;.tosa</h1>") && page.contains("256 int8 entries"));
+    assert!(["<script", "src=", "url(", "http", "NaN"].iter().all(|word| !page.contains(word)));
+}
