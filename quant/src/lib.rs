@@ -20,6 +20,8 @@ mod ranges;
 mod saved;
 mod settings;
 mod simulate;
+#[cfg(test)]
+mod tests;
 mod weights;
 
 pub use calibrate::Samples;

@@ -1,0 +1,135 @@
+//! Which values share a scale, which are fixed, which stay exact, and what ranges they get.
+
+use super::{Case, INT16, assert_within};
+use crate::{Abilities, Quantization, Repr, Width};
+
+const LAYER: &str =
+    "x = input f32[16,4] / w = constant f32[4,4] ... / b = constant f32[4] ... / c = convolution x w b";
+
+#[test]
+fn a_relu_and_the_moves_after_it_share_the_scale_of_their_convolution() {
+    let text = "r = clamp c min=0 max=inf / p = pool r max kernel=[2] / t = permute p [1,0] / output t";
+    let quantized = Case::new(&format!("{LAYER} / {text}")).run();
+    assert_eq!(quantized.sharing(), "x c=r=p=t");
+    assert_eq!(quantized.stored("c").zero_point, -128);
+}
+
+#[test]
+fn a_value_with_another_reader_keeps_its_whole_range() {
+    let quantized = Case::new(&format!("{LAYER} / r = clamp c min=0 max=0.1 / output r c")).run();
+    assert_eq!(quantized.sharing(), "x c r");
+    assert!(quantized.range("c").low < -2.0);
+}
+
+#[test]
+fn the_parts_of_a_concatenation_share_its_scale_unless_others_would_suffer() {
+    let text =
+        "x = input f32[99] / k = constant f32[1] 50 / big = mul x k / small = sin x / alike = add big x
+                j = concat big small x alike axis=0 / output j";
+    assert_eq!(Case::new(text).run().sharing(), "x big=small=alike=j");
+}
+
+#[test]
+fn ranges_end_where_the_readers_saturate() {
+    let range = |reader: &str| {
+        let text =
+            format!("x = input f32[999] / k = constant f32[1] 20 / y = mul x k / z = {reader} / output z");
+        Case::new(&text).run().range("y")
+    };
+    assert_within(range("clamp y min=0 max=6").high, 5.999..6.001);
+    assert_within(range("sigmoid y").high, 6.0..8.0);
+    assert_within(range("hardswish y").low, -3.5..-2.7);
+    assert_within(range("gt y k").high, 20.5..23.0);
+    assert!(range("sin y").high > 60.0);
+}
+
+#[test]
+fn masks_do_not_ruin_the_range_of_scores() {
+    for mask in ["-inf", "-3e38", "-1e9", "-10000"] {
+        let text = format!(
+            "x = input f32[9,4] / m = constant f32[1,4] [0,0,0,{mask}] / y = add x m / p = softmax y axis=1 / output p"
+        );
+        let range = Case::new(&text).run().range("y");
+        assert_within(range.low, -12.0..-7.0);
+        assert_within(range.high, 2.0..6.0);
+    }
+}
+
+#[test]
+fn a_lookup_covers_the_rows_that_no_sample_reads() {
+    let text =
+        "i = input i64[1] / t = constant f32[100] iota / y = gather t i axis=0 / z = sin y / output y z";
+    assert!(Case::new(text).run().range("y").high >= 99.0);
+}
+
+#[test]
+fn integers_and_bools_stay_exact() {
+    let text = "i = input i64[9] / k = constant i64[1] 40 / m = gt i k / f = cast i f32
+                n = mul i k / g = cast n f32 / x = input f32[9] / y = mul x g / output m f y";
+    let quantized = Case::new(text).run();
+    assert_eq!([quantized.repr("i"), quantized.repr("m")], [Repr::Exact, Repr::Bool]);
+    assert_eq!(quantized.stored("f"), Quantization::new(Width::Int8, 1.0, -128));
+    assert_eq!(quantized.stored("g"), Quantization::new(Width::Int16, 1.0, 0));
+}
+
+#[test]
+fn a_state_has_one_scale_that_covers_its_growth() {
+    let text =
+        "x = input f32[4] / s = input f32[4] / a = abs x / t = add s a / output a t / state s f32[4] 0";
+    let quantized = Case::new(text).run();
+    assert_eq!(quantized.stored("s"), quantized.stored("t"));
+    assert!(quantized.range("s").high > 25.0);
+}
+
+#[test]
+fn annotations_pin_their_neighbours_without_data() {
+    let text =
+        "x = input f32[4,4] / q = fake_quant x scale=0.5 zero_point=3 range=[0,255] / t = permute q [1,0]
+                v = constant f32[2,4] [1,2,3,4,-1,-2,-3,-4] / w = fake_quant v scale=0.25 range=[-127,127]
+                b = constant f32[2] 0 / c = convolution t w b / r = clamp c min=0 max=inf
+                y = fake_quant r scale=2 range=[-127,127] / output y";
+    let quantized = Case::without_data(text).run();
+    assert_eq!(quantized.stored("x"), Quantization::new(Width::Int8, 0.5, -125));
+    assert_eq!(quantized.stored("t"), quantized.stored("x"));
+    assert_eq!(quantized.stored("c"), Quantization { min: -127, ..Quantization::new(Width::Int8, 2.0, 0) });
+    let weights = &quantized.plan.weights[&quantized.id("c")];
+    assert_eq!(
+        (&weights.codes[..], &weights.scales[..]),
+        (&[4, 8, 12, 16, -4, -8, -12, -16][..], &[0.25; 2][..])
+    );
+    assert_eq!(quantized.warnings, []);
+}
+
+#[test]
+fn a_value_between_annotations_gets_sound_bounds_or_stays_float() {
+    let text = "x = input f32[4] / q = fake_quant x scale=0.125 / s = mul q q / m = reduce s mean [0]
+                y = fake_quant m scale=1 / output y";
+    let quantized = Case::without_data(text).run();
+    assert_eq!(quantized.stored("s").width, Width::Int16);
+    assert_within(quantized.range("s").high, 255.99..256.01);
+    let quantized = Case::without_data(text).on(Abilities { float: true, ..INT16 }).run();
+    assert_eq!(quantized.repr("s"), Repr::Float);
+}
+
+#[test]
+fn int16_leaves_out_the_products_that_the_target_is_slow_at() {
+    let case = Case::new("x = input f32[4,4] / s = sin x / y = mat_mul s s / output y");
+    let case = case.on(Abilities { int16_matmul: false, ..INT16 });
+    let quantized = case.with(|options| options.activations = Width::Int16).run();
+    assert_eq!(
+        ["x", "s", "y"].map(|name| quantized.stored(name).width),
+        [Width::Int16, Width::Int8, Width::Int16]
+    );
+}
+
+#[test]
+fn the_plan_does_not_depend_on_the_number_of_threads() {
+    let mut case = Case::new(&format!(
+        "{LAYER} / v = constant f32[4,4] ... / z = constant f32[4] 0 / d = convolution c v z / output d"
+    ));
+    case.samples = Some(super::noise(&case.graph, 75, 1));
+    let plan = |threads| {
+        rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| case.run().plan)
+    };
+    assert_eq!(plan(1), plan(5));
+}
