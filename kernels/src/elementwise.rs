@@ -14,8 +14,8 @@ pub fn clamp(values: &mut [f32], min: f32, max: f32) {
 pub fn fold_extremes(values: &[f32], low: &mut [f32], high: &mut [f32]) {
     vectorized!(|_| for row in values.chunks(low.len().max(1)) {
         for ((&x, low), high) in row.iter().zip(&mut *low).zip(&mut *high) {
-            *low = if x < *low { x } else { *low };
-            *high = if x > *high { x } else { *high };
+            *low = low.min(x);
+            *high = high.max(x);
         }
     });
 }

@@ -9,7 +9,9 @@ mod feedback;
 mod product;
 #[cfg(test)]
 mod tests;
+mod winograd;
 
 pub use elementwise::{clamp, fold_extremes};
 pub use feedback::{Feedback, gram};
 pub use product::{Panels, Patches};
+pub use winograd::Winograd;

@@ -3,7 +3,7 @@
 use approx::assert_abs_diff_eq;
 
 use crate::dispatch::PORTABLE;
-use crate::{Feedback, Panels, Patches, clamp, fold_extremes, gram};
+use crate::{Feedback, Panels, Patches, Winograd, clamp, fold_extremes, gram};
 
 fn in_both_forms(test: impl Fn()) {
     for portable in [false, true] {
@@ -53,6 +53,21 @@ fn products_with_ragged_tiles() {
                     dot([at % run, at % run + run].into_iter().map(|k| (element(at / run, k), weights[k])));
                 assert_abs_diff_eq!(got, sum + bias[at % run], epsilon = 1e-5);
             }
+        }
+    });
+}
+
+#[test]
+fn winograd_with_tiles_cut_short() {
+    in_both_forms(|| {
+        let (image, weight, bias) = (noise(10 * 6 * 8, 0.0), noise(16 * 9 * 8, 0.3), noise(16, 0.7));
+        let mut result = vec![0.0; 5 * 3 * 16];
+        Winograd::new(&weight, 8).convolve(&image, &bias, 3, &mut result);
+        for (at, &got) in result.iter().enumerate() {
+            let (y, x, output) = (at / 48, at / 16 % 3, at % 16);
+            let sum =
+                dot((0..72).map(|k| (image[((y + k / 24) * 6 + x) * 8 + k % 24], weight[output * 72 + k])));
+            assert_abs_diff_eq!(got, sum + bias[output], epsilon = 1e-3);
         }
     });
 }

@@ -36,10 +36,7 @@ impl Planner<'_> {
             Checker::lost_operand,
             Checker::silent_input,
         ];
-        let values = self
-            .graph
-            .nodes()
-            .filter(|&(id, _)| !matches!(self.groups.roles[id], Role::Exact | Role::Constant));
+        let values = self.graph.nodes().filter(|&(id, _)| self.groups.roles[id].is_computed_float());
         let findings =
             values.cartesian_product(rules).filter_map(|((id, node), rule)| rule(&checker, id, node));
         findings.unique_by(Diagnostic::to_string).collect()

@@ -19,6 +19,12 @@ pub(crate) enum Role {
     Feeder,
 }
 
+impl Role {
+    pub(crate) fn is_computed_float(self) -> bool {
+        !matches!(self, Self::Exact | Self::Constant)
+    }
+}
+
 pub(crate) struct Groups {
     pub readers: ValueMap<Vec<ValueId>>,
     pub roles: ValueMap<Role>,

@@ -9,6 +9,7 @@ mod equalize;
 mod forest;
 mod groups;
 mod interval;
+mod needs;
 mod options;
 mod peaks;
 mod pins;

@@ -82,13 +82,25 @@ impl Peaks {
         self.batches.iter().map(|batch| batch.beyond).fold(self.extent(), Interval::hull)
     }
 
+    /// How many times the span exceeds an ordinary peak. It is about 4 for noise, and large where outliers rule.
+    pub(crate) fn crest(&self) -> f64 {
+        let cells = self.batches.iter().flat_map(|batch| batch.low.iter().zip(&batch.high));
+        let (total, count) = cells.fold((0.0, 0.0), |(total, count), (low, high)| {
+            (total + high.max(-low).max(0.0), count + 1.0f64)
+        });
+        self.extent().span() * count / f64::from(total)
+    }
+
     /// How much of the value's range each channel needs, up to 1; `None` with too few samples to tell.
     ///
     /// The mean and spread of the batches' peaks say more about unseen samples than the one highest peak does.
     /// With `hard`, a channel's share also covers that peak.
     pub(crate) fn channel_shares(&self, hard: bool) -> Option<Vec<f32>> {
         const FEWEST_BATCHES: usize = 8;
-        if self.batches.len() < FEWEST_BATCHES || self.count == 0.0 || !self.reach().is_bounded() {
+        if self.batches.len() < FEWEST_BATCHES
+            || self.count < crate::tune("FEW", 256.0) * self.channels as f64
+            || !self.reach().is_bounded()
+        {
             return None;
         }
         let mut peaks = Array2::zeros((self.batches.len(), self.channels));
@@ -116,9 +128,10 @@ impl Peaks {
         }
     }
 
-    /// Whether all the elements that were kept are whole numbers.
+    /// Whether all the elements that were kept are whole numbers. If they are all one number, that is chance.
     pub(crate) fn are_whole(&self) -> bool {
-        self.batches.iter().flat_map(|batch| batch.low.iter().chain(&batch.high)).all(|x| x.fract() == 0.0)
+        let mut cells = self.batches.iter().flat_map(|batch| batch.low.iter().chain(&batch.high));
+        cells.all(|x| x.fract() == 0.0) && self.extent().low < self.extent().high
     }
 
     /// The range with the least expected error from rounding and clipping together, where nothing beyond
@@ -130,7 +143,7 @@ impl Peaks {
             Width::Int16 => 2.0 * seen.magnitude(),
         };
         // Half the derivative, by the span, of the summed squared rounding errors.
-        let price = crate::tune("PRICE", 1.0) * self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
+        let price = crate::tune("PRICE", 1.5) * self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
         let end = |sign: f32, reach: f64, limit: f64| {
             if reach >= limit && limit < HUGE {
                 return limit;
@@ -171,7 +184,7 @@ impl Tail {
         tops.sort_unstable_by(|a, b| b.total_cmp(a));
         let (best, rest) = tops.split_at(tops.len().div_ceil(4));
         let decay = rest.first().map_or(0.0, |next| best.iter().sum::<f64>() / best.len() as f64 - next)
-            * crate::tune("DECAY", 1.0);
+            * crate::tune("DECAY", 0.7);
         Self { outliers, floor: f64::from(floor).min(tops[0]), top: tops[0], decay }
     }
 

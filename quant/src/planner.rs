@@ -4,16 +4,17 @@ use graph::{BinaryOp, Diagnostic, Graph, Op, ValueId, ValueMap};
 
 use crate::bounds::whole_values;
 use crate::calibrate::Calibration;
-use crate::forest::Forest;
 use crate::groups::{Groups, Role, carried};
 use crate::interval::Interval;
-use crate::pins::{exactly, extent, grid_of, holds_bytes};
+use crate::needs::{Classes, Need};
+use crate::peaks::Peaks;
+use crate::pins::{constant, exactly, extent, grid_of, holds_bytes};
 use crate::ranges::Evidence;
 use crate::settings::Choice;
 use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
 
-/// A value that others read too gives up at most this factor of resolution to save a conversion.
-const MOST_COARSENING: f64 = 2.0;
+/// Beyond this crest, int8 leaves a value's ordinary elements only a few steps.
+const MOST_CREST: f64 = 16.0;
 
 pub(crate) struct Planner<'a> {
     pub graph: &'a Graph,
@@ -59,10 +60,18 @@ impl Planner<'_> {
             precisions[id] = decided.unwrap_or(match () {
                 () if unmeasured && self.abilities.float => Precision::Float,
                 () if wide && self.allows_int16(id) => Precision::Int16,
+                () if is_free_in_int16(self.graph, self.groups, id) && self.is_ruled_by_outliers(id) => {
+                    Precision::Int16
+                }
                 () => Precision::Int8,
             });
         }
         precisions
+    }
+
+    fn is_ruled_by_outliers(&self, id: ValueId) -> bool {
+        let peaks = self.calibration.and_then(|calibration| calibration.peaks[id].as_ref());
+        peaks.is_some_and(|peaks| peaks.crest() > crate::tune("CREST", MOST_CREST))
     }
 
     pub(crate) fn allows_int16(&self, leader: ValueId) -> bool {
@@ -76,17 +85,19 @@ impl Planner<'_> {
         let ranges = Evidence { graph, groups, calibration, precisions, given }.ranges();
         self.refuse_unbounded(precisions, &ranges)?;
 
-        let measured_whole =
-            |id| calibration.and_then(|data| data.peaks[id].as_ref()).is_some_and(|peaks| peaks.are_whole());
-        let whole = whole_values(graph, measured_whole);
+        let seen = |id| Some(calibration?.peaks[id].as_ref()?.extent());
+        let whole = whole_values(graph, |id| {
+            calibration.and_then(|data| data.peaks[id].as_ref()).is_some_and(Peaks::are_whole)
+        });
         let needs = graph.nodes().map(|(id, _)| Need {
             range: ranges[id],
             precision: precisions[id],
-            whole: whole[id] && given[id].is_none(),
+            whole: (whole[id] && given[id].is_none())
+                .then(|| seen(id).map_or(ranges[id], |seen| seen.clamped(ranges[id]).hull(Interval::ZERO))),
             may_widen: whole[id] && self.choices[id].precision.is_none() && self.allows_int16(id),
             pin: self.pin(id).or_else(|| Some(given[id]?.quantization(precisions[id].width()?))),
         });
-        let mut classes = Classes { forest: Forest::new(graph), needs: needs.collect() };
+        let mut classes = Classes::new(graph, needs.collect());
         for (_, before, after) in graph.state_values() {
             if groups.roles[before] != Role::Exact {
                 let after = if groups.roles[after] == Role::Constant { before } else { after };
@@ -95,7 +106,7 @@ impl Planner<'_> {
         }
         for (id, node) in graph.nodes().filter(|(_, node)| node.ty.dtype.is_float()) {
             for operand in carried(node) {
-                if !matches!(groups.roles[operand], Role::Exact | Role::Constant) {
+                if groups.roles[operand].is_computed_float() {
                     classes.merge(groups.leader[operand], groups.leader[id], Need::can_share_with);
                 }
             }
@@ -103,9 +114,8 @@ impl Planner<'_> {
         let mut reprs: ValueMap<_> =
             graph.nodes().map(|(_, node)| Repr::unquantized(node.ty.dtype)).collect();
         for (id, &role) in groups.roles.iter() {
-            if !matches!(role, Role::Exact | Role::Constant) {
-                let root = classes.forest.root(groups.leader[id]);
-                reprs[id] = classes.needs[root].repr();
+            if role.is_computed_float() {
+                reprs[id] = classes.repr(groups.leader[id]);
             }
         }
         self.place_constants(&mut reprs);
@@ -124,7 +134,7 @@ impl Planner<'_> {
                 _ if !readers.is_empty() && readers.iter().all(|&id| reprs[id] == Repr::Float) => Repr::Float,
                 (_, Some(pin)) => Repr::Quantized(pin),
                 _ => {
-                    let tensor = crate::pins::constant(graph, id);
+                    let tensor = constant(graph, id);
                     let is_weight = readers.iter().any(|&id| matches!(graph[id].op, Op::Convolution { .. }));
                     let values = tensor
                         .iter()
@@ -168,14 +178,20 @@ impl Planner<'_> {
 
 /// Whether the target can work natively on this leader's group in int16.
 pub(crate) fn allows_int16(graph: &Graph, groups: &Groups, abilities: Abilities, leader: ValueId) -> bool {
-    let members = &groups.members[leader];
-    let mut readers = members.iter().flat_map(|&member| &groups.readers[member]).map(|&id| &graph[id].op);
+    let mut readers = groups.members[leader].iter().flat_map(|&member| &groups.readers[member]);
     if abilities.int16 {
-        return abilities.int16_matmul || readers.all(|op| *op != Op::MatMul);
+        abilities.int16_matmul || readers.all(|&reader| graph[reader].op != Op::MatMul)
+    } else {
+        is_free_in_int16(graph, groups, leader)
     }
+}
+
+/// Whether int16 costs a value nothing but its bytes, on any target: a rescale makes it, and arithmetic reads it.
+fn is_free_in_int16(graph: &Graph, groups: &Groups, leader: ValueId) -> bool {
     let made = &graph[leader].op;
     let rescaled = is_arithmetic(made) || matches!(made, Op::Convolution { .. } | Op::MatMul | Op::Cast(_));
-    members.len() == 1 && rescaled && !graph.is_output(leader) && readers.all(is_arithmetic)
+    let alone = groups.members[leader].len() == 1 && !graph.is_output(leader);
+    alone && rescaled && groups.readers[leader].iter().all(|&reader| is_arithmetic(&graph[reader].op))
 }
 
 /// Whether an operator computes in wide integers, and so reads and writes int16 on any target.
@@ -189,78 +205,4 @@ fn is_arithmetic(op: &Op) -> bool {
             | Op::Softmax { .. }
             | Op::Normalize { .. }
     )
-}
-
-/// What a group, or several that were merged, asks of its quantization.
-#[derive(Clone, Copy)]
-struct Need {
-    range: Interval,
-    precision: Precision,
-    /// Whether it holds whole numbers, which a scale of 1 keeps exact.
-    whole: bool,
-    /// Whether it may be int16 for the sake of that.
-    may_widen: bool,
-    pin: Option<Quantization>,
-}
-
-impl Need {
-    fn repr(self) -> Repr {
-        let Some(width) = self.precision.width() else { return Repr::Float };
-        let widths = [self.whole.then_some(width), self.may_widen.then_some(Width::Int16)];
-        let exact = || widths.into_iter().flatten().find_map(|width| unit_steps(width, self.range));
-        Repr::Quantized(self.pin.or_else(exact).unwrap_or_else(|| self.range.quantization(width)))
-    }
-
-    /// Whether an operand loses little by sharing a quantization with the result that it is copied into.
-    fn can_share_with(self, result: Self) -> bool {
-        match (self.pin, result.pin) {
-            (Some(pin), None) => {
-                Interval::of(pin).contains(result.range) && result.precision != Precision::Float
-            }
-            (None, None) => {
-                let joint = self.range.hull(result.range).span();
-                let alike = joint <= MOST_COARSENING * self.range.span().min(result.range.span());
-                alike && self.precision == result.precision && self.whole == result.whole
-            }
-            (_, Some(_)) => false,
-        }
-    }
-
-    fn merged(self, other: Self) -> Self {
-        let pin = self.pin.or(other.pin);
-        Self {
-            range: self.range.hull(other.range),
-            precision: pin.map_or(self.precision.max(other.precision), |pin| pin.width.into()),
-            whole: self.whole && other.whole,
-            may_widen: self.may_widen && other.may_widen,
-            pin,
-        }
-    }
-}
-
-/// The quantization of scale 1 that holds `range`, with the spare codes on the sides that it uses.
-fn unit_steps(width: Width, range: Interval) -> Option<Quantization> {
-    let (low, high) = (range.low.floor(), range.high.ceil());
-    let zero_point = match width {
-        Width::Int8 if low >= 0.0 => width.min_code(),
-        Width::Int8 => (-low.midpoint(high) - 0.5).round().clamp(-128.0, 127.0) as i32,
-        Width::Int16 => 0,
-    };
-    Some(Quantization::new(width, 1.0, zero_point)).filter(|&unit| Interval::of(unit).contains(range))
-}
-
-/// Groups that have been merged, with the need of each at its root.
-struct Classes {
-    forest: Forest,
-    needs: ValueMap<Need>,
-}
-
-impl Classes {
-    fn merge(&mut self, a: ValueId, b: ValueId, allowed: impl Fn(Need, Need) -> bool) {
-        let (a, b) = (self.forest.root(a), self.forest.root(b));
-        if allowed(self.needs[a], self.needs[b]) {
-            self.needs[a] = self.needs[a].merged(self.needs[b]);
-            self.forest.join(a, b);
-        }
-    }
 }

@@ -43,7 +43,7 @@ impl Evidence<'_> {
         for (id, node) in graph.nodes().rev() {
             search.ranges[id] = search.range(id);
             for (place, &operand) in node.operands.iter().enumerate() {
-                if !matches!(groups.roles[operand], Role::Exact | Role::Constant) {
+                if groups.roles[operand].is_computed_float() {
                     search.windows[operand] = search.windows[operand].hull(search.window(id, place));
                 }
             }

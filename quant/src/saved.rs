@@ -10,7 +10,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::equalize::{self, Gains};
-use crate::groups::{Groups, Role};
+use crate::groups::Groups;
 use crate::pins::{constant, grid_of};
 use crate::settings::{Choice, suggestion};
 use crate::weights::{is_annotated, least_scale};
@@ -93,9 +93,7 @@ impl fmt::Display for SavedPlan {
 fn names(graph: &Graph, groups: &Groups) -> ValueMap<Option<String>> {
     let mut names = graph.table(None);
     let mut seen = BTreeMap::<_, usize>::new();
-    for (id, node) in
-        graph.nodes().rev().filter(|&(id, _)| !matches!(groups.roles[id], Role::Exact | Role::Constant))
-    {
+    for (id, node) in graph.nodes().rev().filter(|&(id, _)| groups.roles[id].is_computed_float()) {
         let exported = &*node.origin.node;
         let operator = if seen.contains_key(&(exported, "")) { node.op.name() } else { "" };
         let count = seen.entry((exported, operator)).or_default();

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::groups::{Groups, Role};
+use crate::groups::Groups;
 use crate::interval::Interval;
 use crate::{Abilities, Options, Precision, Quantization};
 
@@ -112,40 +112,41 @@ impl Rule {
         {
             return Err(format!("asks for {precision}, which the target lacks\n  help: {help}"));
         }
-        let mut matched: ValueMap<_> =
-            groups.roles.iter().map(|(_, role)| !matches!(role, Role::Exact | Role::Constant)).collect();
-        for (kind, pattern, names) in [
-            ("layer", &self.layer, layer_names as fn(&Node) -> Vec<&str>),
-            ("operator", &self.operator, operator_names),
-        ] {
-            let Some(pattern) = pattern.as_deref().map(str::trim) else { continue };
-            let candidates: Vec<_> = graph.nodes().filter(|&(id, _)| matched[id]).collect();
-            let wildcards = WildMatch::new(pattern);
-            for &(id, node) in &candidates {
-                matched[id] = names(node).iter().any(|name| wildcards.matches(name));
-            }
-            if !candidates.iter().any(|&(id, _)| matched[id]) {
-                let help = suggestion(pattern, candidates.iter().flat_map(|(_, node)| names(node)));
-                return Err(format!("has `{kind} = {pattern:?}`, which matches no layer{help}"));
-            }
-        }
-        for (id, _) in matched.iter().filter(|&(_, &matched)| matched) {
+        let units = self.units(graph, groups)?;
+        for (id, unit) in units.iter().filter(|(_, unit)| unit.is_some()) {
             choices[id].weight_bits = self.weight_bits.or(choices[id].weight_bits);
             let shared = &mut choices[groups.leader[id]];
             shared.precision = self.activations.or(shared.precision);
-            // A range is about what the layer gives out, and not about the values inside it.
-            let inside = |reader| {
-                matched[reader] && (self.operator.is_none() || graph[reader].origin == graph[id].origin)
-            };
-            let wildcard = self.layer.as_ref().is_some_and(|layer| layer.contains(['*', '?']));
-            let leaves = |&reader| {
-                !inside(reader) || wildcard && graph[reader].origin.label() != graph[id].origin.label()
-            };
-            if graph.is_output(id) || groups.readers[id].iter().any(leaves) {
+            // A range is about what a layer gives out, and not about the values inside it.
+            if graph.is_output(id) || groups.readers[id].iter().any(|&reader| units[reader] != *unit) {
                 shared.range = self.range.map(|[low, high]| Interval::new(low, high)).or(shared.range);
             }
         }
         Ok(())
+    }
+
+    /// For each float value that the rule matches, the module or the exported node that it matches it as.
+    fn units<'g>(&self, graph: &'g Graph, groups: &Groups) -> Result<ValueMap<Option<&'g str>>, String> {
+        let unit =
+            |(id, node): (_, &'g Node)| groups.roles[id].is_computed_float().then_some(&*node.origin.node);
+        let mut units: ValueMap<_> = graph.nodes().map(unit).collect();
+        let mut narrow = |key: &str, pattern: &Option<String>, names: fn(&'g Node) -> Vec<&'g str>| {
+            let Some(pattern) = pattern.as_deref().map(str::trim) else { return Ok(()) };
+            let candidates: Vec<_> = graph.nodes().filter(|&(id, _)| units[id].is_some()).collect();
+            let wildcards = WildMatch::new(pattern);
+            for &(id, node) in &candidates {
+                let name = names(node).into_iter().find(|name| wildcards.matches(name));
+                units[id] = if self.operator.is_some() { name.and(units[id]) } else { name };
+            }
+            if candidates.iter().any(|&(id, _)| units[id].is_some()) {
+                return Ok(());
+            }
+            let help = suggestion(pattern, candidates.iter().flat_map(|(_, node)| names(node)));
+            Err(format!("has `{key} = {pattern:?}`, which matches no layer{help}"))
+        };
+        narrow("layer", &self.layer, layer_names)?;
+        narrow("operator", &self.operator, operator_names)?;
+        Ok(units)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use kernels::{Panels, Patches};
+use kernels::{Panels, Patches, Winograd};
 
 use super::movement::{pad, permute};
 use super::operator::Element;
@@ -15,6 +15,7 @@ pub(super) enum Filter {
     Depthwise(Vec<f32>),
     /// A matrix for each group.
     Grouped(Vec<Panels>),
+    Winograd(Winograd),
 }
 
 impl Filter {
@@ -28,6 +29,24 @@ impl Filter {
         Self::Grouped((0..groups).map(panels).collect())
     }
 
+    /// As [`Self::new`], but takes longer over a form that is quicker on many samples. `shape` is the result's.
+    pub(super) fn for_many_calls(
+        weight: &Tensor,
+        groups: usize,
+        windows: &[Window],
+        shape: &[usize],
+    ) -> Self {
+        let plain = windows.iter().all(|window| (window.kernel, window.stride, window.dilation) == (3, 1, 1));
+        match (weight.shape(), shape) {
+            (&[outputs, _, _, channels], &[.., height, width, _])
+                if groups == 1 && plain && Winograd::pays(channels, outputs, [height, width]) =>
+            {
+                Self::Winograd(Winograd::new(f32::data(weight), channels))
+            }
+            _ => Self::new(weight, groups),
+        }
+    }
+
     /// `shape` is the result's.
     pub(super) fn convolve(
         &self,
@@ -36,43 +55,64 @@ impl Filter {
         windows: &[Window],
         shape: &[usize],
     ) -> Vec<f32> {
-        let (bias, last) = (f32::data(bias), shape.len() - 1);
-        let (first, channels) = (last - windows.len(), x.shape()[last]);
-        if channels == 0 {
-            return bias.repeat(shape[..last].iter().product());
-        }
-        let (data, padded_shape) = padded(x, windows);
-        let pixel_steps = &strides(&padded_shape)[..last];
-        let (mut window_steps, mut tap_steps) = (pixel_steps.to_vec(), pixel_steps[first..].to_vec());
-        for (axis, window) in windows.iter().enumerate() {
-            window_steps[first + axis] = window_steps[first + axis].saturating_mul(window.stride);
-            tap_steps[axis] = tap_steps[axis].saturating_mul(window.dilation);
-        }
-        let mut kernel: Vec<_> = windows.iter().map(|window| window.kernel).collect();
-        let groups = match self {
-            Self::Depthwise(_) => 1,
-            Self::Grouped(groups) => groups.len(),
-        };
-        let mut run = channels / groups;
-        // Taps that lie side by side are read as one run, which matters when the channels are few.
-        if matches!(self, Self::Grouped(_)) && tap_steps.last() == Some(&run) {
-            run *= kernel.pop().unwrap_or(1);
-        }
-        let (starts, taps) = (&offsets(&shape[..last], &window_steps), &offsets(&kernel, &tap_steps));
-        let patches = Patches { data: &data, starts, taps, run };
+        let (bias, channels) = (f32::data(bias), x.shape()[shape.len() - 1]);
         let mut result = vec![0.0; shape.iter().product()];
         match self {
-            Self::Depthwise(weights) => patches.multiply_channels(weights, bias, &mut result),
-            Self::Grouped(panels) => {
-                for (group, panels) in panels.iter().enumerate() {
-                    let patches = Patches { data: &data[group * channels / groups..], ..patches };
-                    let output = group * bias.len() / groups;
-                    patches.multiply(panels, &bias[output..], &mut result[output..], bias.len());
+            _ if channels == 0 => result = bias.repeat(result.len() / bias.len()),
+            Self::Depthwise(weights) => with_patches(x, windows, shape, channels, false, |patches| {
+                patches.multiply_channels(weights, bias, &mut result);
+            }),
+            Self::Grouped(groups) => {
+                with_patches(x, windows, shape, channels / groups.len(), true, |patches| {
+                    for (group, panels) in groups.iter().enumerate() {
+                        let [input, output] =
+                            [channels, bias.len()].map(|count| group * count / groups.len());
+                        let patches = Patches { data: &patches.data[input..], ..patches };
+                        patches.multiply(panels, &bias[output..], &mut result[output..], bias.len());
+                    }
+                })
+            }
+            Self::Winograd(winograd) => {
+                let (images, sides) = shape.split_at(shape.len() - 3);
+                let tiled = |(window, side): (&Window, &usize)| Window {
+                    after: window.after + side.next_multiple_of(Winograd::TILE) - side,
+                    ..*window
+                };
+                let (data, _) = padded(x, &windows.iter().zip(sides).map(tiled).collect::<Vec<_>>());
+                let images = data.chunks(data.len() / images.iter().product::<usize>());
+                for (image, result) in images.zip(result.chunks_mut(sides.iter().product())) {
+                    winograd.convolve(image, bias, sides[1], result);
                 }
             }
         }
         result
     }
+}
+
+/// Hands `multiply` the windows of `x` for a result of this `shape`, with `run` channels under each tap. With
+/// `join`, taps that lie side by side are one run, which matters when the channels are few.
+fn with_patches(
+    x: &Tensor,
+    windows: &[Window],
+    shape: &[usize],
+    mut run: usize,
+    join: bool,
+    multiply: impl FnOnce(Patches<'_>),
+) {
+    let (data, padded_shape) = padded(x, windows);
+    let (first, last) = (shape.len() - 1 - windows.len(), shape.len() - 1);
+    let mut window_steps = strides(&padded_shape)[..last].to_vec();
+    let mut tap_steps = window_steps[first..].to_vec();
+    for (axis, window) in windows.iter().enumerate() {
+        window_steps[first + axis] = window_steps[first + axis].saturating_mul(window.stride);
+        tap_steps[axis] = tap_steps[axis].saturating_mul(window.dilation);
+    }
+    let mut kernel: Vec<_> = windows.iter().map(|window| window.kernel).collect();
+    if join && tap_steps.last() == Some(&run) {
+        run *= kernel.pop().unwrap_or(1);
+    }
+    let (starts, taps) = (&offsets(&shape[..last], &window_steps), &offsets(&kernel, &tap_steps));
+    multiply(Patches { data: &data, starts, taps, run });
 }
 
 /// The elements and the shape of `x` with the windows' padding.

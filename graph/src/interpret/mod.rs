@@ -10,22 +10,23 @@ mod strides;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
+use itertools::Itertools;
 use linear::Filter;
 use operator::Element;
 pub use operator::EvalError;
 use rayon::prelude::*;
 
-use crate::{Diagnostic, Graph, Node, Op, Tensor, ValueId, ValueMap};
+use crate::{Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};
 
 /// A graph made ready to run. Several threads can share one, each with a sample of its own.
 pub struct Interpreter<'g> {
     graph: &'g Graph,
     /// The last node that reads each value, or the value's own if none does. An output has none.
     last_reader: ValueMap<Option<ValueId>>,
-    /// Each constant weight with its number of groups, rearranged once for all calls.
-    filters: BTreeMap<(ValueId, usize), Filter>,
+    /// For each convolution, its constant weight, rearranged once for all calls.
+    filters: ValueMap<Option<Arc<Filter>>>,
 }
 
 impl<'g> Interpreter<'g> {
@@ -35,9 +36,7 @@ impl<'g> Interpreter<'g> {
             node.operands.iter().for_each(|&operand| last_reader[operand] = Some(id));
         }
         graph.outputs.iter().for_each(|port| last_reader[port.value] = None);
-        let weights: BTreeSet<_> = graph.nodes().filter_map(|(_, node)| filter_key(node)).collect();
-        let filter = |key @ (weight, groups)| Some((key, Filter::new(graph.constant(weight)?, groups)));
-        Self { graph, last_reader, filters: weights.into_par_iter().filter_map(filter).collect() }
+        Self { graph, last_reader, filters: filters(graph) }
     }
 
     /// The state before the first call.
@@ -98,7 +97,7 @@ impl<'g> Interpreter<'g> {
             values[operand] = None;
         }
         if let (Op::Convolution { windows, .. }, [x, weight, bias]) = (&node.op, &operands[..])
-            && let Some(filter) = filter_key(node).and_then(|key| self.filters.get(&key))
+            && let Some(filter) = &self.filters[id]
             && self
                 .graph
                 .constant(node.operands[1])
@@ -111,9 +110,22 @@ impl<'g> Interpreter<'g> {
     }
 }
 
-fn filter_key(node: &Node) -> Option<(ValueId, usize)> {
-    match node.op {
-        Op::Convolution { groups, .. } if node.ty.size() > 0 => Some((node.operands[1], groups)),
-        _ => None,
+/// Convolutions that are alike in all but their input, as the steps of a recurrent layer are, share one filter.
+fn filters(graph: &Graph) -> ValueMap<Option<Arc<Filter>>> {
+    let layers =
+        graph.nodes().filter(|(_, node)| node.ty.size() > 0).filter_map(|(id, node)| match &node.op {
+            Op::Convolution { windows, groups } => {
+                Some(((node.operands[1], *groups, windows, &node.ty.shape), id))
+            }
+            _ => None,
+        });
+    let made =
+        layers.into_group_map().into_par_iter().filter_map(|((weight, groups, windows, shape), users)| {
+            Some((Arc::new(Filter::for_many_calls(graph.constant(weight)?, groups, windows, shape)), users))
+        });
+    let mut filters = graph.table(None);
+    for (filter, users) in made.collect::<Vec<_>>() {
+        users.into_iter().for_each(|id| filters[id] = Some(filter.clone()));
     }
+    filters
 }

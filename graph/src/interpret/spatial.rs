@@ -58,7 +58,7 @@ pub(super) fn pool(kind: PoolKind, windows: &[Window], x: &Tensor) -> Vec<f32> {
                 result.resize(start + channels, f32::NEG_INFINITY);
                 for pixel in pixels {
                     for (top, &x) in result[start..].iter_mut().zip(pixel) {
-                        *top = if x > *top || x.is_nan() { x } else { *top };
+                        *top = if top.is_nan() || x.is_nan() { f32::NAN } else { top.max(x) };
                     }
                 }
             }

@@ -121,6 +121,20 @@ fn convolutions_follow_their_definition() {
 }
 
 #[test]
+fn the_quick_form_of_a_convolution_agrees_with_the_plain_one() {
+    let text = "x = input f32[2,13,14,32]\nw = constant f32[32,3,3,32] ...\nb = constant f32[32] ...
+                y = convolution x w b pad=[[1,0],[1,1]]\noutput y";
+    let graph: crate::Graph = text.parse().unwrap();
+    let x = counting(&[2, 13, 14, 32]).map_floats(|values| values.iter_mut().for_each(|x| *x = x.sin()));
+    let node = &graph[graph.outputs[0].value];
+    let [weight, bias] = [1, 2].map(|place| graph.constant(node.operands[place]).unwrap());
+    let plain = node.op.evaluate(&[&x, weight, bias]).unwrap();
+    let quick = &Interpreter::new(&graph).run(&[x]).unwrap()[0];
+    assert_ne!(quick, &plain, "the roundings show that the quick form ran");
+    assert_relative_eq!(quick.as_floats().unwrap(), plain.as_floats().unwrap(), epsilon = 1e-3);
+}
+
+#[test]
 fn state_is_carried() {
     let builder = Builder::default();
     let [x, total] = ["x", "total"].map(|name| builder.input(name, Type::new(DType::F32, [])));

@@ -24,22 +24,33 @@ fn a_sound_layer_has_no_finding() {
 
 #[test]
 fn a_bias_on_the_wrong_scale() {
-    check(layer("scale=0.25", "scale=0.01"), expect![[r#"
+    check(
+        layer("scale=0.25", "scale=0.01"),
+        expect![[r#"
         `fc` has a bias of scale 0.01 in channel 0, where input times weight is 0.125, so it is rounded again
-          help: derive the bias's quantization from the input's and the weight's"#]]);
+          help: derive the bias's quantization from the input's and the weight's"#]],
+    );
 }
 
 #[test]
 fn a_bias_that_would_overflow() {
-    check(layer("scale=1e-9", "scale=5e-10"), expect!["`fc` has a bias in channel 0 that would overflow, so that channel's weights were given a coarser scale"]);
+    check(
+        layer("scale=1e-9", "scale=5e-10"),
+        expect![
+            "`fc` has a bias in channel 0 that would overflow, so that channel's weights were given a coarser scale"
+        ],
+    );
 }
 
 #[test]
 fn asymmetric_weights() {
-    check(layer("scale=0.25 zero_point=5", "scale=0.125"), expect![[r#"
+    check(
+        layer("scale=0.25 zero_point=5", "scale=0.125"),
+        expect![[r#"
         `fc` has weights in a form that the target lacks, so they were rounded here
           limit: weights are symmetric, at most 8 bits wide, with one scale or one for each output channel
-          help: quantize the model with a configuration for this target"#]]);
+          help: quantize the model with a configuration for this target"#]],
+    );
 }
 
 #[test]
@@ -78,9 +89,12 @@ fn a_missing_annotation_that_nothing_bounds() {
 fn parts_that_do_not_share_a_scale() {
     let text = "x = input f32[2] / a = fake_quant x scale=1 / z = input f32[2] / b = fake_quant z scale=0.5
                 j = concat a b axis=0 / y = fake_quant j scale=1 / output y";
-    check(Case::without_data(text), expect![[r#"
+    check(
+        Case::without_data(text),
+        expect![[r#"
         `j` only moves elements, but is annotated with both scale 1 at zero point 0 and scale 0.5 at zero point 0, which costs a rescale and a second rounding
-          help: give its inputs and its output one shared quantization spec"#]]);
+          help: give its inputs and its output one shared quantization spec"#]],
+    );
 }
 
 #[test]
@@ -88,9 +102,12 @@ fn boxes_beside_scores() {
     let text =
         "x = input f32[64] / k = constant f32[1] 640 / scores = sigmoid x / s = sin x / boxes = mul s k
                 y = concat boxes scores axis=0 / output y";
-    check(Case::new(text), expect![[r#"
+    check(
+        Case::new(text),
+        expect![[r#"
         `y` has a result that ranges from -637 to 642, so an input that ranges from 0.0347 to 0.953 gets only 0.2 steps
-          help: return the parts as separate outputs, or scale them to like ranges, or make this layer int16 with --settings"#]]);
+          help: return the parts as separate outputs, or scale them to like ranges, or make this layer int16 with --settings"#]],
+    );
 }
 
 #[test]
@@ -102,10 +119,16 @@ fn faults_in_the_data() {
         `x` holds NaN in calibration sample 3
           help: mend that sample, or leave it out"#]],
     );
-    check(case().edit(|_, x| x[1] = -1.0), expect![[r#"
+    check(
+        case().edit(|_, x| x[1] = -1.0),
+        expect![[r#"
         `y` gives NaN in calibration sample 0
-          limit: a quantized value cannot be NaN, and will be some number instead"#]]);
-    check(case().edit(|_, x| x.fill(0.0)), expect![[r#"
+          limit: a quantized value cannot be NaN, and will be some number instead"#]],
+    );
+    check(
+        case().edit(|_, x| x.fill(0.0)),
+        expect![[r#"
         `x` is zero in every calibration sample, so its range is a guess
-          help: calibrate with inputs like those that the model will meet"#]]);
+          help: calibrate with inputs like those that the model will meet"#]],
+    );
 }

@@ -103,6 +103,11 @@ impl<'a> Inputs<'a> {
         variances.iter().sum::<f32>().is_finite().then_some(Self { windows, means, variances })
     }
 
+    /// The most columns whose covariance there are enough windows for.
+    pub(super) fn largest_block(&self) -> usize {
+        self.windows.len() / 2
+    }
+
     /// The covariance of some columns, with its diagonal raised so far that chance correlations in the sample do
     /// little harm, and a column that the samples left silent takes no great error.
     pub(super) fn covariance(&self, columns: &[usize]) -> Vec<f32> {
@@ -115,7 +120,7 @@ impl<'a> Inputs<'a> {
             centered.extend(columns.iter().zip(&means).map(|(&column, mean)| (window[column] - mean) * unit));
         }
         let mut covariance = kernels::gram(&centered, size);
-        let doubt = crate::tune("DOUBT", 0.1) as f32 * size as f32 / count;
+        let doubt = crate::tune("DOUBT", 0.4) as f32 * size as f32 / count;
         covariance
             .iter_mut()
             .step_by(size + 1)

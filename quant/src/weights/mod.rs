@@ -102,7 +102,9 @@ impl Planner<'_> {
         let inputs = kept.and_then(|kept| Inputs::new(kept, users, matrix.depth * groups));
         let codes = match (grid, &inputs, self.options.effort.block()) {
             (Some(_), ..) => matrix.nearest_codes(&scales, [i8::MIN.into(), i8::MAX.into()]),
-            (None, Some(inputs), block @ 2..) => matrix.fitted_codes(&scales, limit, inputs, block),
+            (None, Some(inputs), block @ 2..) => {
+                matrix.fitted_codes(&scales, limit, inputs, block.min(inputs.largest_block()))
+            }
             (None, ..) => matrix.nearest_codes(&scales, [-f64::from(limit), limit.into()]),
         };
         let shifts = inputs
