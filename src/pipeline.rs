@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use graph::{Graph, ImportOptions, Op};
+use graph::{Graph, ImportOptions, Imported, Op, Tensor};
 use passes::IoLayout;
 use quant::{Plan, Quantized};
 use tosa::Feature;
@@ -13,13 +13,13 @@ use crate::{Interface, Layout, Options, Precision, Program, quantization};
 /// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
 pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let model = model.as_ref();
-    let Core { graph, is_integer, mut notes } = Core::build(model, options)?;
+    let Core { graph, example, is_integer, mut notes } = Core::build(model, options)?;
     // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
     if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
-        to_tosa(model, &graph, &quantization::sketch(&graph, options)?.plan, options)?;
+        to_tosa(model, &graph, &quantization::sketch(&graph, None, options)?.plan, options)?;
     }
     let quantized = match is_integer {
-        true => quantization::quantize(graph, options, &mut notes)?,
+        true => quantization::quantize(graph, example, options, &mut notes)?,
         false => unquantized(graph),
     };
     let lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
@@ -33,9 +33,9 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
     let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..options.clone() };
-    let Core { graph, is_integer, notes } = Core::build(model, options)?;
+    let Core { graph, example, is_integer, notes } = Core::build(model, options)?;
     let Quantized { graph, plan, warnings, .. } =
-        if is_integer { quantization::sketch(&graph, options)? } else { unquantized(graph) };
+        if is_integer { quantization::sketch(&graph, example, options)? } else { unquantized(graph) };
     let warnings = warnings
         .into_iter()
         .chain(to_tosa(model, &graph, &plan, options)?.warnings)
@@ -46,6 +46,8 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
 /// The core graph after every pass that needs no data.
 pub(crate) struct Core {
     pub(crate) graph: Graph,
+    /// The inputs that the model was exported with, as the graph takes them.
+    example: Option<Vec<Tensor>>,
     /// Whether it is to be quantized, and not lowered in float.
     is_integer: bool,
     notes: Vec<String>,
@@ -53,11 +55,12 @@ pub(crate) struct Core {
 
 impl Core {
     pub(crate) fn build(model: &Path, options: &Options) -> Result<Self> {
-        let (mut graph, mut notes) = import(model, options)?;
+        let Imported { mut graph, mut notes, mut examples } = import(model, options)?;
         if let Some(pixels) = &options.pixels {
             let (folded, note) = pixels.fold_into(&graph)?;
             graph = folded;
             notes.push(note);
+            examples = None;
         }
         let io_layout = match options.io_layout {
             Layout::Nchw => IoLayout::Torch,
@@ -70,7 +73,12 @@ impl Core {
             graph = pass(graph, passes::expand);
             graph = pass(graph, passes::fuse_tables);
         }
-        Ok(Self { graph, is_integer, notes })
+        let laid_out = |input: Tensor| match options.layout_of(input.shape()) {
+            Some(_) => Op::Permute(vec![0, 2, 3, 1]).evaluate(&[&input]).ok(),
+            None => Some(input),
+        };
+        let example = examples.and_then(|inputs| inputs.into_iter().map(laid_out).collect());
+        Ok(Self { graph, example, is_integer, notes })
     }
 }
 
@@ -79,14 +87,16 @@ fn unquantized(graph: Graph) -> Quantized {
     Quantized::plain(graph, plan)
 }
 
-/// The part of the model that the user asked for, and the importer's notes.
-fn import(model: &Path, options: &Options) -> Result<(Graph, Vec<String>)> {
+/// The part of the model that the user asked for.
+fn import(model: &Path, options: &Options) -> Result<Imported> {
     let imported = graph::import(model, &ImportOptions { shapes: options.shapes.clone() });
-    let graph::Imported { graph, notes, .. } = imported.map_err(|cause| Error::reading(model, cause))?;
-    if options.inputs.is_empty() && options.outputs.is_empty() {
-        return Ok((graph, notes));
+    let mut imported = imported.map_err(|cause| Error::reading(model, cause))?;
+    if !(options.inputs.is_empty() && options.outputs.is_empty()) {
+        imported.graph =
+            passes::cut(&imported.graph, &options.inputs, &options.outputs).map_err(Error::new)?;
+        imported.examples = None;
     }
-    Ok((passes::cut(&graph, &options.inputs, &options.outputs).map_err(Error::new)?, notes))
+    Ok(imported)
 }
 
 /// Takes the old graph, so that weights which the pass replaces are freed.
@@ -100,7 +110,7 @@ fn pass(graph: Graph, rewrite: impl FnOnce(&Graph) -> Graph) -> Graph {
 fn to_tosa(model: &Path, graph: &Graph, plan: &Plan, options: &Options) -> Result<passes::Lowered> {
     passes::lower(graph, plan, &options.target.0).map_err(|refusals| {
         // Cuts go by the user's layers, some of which the passes have merged.
-        let cuts = import(model, options).map(|(whole, _)| passes::suggest_cuts(&whole, &refusals));
+        let cuts = import(model, options).map(|whole| passes::suggest_cuts(&whole.graph, &refusals));
         cuts.into_iter().flatten().fold(Error::about_layers(refusals), Error::help)
     })
 }

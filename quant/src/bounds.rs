@@ -6,15 +6,21 @@ use crate::groups::carried;
 use crate::interval::Interval;
 use crate::pins::{constant, extent, grid_of};
 
-/// Interval arithmetic, from the constants and from the values whose range is `given`.
-pub(crate) fn bounds(graph: &Graph, given: impl Fn(ValueId) -> Option<Interval>) -> ValueMap<Interval> {
+/// Interval arithmetic, from the constants and from the values whose range is `given`. A value with a `limit`
+/// saturates there.
+pub(crate) fn bounds(
+    graph: &Graph,
+    given: impl Fn(ValueId) -> Option<Interval>,
+    limit: impl Fn(ValueId) -> Option<Interval>,
+) -> ValueMap<Interval> {
     let mut bounds = ValueMap::default();
     for (id, node) in graph.nodes() {
         let known = given(id).or_else(|| constant(graph, id).map(|tensor| Interval::around(tensor.values())));
-        let bound = known.unwrap_or_else(|| bound(graph, node, &bounds));
-        let of_type =
-            node.ty.dtype.range().map(|range| Interval::new(*range.start() as f64, *range.end() as f64));
-        // An integer that might overflow wraps around to anywhere.
+        let bound =
+            known.unwrap_or_else(|| bound(graph, node, &bounds).clamped(limit(id).unwrap_or(Interval::ALL)));
+        // A narrow integer that might overflow wraps around to anywhere. The range of a wide one is no use.
+        let of_type = node.ty.dtype.range().filter(|range| *range.end() <= i16::MAX.into());
+        let of_type = of_type.map(|range| Interval::new(*range.start() as f64, *range.end() as f64));
         bounds.push(of_type.filter(|of_type| !of_type.contains(bound)).unwrap_or(bound));
     }
     bounds

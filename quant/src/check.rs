@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::groups::{Role, carried};
 use crate::interval::Interval;
-use crate::pins::{exactly, extent, grid_of};
+use crate::pins::{exactly, extent, grid_of, holds_bytes};
 use crate::planner::Planner;
 use crate::weights::{bias, is_annotated, is_storable, least_scale};
 use crate::{Plan, Quantization, Repr};
@@ -57,18 +57,16 @@ impl Checker<'_> {
     }
 
     fn missing_annotation(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, calibration, choices, .. } = *self.planner;
-        let guessed = groups.roles[id] == Role::Leader && self.grid(id).is_none() && calibration.is_none();
-        // No one can annotate the values inside an operator.
-        let visible = graph.is_output(id)
-            || groups.readers[id].iter().any(|&reader| graph[reader].origin != node.origin);
-        let stored = self.quantization(id).filter(|_| guessed && visible && !choices[id].has_range())?;
-        let lack = if self.annotated { "has no quantization annotation" } else { "is not in the plan" };
-        let problem = format!("{lack}, so it was given room for the worst case, {}", Interval::of(stored));
-        Some(
-            Diagnostic::new(&node.origin, problem)
-                .help("give sample inputs with --calibration, to measure its range"),
-        )
+        let Planner { graph, groups, calibration, example, choices, .. } = *self.planner;
+        let given = self.grid(id).is_some() || choices[id].has_range() || holds_bytes(graph, id);
+        self.quantization(id)
+            .filter(|_| groups.roles[id] == Role::Leader && calibration.is_none() && !given)?;
+        let lack =
+            if self.annotated { "has a value with no quantization annotation" } else { "is not in the plan" };
+        let range =
+            if example.is_some() { "is a guess from the example input" } else { "allows for the worst case" };
+        let finding = Diagnostic::new(&node.origin, format!("{lack}, so its range {range}"));
+        Some(finding.help("give sample inputs with --calibration, to measure it"))
     }
 
     fn grid_that_the_target_lacks(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {

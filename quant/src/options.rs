@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use graph::Tensor;
 use serde::{Deserialize, Serialize};
 
 use crate::{Settings, Width};
@@ -16,6 +17,9 @@ pub struct Options {
     pub settings: Settings,
     /// The signal-to-noise ratio in dB that every output is to reach, by raising the precision of some layers.
     pub min_sqnr: Option<f64>,
+    /// The inputs that the model was exported with. They stand in for samples where a model that arrives
+    /// quantized leaves a value out.
+    pub example: Option<Vec<Tensor>>,
 }
 
 impl Options {
@@ -43,6 +47,7 @@ impl Default for Options {
             effort: Effort::default(),
             settings: Settings::default(),
             min_sqnr: None,
+            example: None,
         }
     }
 }

@@ -20,6 +20,8 @@ pub(crate) struct Planner<'a> {
     pub graph: &'a Graph,
     pub groups: &'a Groups,
     pub calibration: Option<&'a Calibration>,
+    /// Without calibration data, what the model's example input shows.
+    pub example: Option<&'a Calibration>,
     pub choices: &'a ValueMap<Choice>,
     pub abilities: Abilities,
     pub options: &'a Options,
@@ -80,12 +82,12 @@ impl Planner<'_> {
 
     /// The form of each value, or a refusal for each whose range is unknown.
     fn reprs(&self, precisions: &ValueMap<Precision>) -> Result<ValueMap<Repr>, Vec<Diagnostic>> {
-        let Self { graph, groups, calibration, .. } = *self;
+        let Self { graph, groups, calibration, example, .. } = *self;
         let given = &graph.nodes().map(|(id, _)| self.given_range(id)).collect();
-        let ranges = Evidence { graph, groups, calibration, precisions, given }.ranges();
+        let ranges = Evidence { graph, groups, calibration, example, precisions, given }.ranges();
         self.refuse_unbounded(precisions, &ranges)?;
 
-        let seen = |id| Some(calibration?.peaks[id].as_ref()?.extent());
+        let seen = |id| Some(calibration.or(example)?.peaks[id].as_ref()?.extent());
         let whole = whole_values(graph, |id| {
             calibration.and_then(|data| data.peaks[id].as_ref()).is_some_and(Peaks::are_whole)
         });

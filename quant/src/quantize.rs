@@ -65,8 +65,20 @@ pub fn quantize(
         equalize::apply(&mut graph, &gains);
         calibration.amplify(&graph, &gains);
     }
-    let planner =
-        Planner { graph: &graph, groups, calibration: calibration.as_ref(), choices, options, abilities };
+    let unannotated = || groups.leaders().any(|id| grid_of(&graph[id].op).is_none());
+    let example = options.example.as_ref().filter(|_| samples.is_none() && unannotated());
+    // An example that cannot be run, such as one of uninitialised memory, is as good as none.
+    let example =
+        example.and_then(|inputs| calibrate(&graph, groups, &vec![inputs.clone()], Effort::Low).ok());
+    let planner = Planner {
+        graph: &graph,
+        groups,
+        calibration: calibration.as_ref(),
+        example: example.as_ref(),
+        choices,
+        options,
+        abilities,
+    };
     let (plan, raised) = match (options.min_sqnr, samples) {
         (None, _) => (planner.plan(&planner.precisions())?, None),
         (Some(least), Some(samples)) => {
@@ -95,6 +107,7 @@ pub fn replay(mut graph: Graph, saved: &SavedPlan, abilities: Abilities) -> Resu
         graph: &graph,
         groups,
         calibration: None,
+        example: None,
         choices,
         options: &Options::default(),
         abilities,
@@ -113,6 +126,7 @@ pub fn sketch(graph: &Graph, options: &Options, abilities: Abilities) -> Result<
     for id in groups.leaders().filter(|&id| grid_of(&graph[id].op).is_none()) {
         choices[id].range.get_or_insert(Interval::new(-4.0, 4.0));
     }
-    let planner = Planner { graph, groups, calibration: None, choices: &choices, options, abilities };
+    let planner =
+        Planner { graph, groups, calibration: None, example: None, choices: &choices, options, abilities };
     planner.plan(&planner.precisions())
 }

@@ -14,6 +14,7 @@ pub(crate) struct Evidence<'a> {
     pub graph: &'a Graph,
     pub groups: &'a Groups,
     pub calibration: Option<&'a Calibration>,
+    pub example: Option<&'a Calibration>,
     pub precisions: &'a ValueMap<Precision>,
     /// The ranges that are not ours to choose.
     pub given: &'a ValueMap<Option<Interval>>,
@@ -29,13 +30,24 @@ struct Search<'a> {
 }
 
 impl Evidence<'_> {
+    /// Sound bounds are often so wide that they leave a value no steps. This is what the example makes likely,
+    /// with as much room as the width can spare.
+    fn likely(&self, id: ValueId) -> Option<Interval> {
+        let seen = self.example?.peaks[id].as_ref()?.reach().hull(Interval::ZERO);
+        let room = match self.precisions[id].width()? {
+            Width::Int8 => 2.0,
+            Width::Int16 => 16.0,
+        };
+        (seen.span() > 0.0).then(|| seen * Interval::new(room, room))
+    }
+
     /// The range of each leader. It is unbounded for a float, and where nothing is known.
     pub(crate) fn ranges(&self) -> ValueMap<Interval> {
         let Self { graph, groups, .. } = *self;
         let given = |id| self.given[groups.leader[id]];
         let mut search = Search {
             evidence: self,
-            bounds: self.calibration.is_none().then(|| bounds(graph, given)),
+            bounds: self.calibration.is_none().then(|| bounds(graph, given, |id| self.likely(id))),
             windows: graph.table(Interval::EMPTY),
             ranges: graph.table(Interval::ALL),
         };

@@ -60,7 +60,12 @@ fn has_floats(graph: &Graph) -> bool {
     graph.nodes().any(|(_, node)| node.ty.dtype.is_float())
 }
 
-pub(crate) fn quantize(graph: Graph, options: &Options, notes: &mut Vec<String>) -> Result<Quantized> {
+pub(crate) fn quantize(
+    graph: Graph,
+    example: Option<Vec<Tensor>>,
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<Quantized> {
     if let Some(Plan(saved)) = &options.plan {
         if let Some(flag) = first_choice(options) {
             let error =
@@ -76,17 +81,22 @@ pub(crate) fn quantize(graph: Graph, options: &Options, notes: &mut Vec<String>)
         options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
     notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
     let samples = calibration.as_ref().map(|calibration| calibration as &dyn quant::Samples);
-    let quantized =
-        quant::quantize(graph, samples, &quant_options(options), abilities(options)).map_err(refusal)?;
+    let quantized = quant::quantize(
+        graph,
+        samples,
+        &quant::Options { example, ..quant_options(options) },
+        abilities(options),
+    )
+    .map_err(refusal)?;
     notes.extend(quantized.raised.iter().map(ToString::to_string));
     Ok(quantized)
 }
 
 /// A plan for a dry run: the real one if it can be had without data, else one with made-up ranges.
-pub(crate) fn sketch(graph: &Graph, options: &Options) -> Result<Quantized> {
+pub(crate) fn sketch(graph: &Graph, example: Option<Vec<Tensor>>, options: &Options) -> Result<Quantized> {
     let imported = !graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..)));
     if imported && (options.plan.is_some() || options.calibration.is_none() && arrives_quantized(graph)) {
-        return quantize(graph.clone(), options, &mut Vec::new());
+        return quantize(graph.clone(), example, options, &mut Vec::new());
     }
     let plan = quant::sketch(graph, &quant_options(options), abilities(options)).map_err(refusal)?;
     Ok(Quantized::plain(graph.clone(), plan))
@@ -108,6 +118,7 @@ fn quant_options(options: &Options) -> quant::Options {
         effort,
         settings: options.settings.clone().unwrap_or_default().0,
         min_sqnr: options.min_sqnr,
+        example: None,
     }
 }
 

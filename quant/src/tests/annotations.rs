@@ -112,6 +112,25 @@ fn a_value_between_annotations_gets_sound_bounds_or_stays_float() {
 }
 
 #[test]
+fn an_unbounded_value_takes_its_range_from_the_example_or_is_refused() {
+    let case = Case::without_data(
+        "i = input i32[2] / f = cast i f32 / s = sin f / y = fake_quant s scale=0.01 / output y",
+    );
+    assert!(case.messages().contains("nothing bounds its range"));
+    let case = case.with(|options| options.example = Some(vec![graph::Tensor::ints(&[2], vec![-3, 7])]));
+    assert_eq!(case.run().stored("f").scale, 1.0);
+    assert!(case.messages().contains("a guess from the example input"));
+}
+
+#[test]
+fn outliers_get_int16_only_where_it_is_free() {
+    let text = "x = input f32[8,64] / y = add x x / n = normalize y [1] / output n";
+    let widths = |case: Case| ["x", "y"].map(|name| case.run().stored(name).width);
+    assert_eq!(widths(Case::new(text)), [Width::Int8; 2]);
+    assert_eq!(widths(Case::new(text).edit(|_, x| x[0] = 200.0)), [Width::Int8, Width::Int16]);
+}
+
+#[test]
 fn int16_leaves_out_the_products_that_the_target_is_slow_at() {
     let case = Case::new("x = input f32[4,4] / s = sin x / y = mat_mul s s / output y");
     let case = case.on(Abilities { int16_matmul: false, ..INT16 });

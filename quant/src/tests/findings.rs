@@ -69,8 +69,8 @@ fn a_missing_annotation() {
     check(
         Case::without_data("x = input f32[2] / q = fake_quant x scale=1 / y = add q q / output y"),
         expect![[r#"
-            `y` has no quantization annotation, so it was given room for the worst case, -256 to 254
-              help: give sample inputs with --calibration, to measure its range"#]],
+            `y` has a value with no quantization annotation, so its range allows for the worst case
+              help: give sample inputs with --calibration, to measure it"#]],
     );
 }
 
