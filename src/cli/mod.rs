@@ -7,6 +7,7 @@ mod inspect;
 mod lower;
 mod lut;
 mod model;
+mod ops;
 mod quantization;
 mod run;
 mod terminal;
@@ -38,6 +39,8 @@ enum Command {
     Inspect(inspect::Args),
     /// Print a function's lookup table and its error
     Lut(lut::Args),
+    /// List the PyTorch operators that each profile takes
+    Ops(ops::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -51,6 +54,7 @@ impl Command {
             Self::Compare(args) => args.run(),
             Self::Inspect(args) => args.run(),
             Self::Lut(args) => args.run(),
+            Self::Ops(args) => args.run(),
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "tosaic", &mut script);

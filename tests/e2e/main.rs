@@ -8,6 +8,7 @@ mod cycles;
 mod deploy;
 mod digits;
 mod lut;
+mod operators;
 mod python;
 mod random_models;
 mod support;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::{Comparison, DType, Op, Span, Tensor, Val};
+use crate::{BinaryOp, Comparison, DType, Op, Reduction, Span, Tensor, Val};
 
 /// `value` in every element of `shape`, without a constant of that size.
 pub(super) fn filled<'b>(like: Val<'b>, shape: &[usize], value: f64) -> Val<'b> {
@@ -138,9 +138,27 @@ impl<'b> Rows<'b> {
     }
 }
 
+/// On bools, sums and maxima are "or", and products and minima are "and".
+pub(super) fn apply<'b>(op: BinaryOp, x: Val<'b>, y: Val<'b>) -> Val<'b> {
+    match (x.dtype(), op) {
+        (DType::Bool, BinaryOp::Add | BinaryOp::Max) => x | y,
+        (DType::Bool, BinaryOp::Mul | BinaryOp::Min) => x & y,
+        _ => x.binary(op, y),
+    }
+}
+
+/// On bools, a sum is "any" and a product is "all".
+pub(super) fn for_type(reduction: Reduction, dtype: DType) -> Reduction {
+    match (dtype, reduction) {
+        (DType::Bool, Reduction::Sum) => Reduction::Max,
+        (DType::Bool, Reduction::Product) => Reduction::Min,
+        _ => reduction,
+    }
+}
+
 /// `x * factor`, with no step where that is 1.
 pub(super) fn scaled(x: Val<'_>, factor: f64) -> Val<'_> {
-    if factor == 1.0 { x } else { x * factor }
+    if factor == 1.0 { x } else { apply(BinaryOp::Mul, x, filled(x, &[], factor)) }
 }
 
 /// The elements at known places along `axis`: a slice where they are evenly spaced.
@@ -167,6 +185,9 @@ pub(super) fn scatter<'b>(
     updates: Val<'b>,
     accumulate: bool,
 ) -> Val<'b> {
+    if accumulate && x.dtype() == DType::Bool {
+        return scatter(x.cast(DType::I32), axis, indices, updates.cast(DType::I32), true).cast(DType::Bool);
+    }
     x.builder().add(Op::Scatter { axis, accumulate }, &[x, indices, updates])
 }
 

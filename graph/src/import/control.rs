@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::args::Value;
+use super::value::Value;
 use super::walk::{Binding, Importer, Scope};
 use super::{Result, origin};
 use crate::pt2::ReadError;

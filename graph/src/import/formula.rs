@@ -140,7 +140,7 @@ impl<'a> Parser<'a> {
             "false" | "False" => Some(0.0),
             "not" => self.expression(2).and_then(|value| call("Not", &[value])),
             // The value of a keyword argument, which the functions ignore.
-            _ if !self.rest.starts_with("==") && self.eat("=") => self.expression(0),
+            _ if !self.rest.trim_start().starts_with("==") && self.eat("=") => self.expression(0),
             _ if self.eat("(") => {
                 let mut arguments = vec![self.expression(0)?];
                 while self.eat(",") {

@@ -4,7 +4,7 @@
 //! the new contents, and a write through the view runs the chain backwards.
 
 use super::compose;
-use crate::{Diagnostic, Op, Val};
+use crate::{Diagnostic, Op, Type, Val};
 
 /// A PyTorch tensor.
 #[derive(Clone, Copy)]
@@ -13,6 +13,12 @@ pub(super) struct View<'b> {
     /// What the storage held when `value` was made from it.
     base: Val<'b>,
     value: Val<'b>,
+}
+
+impl View<'_> {
+    pub(super) fn ty(self) -> Type {
+        self.value.ty()
+    }
 }
 
 /// The present contents of each storage.

@@ -11,8 +11,12 @@ mod ports;
 mod rows;
 mod sizes;
 mod table;
+#[cfg(test)]
+mod tests;
+mod value;
 mod walk;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::Path;
@@ -20,7 +24,7 @@ use std::path::Path;
 pub use table::{Row, rows};
 
 use crate::pt2::{Archive, ReadError};
-use crate::{Diagnostic, Graph, Tensor};
+use crate::{Diagnostic, Graph, Op, Tensor};
 
 /// The error says why a layer cannot be imported.
 type Result<T, E = Diagnostic> = std::result::Result<T, E>;
@@ -54,9 +58,9 @@ pub fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Im
     let graph = ports::import(&archive, &symbols, &mut notes)?;
 
     let values = archive.program.graph_module.graph.tensor_values.values();
-    let replaced: std::collections::BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();
+    let replaced: BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();
     // The scales of a quantized model are float64, and no user chose that.
-    let quantized = graph.nodes().any(|(_, node)| matches!(node.op, crate::Op::FakeQuant(_)));
+    let quantized = graph.nodes().any(|(_, node)| matches!(node.op, Op::FakeQuant(_)));
     if !quantized {
         notes.extend(replaced.iter().map(|name| format!("the model's {name} tensors are read as float32")));
     }

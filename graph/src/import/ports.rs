@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::args::Value;
 use super::formula::Symbols;
 use super::memory::View;
+use super::value::Value;
 use super::walk::{Binding, Importer, Scope};
 use crate::pt2::schema::{InputSpec, Module, OutputSpec, Tree};
 use crate::pt2::{Archive, ReadError};
-use crate::{Builder, DType, Diagnostic, Graph, Op, Origin, State, Tensor, Val};
+use crate::{Builder, DType, Diagnostic, Graph, Op, Origin, State, Tensor, Type, Val};
 
 pub(super) fn import(
     archive: &Archive,
@@ -126,15 +126,15 @@ impl<'b> Importer<'b> {
         scope: &mut Scope<'a, 'b>,
         name: &'a str,
         path: &str,
-        make: impl FnOnce(crate::Type) -> Result<Val<'b>, ReadError>,
+        make: impl FnOnce(Type) -> Result<Val<'b>, ReadError>,
     ) -> Result<View<'b>, ReadError> {
         self.builder.set_origin(&Arc::new(Origin {
             node: name.to_owned(),
             layer: path.to_owned(),
             ..Origin::default()
         }));
-        let (expected, refusal) = self.expected(scope, name)?;
-        let untyped = refusal.map(Box::new);
+        let expected = self.expected(scope, name)?;
+        let untyped = expected.untyped.clone().map(Box::new);
         let value = match &untyped {
             Some(refusal) => self.builder.add(Op::Opaque(expected.stand_in(), refusal.clone()), &[]),
             None => make(expected.stand_in())?,
@@ -176,7 +176,7 @@ impl<'b> Importer<'b> {
             }
         }
         for (view, value) in writes {
-            let ty = self.memory.read(view).ty();
+            let ty = view.ty();
             self.memory.write(view, value.cast(ty.dtype).broadcast_to(&ty.shape));
         }
         if results.iter().all(Option::is_none) {

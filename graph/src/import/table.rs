@@ -51,7 +51,11 @@ impl Row {
         Self { aliasing: Aliasing::IfPossible, ..self }
     }
 
-    /// The first is the row's own name.
+    /// The first of its names without a namespace, which its fixture has too.
+    pub fn name(&self) -> &'static str {
+        self.names().next().and_then(|name| name.rsplit("::").next()).unwrap_or_default()
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &'static str> + Clone + use<> {
         self.names.split_whitespace()
     }

@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::args::{Args, Expected, Layout, Value, unsized_result};
+use super::args::{Args, Expected, Layout, unsized_result};
 use super::formula::Symbols;
 use super::known::Known;
 use super::memory::{Memory, View};
 use super::rows::refusals;
 use super::table::{Aliasing, Call};
+use super::value::Value;
 use super::{Result, origin};
 use crate::pt2::ReadError;
-use crate::pt2::schema::{self, Argument, Node, Recorded, TensorMeta};
-use crate::{Builder, DType, Diagnostic, Op, Type, Val};
+use crate::pt2::schema::{self, Argument, NamedArgument, Node, Recorded, TensorMeta};
+use crate::{Builder, DType, Diagnostic, Op, Val};
 
 const MAX_RANK: usize = 16;
 const MAX_NODES: usize = 1 << 21;
@@ -43,6 +44,13 @@ pub(super) struct Scope<'a, 'b> {
 impl<'a, 'b> Scope<'a, 'b> {
     pub(super) fn binding(&self, name: &str) -> Result<&Binding<'b>, ReadError> {
         self.bindings.get(name).ok_or_else(|| ReadError::Damaged(format!("nothing makes the value `{name}`")))
+    }
+
+    fn bindings_in(
+        &self,
+        inputs: impl IntoIterator<Item = &'a NamedArgument>,
+    ) -> impl Iterator<Item = &Binding<'b>> {
+        inputs.into_iter().flat_map(|input| input.arg.names()).filter_map(|name| self.bindings.get(name))
     }
 
     fn number(&self, name: &str) -> Option<(DType, &'a Recorded)> {
@@ -108,28 +116,25 @@ impl<'b> Importer<'b> {
         })
     }
 
-    /// The recorded type of a value, and the refusal if the core IR lacks its element type.
-    pub(super) fn expected(
-        &self,
-        scope: &Scope<'_, 'b>,
-        name: &str,
-    ) -> Result<(Expected, Option<Diagnostic>), ReadError> {
+    /// The recorded type of a value.
+    pub(super) fn expected(&self, scope: &Scope<'_, 'b>, name: &str) -> Result<Expected, ReadError> {
         let Some(meta) = scope.graph.tensor_values.get(name) else {
             let (dtype, _) =
                 scope.number(name).ok_or_else(|| ReadError::Damaged(format!("`{name}` has no type")))?;
-            return Ok((Expected { dtype, shape: Vec::new() }, None));
+            return Ok(Expected { dtype, shape: Vec::new(), untyped: None });
         };
         if meta.sizes.len() > MAX_RANK {
             let what = format!("the rank of `{name}`");
             return Err(ReadError::Limit { what, limit: format!("a tensor has at most {MAX_RANK} axes") });
         }
         let shape = meta.sizes.iter().map(|size| self.symbols.size(size)).collect();
-        let expected = Expected { dtype: meta.dtype.imported().unwrap_or(DType::F32), shape };
+        let untyped = meta.dtype.imported().err().map(|kind| refusals::element_type(self.builder, kind));
+        let expected = Expected { dtype: meta.dtype.imported().unwrap_or(DType::F32), shape, untyped };
         Op::Input(expected.stand_in()).result_type(&[]).map_err(|_| ReadError::Limit {
             what: format!("`{name}`"),
             limit: "a tensor has at most 2^30 elements".into(),
         })?;
-        Ok((expected, meta.dtype.imported().err().map(|kind| refusals::element_type(self.builder, kind))))
+        Ok(expected)
     }
 
     fn call<'a>(&mut self, scope: &mut Scope<'a, 'b>, node: &'a Node) -> Result<(), ReadError> {
@@ -140,97 +145,56 @@ impl<'b> Importer<'b> {
         if is_arithmetic_on_sizes || refusals::is_assertion(&call.name) {
             return Ok(());
         }
-        let (expected, refusals): (Vec<_>, Vec<_>) =
-            itertools::process_results(outputs.iter().map(|name| self.expected(scope, name)), |all| {
-                all.unzip()
-            })?;
-        let values: Vec<_> = node
-            .inputs
-            .iter()
-            .map(|input| Ok::<_, ReadError>((&*input.name, self.value(scope, &input.arg)?)))
-            .try_collect()?;
+        let expected: Vec<_> = outputs.iter().map(|name| self.expected(scope, name)).try_collect()?;
+        let value =
+            |input: &'a NamedArgument| self.value(scope, &input.arg).map(|value| (&*input.name, value));
+        let values: Vec<_> = node.inputs.iter().map(value).try_collect()?;
         let operands = values.iter().flat_map(|(_, value)| value.tensors()).collect_vec();
-        let read = node
-            .inputs
-            .iter()
-            .flat_map(|input| input.arg.names())
-            .filter_map(|name| scope.bindings.get(name));
-        let untyped = read
-            .filter_map(|binding| binding.untyped.as_deref().cloned())
-            .chain(refusals.iter().flatten().cloned())
-            .next();
 
-        let built = match untyped {
-            Some(refusal) => Err(refusal),
-            None => self.build(&call, &self.layout(scope, node), values, &expected),
-        };
+        let inherited =
+            scope.bindings_in(&node.inputs).find_map(|binding| binding.untyped.as_deref().cloned());
+        let untyped = inherited.or_else(|| expected.iter().find_map(|result| result.untyped.clone()));
+        let layout = self.layout(scope, node);
+        let args = Args::new(self.builder, &self.known, &layout, values, &expected);
+        let built = untyped.map_or_else(|| build(&call, &args), Err);
+        let spoiled = args.spoiled();
+
         let builder = self.builder;
         let opaque = |ty, refusal| builder.add(Op::Opaque(ty, Box::new(refusal)), &operands);
         for (at, (&name, expected)) in outputs.iter().zip(&expected).enumerate() {
-            let result = built
-                .as_ref()
-                .map_err(Clone::clone)
-                .and_then(|results| self.checked(results.get(at).copied(), expected, at));
-            let lacks_type = refusals[at].is_some() || expected.shape.contains(&None);
-            let untyped = result.clone().err().filter(|_| lacks_type).map(Box::new);
+            let result = built.as_ref().map_err(Clone::clone);
+            let result = result.and_then(|results| self.checked(results.get(at).copied(), expected, at));
             if let Ok(value) = result {
                 self.learn(scope, name, value);
             }
-            let refused = result.is_err();
+            let refusal = result.clone().err();
             let value = result.unwrap_or_else(|refusal| opaque(expected.stand_in(), refusal));
-            let view = self.place(scope, node, &call, (at, name), value, refused);
-            scope.bindings.insert(name, Binding { view, untyped });
+            let view = self.place(scope, node, &call, (at, name), value, refusal.is_some());
+            let lacks_type = expected.untyped.is_some() || expected.shape.contains(&None);
+            scope
+                .bindings
+                .insert(name, Binding { view, untyped: refusal.filter(|_| lacks_type).map(Box::new) });
         }
 
         // Nothing says which of its arguments a custom operator, or one without a result, writes to.
-        if let Err(refusal) = built
-            && (outputs.is_empty() || call.row.is_none() && call.name.contains("::"))
-        {
-            for name in node.inputs.iter().flat_map(|input| input.arg.names()) {
-                if let Some(&Binding { view, .. }) = scope.bindings.get(name) {
-                    let ty = self.memory.read(view).ty();
-                    self.memory.write(view, opaque(ty, refusal.clone()));
-                }
-            }
+        let is_custom =
+            call.row.is_none() && node.target.starts_with("torch.ops.") && call.name.contains("::");
+        let spoils_all = built.is_err() && (outputs.is_empty() || is_custom);
+        let written = node.inputs.iter().filter(|input| spoils_all || spoiled.contains(&&*input.name));
+        for binding in scope.bindings_in(written) {
+            let refusal = built.as_ref().err().cloned().unwrap_or_else(|| refusals::training(builder));
+            self.memory.write(binding.view, opaque(binding.view.ty(), refusal));
         }
         Ok(())
     }
 
     fn layout(&self, scope: &Scope<'_, 'b>, node: &Node) -> Layout {
         let first = node.inputs.first().and_then(|input| input.arg.names().first().copied());
-        let layout = |meta: &'_ TensorMeta| Layout {
-            strides: meta
-                .strides
-                .iter()
-                .map(|stride| self.symbols.size(stride).unwrap_or_default())
-                .collect(),
-            offset: self.symbols.size(&meta.storage_offset).unwrap_or_default(),
+        let Some(meta) = first.and_then(|name| scope.graph.tensor_values.get(name)) else {
+            return Layout::default();
         };
-        first.and_then(|name| scope.graph.tensor_values.get(name)).map(layout).unwrap_or_default()
-    }
-
-    fn build(
-        &self,
-        call: &Call,
-        layout: &Layout,
-        values: Vec<(&str, Value<'b>)>,
-        expected: &[Expected],
-    ) -> Result<Vec<Val<'b>>> {
-        let row = call.row.filter(|_| !expected.is_empty());
-        let row = row.ok_or_else(|| refusals::missing_operator(self.builder, &call.name))?;
-        let args = Args::new(self.builder, &self.known, layout, values, expected);
-        let results = row.build(&args);
-        let broken_rule = self.builder.take_error();
-        let results = results?;
-        if let Some(rule) = broken_rule {
-            return Err(args.refuse("has operands that tosaic cannot take").limit(rule.to_string()));
-        }
-        match args.unread() {
-            Some(name) => Err(args
-                .refuse(format!("has the argument `{name}`, which tosaic does not support"))
-                .help("leave it at its default, and export again")),
-            None => Ok(results),
-        }
+        let size = |recorded| self.symbols.size(recorded).unwrap_or_default();
+        Layout { strides: meta.strides.iter().map(size).collect(), offset: size(&meta.storage_offset) }
     }
 
     /// A row's result, if it has the recorded type. A row may compute float16 in float32.
@@ -287,12 +251,9 @@ impl<'b> Importer<'b> {
         };
         let aliasing = call.row.filter(|_| !call.copies).map_or(Aliasing::Never, |row| row.aliasing);
 
-        if (call.in_place || out.is_some()) && aliasing == Aliasing::Never {
-            let ty = self.memory.read(view).ty();
-            if ty == value.ty() {
-                self.memory.write(view, value);
-                return view;
-            }
+        if (call.in_place || out.is_some()) && aliasing == Aliasing::Never && view.ty() == value.ty() {
+            self.memory.write(view, value);
+            return view;
         }
         let is_view = match aliasing {
             // A write to a refused result may be meant for its operand.
@@ -325,9 +286,18 @@ impl<'b> Importer<'b> {
     }
 }
 
-impl Expected {
-    /// The type, with 1 for each length that depends on the data.
-    pub(super) fn stand_in(&self) -> Type {
-        Type::new(self.dtype, self.shape.iter().map(|length| length.unwrap_or(1)).collect_vec())
+fn build<'b>(call: &Call, args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
+    let row = call.row.filter(|_| args.result_count() > 0);
+    let results = row.ok_or_else(|| refusals::missing_operator(args.builder, &call.name))?.build(args);
+    let broken_rule = args.builder.take_error();
+    let results = results?;
+    if let Some(rule) = broken_rule {
+        return Err(args.refuse("has operands that tosaic cannot take").limit(rule.to_string()));
+    }
+    match args.unread() {
+        Some(name) => Err(args
+            .refuse(format!("has the argument `{name}`, which tosaic does not support"))
+            .help("leave it at its default, and export again")),
+        None => Ok(results),
     }
 }

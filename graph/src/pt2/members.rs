@@ -29,6 +29,10 @@ impl<R: Read + Seek> Members<R> {
         let budget = file.seek(SeekFrom::End(0))?.saturating_mul(MAX_EXPANSION).saturating_add(ALLOWANCE);
         let zip = ZipArchive::new(file)
             .map_err(|error| ReadError::Damaged(format!("it is cut short, or no whole zip ({error})")))?;
+        // In a file that is cut short, the directory that is found may be that of a zip within it.
+        if zip.offset() > 0 {
+            return Err(ReadError::damaged("it is cut short"));
+        }
         // Some archivers on Windows write backslashes.
         let names =
             zip.file_names().enumerate().filter_map(|(at, name)| Some((name.ok()?.replace('\\', "/"), at)));

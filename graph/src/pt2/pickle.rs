@@ -31,6 +31,9 @@ enum Global {
     OrderedDict,
     RebuildTensor,
     RebuildParameter,
+    /// Wraps the rebuilding of a tensor that has attributes, as one from `nn.Buffer` has.
+    RebuildWithClass,
+    TensorClass,
     Storage(ScalarType),
 }
 
@@ -190,6 +193,11 @@ impl Pickle {
             (Global::RebuildTensor, &[storage, offset, sizes, strides, ..]) => {
                 Ok(Object::Tensor([storage, offset, sizes, strides]))
             }
+            (Global::RebuildWithClass, &[rebuild, _, arguments, ..])
+                if matches!(self.objects[rebuild], Object::Global(Global::RebuildTensor)) =>
+            {
+                self.call(rebuild, arguments)
+            }
             (Global::RebuildParameter, &[data, ..]) if matches!(self.objects[data], Object::Tensor(_)) => {
                 Ok(self.objects[data].clone())
             }
@@ -254,6 +262,8 @@ fn global(module: &str, name: &str) -> Result<Global, PickleError> {
         ("torch._utils", "_rebuild_parameter" | "_rebuild_parameter_with_state") => {
             Some(Global::RebuildParameter)
         }
+        ("torch._tensor", "_rebuild_from_type_v2") => Some(Global::RebuildWithClass),
+        ("torch", "Tensor") => Some(Global::TensorClass),
         ("torch", class) => ScalarType::of_storage(class).map(Global::Storage),
         _ => None,
     };

@@ -1,6 +1,5 @@
 //! Activations, clamps and dropout.
 
-use super::arithmetic::apply;
 use super::function::map;
 use super::prelude::*;
 use super::refusals;

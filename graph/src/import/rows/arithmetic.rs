@@ -3,16 +3,17 @@
 use std::f64::consts::LN_2;
 
 use super::function::{abs, is_nan, sign_bit};
+use super::logic::holds;
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
-    row("add _operator::add", |a| combine(a, BinaryOp::Add)),
-    row("sub subtract _operator::sub", |a| combine(a, BinaryOp::Sub)),
+    row("add", |a| combine(a, BinaryOp::Add)),
+    row("sub subtract", |a| combine(a, BinaryOp::Sub)),
     row("rsub", |a| Ok(a.operand("other")? - scaled(a.operand("self")?, a.or("alpha", 1.0)?))),
-    row("mul multiply _operator::mul", |a| combine(a, BinaryOp::Mul)),
+    row("mul multiply", |a| combine(a, BinaryOp::Mul)),
     row("div divide true_divide", div),
-    row("floor_divide _operator::floordiv", |a| combine(a, BinaryOp::FloorDiv)),
-    row("remainder _operator::mod", |a| combine(a, BinaryOp::Remainder)),
+    row("floor_divide", |a| combine(a, BinaryOp::FloorDiv)),
+    row("remainder", |a| combine(a, BinaryOp::Remainder)),
     row("fmod", |a| combine(a, BinaryOp::Fmod)),
     row("pow float_power", pow),
     row("atan2 arctan2", |a| combine(a, BinaryOp::Atan2)),
@@ -34,17 +35,8 @@ pub(super) const ROWS: &[Row] = &[
     row("diff", diff),
 ];
 
-/// On bools, sums and maxima are "or", and products and minima are "and".
-pub(super) fn apply<'b>(op: BinaryOp, x: Val<'b>, y: Val<'b>) -> Val<'b> {
-    match (x.dtype(), op) {
-        (DType::Bool, BinaryOp::Add | BinaryOp::Max) => x | y,
-        (DType::Bool, BinaryOp::Mul | BinaryOp::Min) => x & y,
-        _ => x.binary(op, y),
-    }
-}
-
 pub(super) fn combine<'b>(args: &Args<'_, 'b>, op: BinaryOp) -> Result<Val<'b>> {
-    let (x, y) = (args.operand("self")?, args.operand(args.either(&["other", "b"]))?);
+    let (x, y) = (args.operand("self")?, args.operand("other")?);
     let alpha = args.or("alpha", 1.0)?;
     Ok(apply(op, x, if alpha == 1.0 { y } else { apply(BinaryOp::Mul, y, args.operand("alpha")?) }))
 }
@@ -96,7 +88,8 @@ fn hypot<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     // Scaling by the larger keeps the squares from overflowing or vanishing.
     let (large, small) = (x.max(y), x.min(y));
     let ratio = large.compare(Eq, small).select(filled(x, &[], 1.0), small / large);
-    Ok(large * (power(ratio, 2.0) + 1.0).map(Function::Sqrt))
+    let is_finite = x.compare(Ne, f64::INFINITY) & y.compare(Ne, f64::INFINITY);
+    Ok(is_finite.select(large * (power(ratio, 2.0) + 1.0).map(Function::Sqrt), f64::INFINITY))
 }
 
 fn copysign<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
@@ -119,15 +112,17 @@ fn times_log<'b>(args: &Args<'_, 'b>, log: Function) -> Result<Val<'b>> {
 
 fn heaviside<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
-    Ok(x.compare(Eq, 0.0).select(args.operand("values")?, x.compare(Gt, 0.0).cast(x.dtype())))
+    let zero = filled(x, &[], 0.0);
+    Ok(holds(Eq, x, zero).select(args.operand("values")?, holds(Gt, x, zero).cast(x.dtype())))
 }
 
 fn diff<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
     let axis = args.axis("dim", -1, x.rank())?;
     let parts = [args.optional_operand("prepend")?, Some(x), args.optional_operand("append")?];
-    let mut x = joined(&parts.into_iter().flatten().collect_vec(), axis).ok_or_else(|| args.malformed())?;
-    for _ in 0..args.repeats(args.or("n", 1)?)? {
+    let order = args.repeats(args.or("n", 1)?)?;
+    let mut x = joined(&parts.into_iter().flatten().collect_vec(), axis).filter(|_| order > 0).unwrap_or(x);
+    for _ in 0..order {
         let [earlier, later] =
             [0, 1].map(|start| x.slice(axis, Span::new(start, length(x, axis).max(1) - 1)));
         x = if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier };

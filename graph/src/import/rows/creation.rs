@@ -13,8 +13,8 @@ pub(super) const ROWS: &[Row] = &[
     row("full full_like new_full fill", full),
     row("scalar_tensor", |a| a.cast("s", a.result_dtype())),
     row("arange", arange),
-    row("linspace", |a| spaced(a, |at| at)),
-    row("logspace", |a| a.or("base", 10.0).and_then(|base| spaced(a, |at| libm::pow(base, at)))),
+    row("linspace", |a| Ok(linspace(a)?.cast(a.result_dtype()))),
+    row("logspace", logspace),
     row("eye", eye),
     row("tril_indices", |a| triangle_indices(a, Le)),
     row("triu_indices", |a| triangle_indices(a, Ge)),
@@ -49,11 +49,22 @@ fn arange<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     args.table(dtype, &shape, |at| start + at as f64 * step)
 }
 
-fn spaced<'b>(args: &Args<'_, 'b>, function: impl Fn(f64) -> f64) -> Result<Val<'b>> {
-    let (start, end, steps): (f64, f64, usize) = (args.get("start")?, args.get("end")?, args.get("steps")?);
-    args.table(args.result_dtype(), &[steps], |at| {
-        function(start + (end - start) * at as f64 / (steps - 1).max(1) as f64)
-    })
+fn linspace<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let steps: usize = args.get("steps")?;
+    let share = |at: usize| at as f64 / (steps - 1).max(1) as f64;
+    if args.is_computed("start") || args.is_computed("end") {
+        let (start, end) = (args.cast("start", DType::F32)?, args.cast("end", DType::F32)?);
+        return Ok(start + (end - start) * args.table(DType::F32, &[steps], share)?);
+    }
+    let (start, end): (f64, f64) = (args.get("start")?, args.get("end")?);
+    args.table(DType::F32, &[steps], |at| start + (end - start) * share(at))
+}
+
+fn logspace<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let exponents = linspace(args)?;
+    Ok(filled(exponents, &[], args.or("base", 10.0)?)
+        .binary(BinaryOp::Pow, exponents)
+        .cast(args.result_dtype()))
 }
 
 fn eye<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

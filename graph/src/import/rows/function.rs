@@ -2,13 +2,13 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
-use super::arithmetic::{apply, power};
+use super::arithmetic::power;
 use super::prelude::*;
 use crate::Function::*;
 
 pub(super) const ROWS: &[Row] = &[
     row("abs absolute", |a| a.operand("self").map(abs)),
-    row("neg negative _operator::neg", |a| Ok(-a.operand("self")?)),
+    row("neg negative", |a| Ok(-a.operand("self")?)),
     row("sign sgn", |a| a.operand("self").map(sign)),
     row("floor", |a| to_integer(a, Floor)),
     row("ceil", |a| to_integer(a, Ceil)),

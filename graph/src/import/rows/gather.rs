@@ -6,6 +6,7 @@ use crate::import::args::unsized_result;
 
 pub(super) const ROWS: &[Row] = &[
     row("index _unsafe_index", |a| Ok(Selection::of(a)?.read())),
+    row("_unsafe_masked_index", masked_index),
     row("index_select", index_select),
     row("gather", gather),
     row("take", |a| {
@@ -64,9 +65,13 @@ pub(super) struct Selection<'b> {
 
 impl<'b> Selection<'b> {
     pub(super) fn of(args: &Args<'_, 'b>) -> Result<Self> {
+        Self::with(args, args.get("indices")?)
+    }
+
+    fn with(args: &Args<'_, 'b>, indices: Vec<Option<Val<'b>>>) -> Result<Self> {
         let x = args.input()?;
         let mut per_axis = Vec::new();
-        for index in args.get::<Vec<Option<Val<'b>>>>("indices")? {
+        for index in indices {
             match index {
                 Some(mask) if is_mask(mask) => {
                     per_axis.extend(mask_indices(args, mask)?.into_iter().map(Some))
@@ -138,6 +143,16 @@ impl<'b> Selection<'b> {
 
 pub(super) fn is_mask(index: Val<'_>) -> bool {
     matches!(index.dtype(), DType::Bool | DType::U8)
+}
+
+/// Where the mask is false, an index may be anything.
+fn masked_index<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, indices) = (args.input()?, args.get::<Vec<Option<Val<'b>>>>("indices")?);
+    let clamped = |(index, length): (Option<Val<'b>>, usize)| {
+        Some(index?.max(-(length as f64)).min(length as f64 - 1.0))
+    };
+    let picked = Selection::with(args, indices.into_iter().zip(x.shape()).map(clamped).collect())?.read();
+    Ok(args.cast("mask", DType::Bool)?.select(picked, args.cast("fill", x.dtype())?))
 }
 
 fn index_select<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

@@ -6,12 +6,12 @@ use super::prelude::*;
 use crate::Comparison;
 
 pub(super) const ROWS: &[Row] = &[
-    row("eq _operator::eq", |a| compare(a, Eq)),
-    row("ne not_equal _operator::ne", |a| compare(a, Ne)),
-    row("lt less _operator::lt", |a| compare(a, Lt)),
-    row("le less_equal _operator::le", |a| compare(a, Le)),
-    row("gt greater _operator::gt", |a| compare(a, Gt)),
-    row("ge greater_equal _operator::ge", |a| compare(a, Ge)),
+    row("eq", |a| compare(a, Eq)),
+    row("ne not_equal", |a| compare(a, Ne)),
+    row("lt less", |a| compare(a, Lt)),
+    row("le less_equal", |a| compare(a, Le)),
+    row("gt greater", |a| compare(a, Gt)),
+    row("ge greater_equal", |a| compare(a, Ge)),
     row("isnan", |a| a.input().map(is_nan)),
     row("isinf", |a| Ok(abs(real(a)?).compare(Eq, f64::INFINITY))),
     row("isposinf", |a| Ok(real(a)?.compare(Eq, f64::INFINITY))),
@@ -50,7 +50,7 @@ pub(super) fn holds<'b>(comparison: Comparison, x: Val<'b>, y: Val<'b>) -> Val<'
 
 /// The in-place forms keep their operand's type.
 fn compare<'b>(args: &Args<'_, 'b>, comparison: Comparison) -> Result<Val<'b>> {
-    let [x, y] = args.common(["self", args.either(&["other", "b"])])?;
+    let [x, y] = args.common(["self", "other"])?;
     Ok(holds(comparison, x, y).cast(args.result_dtype()))
 }
 

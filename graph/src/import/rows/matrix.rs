@@ -1,6 +1,8 @@
 //! Linear layers and matrix products.
 
+use super::logic::band;
 use super::prelude::*;
+use super::refusals::missing_operator;
 
 pub(super) const ROWS: &[Row] = &[
     row("linear", |a| linear(a, a.operand("input")?, a.operand("weight")?, a.optional_operand("bias")?)),
@@ -60,7 +62,7 @@ pub(super) fn linear<'b>(
 }
 
 fn outer<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
-    x.reshape(&[x.size(), 1]) * y
+    apply(BinaryOp::Mul, x.reshape(&[x.size(), 1]), y)
 }
 
 /// `beta * self + alpha * product`. With a beta of 0, not even a NaN in `self` counts.
@@ -68,7 +70,7 @@ fn accumulate<'b>(args: &Args<'_, 'b>, product: Val<'b>) -> Result<Val<'b>> {
     let (product, addend) = (scaled(product, args.or("alpha", 1.0)?), args.operand("self")?);
     Ok(match args.or("beta", 1.0)? {
         0.0 => product,
-        beta => product + scaled(addend, beta),
+        beta => apply(BinaryOp::Add, product, scaled(addend, beta)),
     })
 }
 
@@ -90,14 +92,16 @@ fn addbmm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 }
 
 fn matrix_power<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
-    let (x, exponent) = (args.operand("self")?, args.get::<usize>("n")?);
+    let x = args.operand("self")?;
+    let exponent =
+        usize::try_from(args.get::<i64>("n")?).map_err(|_| missing_operator(args.builder, "inverse"))?;
     let squares = std::iter::successors(Some(x), |&square| Some(matmul(square, square)))
         .zip(0..usize::BITS - exponent.leading_zeros());
     let factors = squares.filter(|(_, bit)| exponent >> bit & 1 == 1).map(|(square, _)| square);
     let side = x.shape().last().copied().unwrap_or(1);
     match factors.reduce(matmul) {
         Some(power) => Ok(power),
-        None => Ok(super::logic::band(args, [side; 2], Eq, 0)?.cast(x.dtype()).broadcast_to(&x.shape())),
+        None => Ok(band(args, [side; 2], Eq, 0)?.cast(x.dtype()).broadcast_to(&x.shape())),
     }
 }
 
@@ -106,7 +110,7 @@ fn kron<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let [x, y] = [args.operand("self")?, args.operand("other")?].map(|factor| factor.with_rank(shape.len()));
     let outer = x.reshape(&x.shape().into_iter().flat_map(|length| [length, 1]).collect_vec());
     let inner = y.reshape(&y.shape().into_iter().flat_map(|length| [1, length]).collect_vec());
-    Ok((outer * inner).reshape(&shape))
+    Ok(apply(BinaryOp::Mul, outer, inner).reshape(&shape))
 }
 
 fn cross<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

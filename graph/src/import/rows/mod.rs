@@ -15,6 +15,7 @@ mod logic;
 mod loss;
 mod matrix;
 mod normalization;
+mod number;
 mod ordering;
 mod padding;
 mod pooling;
@@ -34,9 +35,10 @@ mod prelude {
 
     pub(super) use crate::Comparison::*;
     pub(super) use crate::import::Result;
-    pub(super) use crate::import::args::{Args, Value};
+    pub(super) use crate::import::args::Args;
     pub(super) use crate::import::compose::*;
     pub(super) use crate::import::table::{Row, row, several};
+    pub(super) use crate::import::value::Value;
     pub(super) use crate::{BinaryOp, DType, Function, Op, Reduction, Span, Tensor, Val, Window};
 }
 
@@ -64,5 +66,6 @@ pub(super) const FAMILIES: &[(&str, &[Row])] = &[
     ("Indexing", gather::ROWS),
     ("Indexed writes", scatter::ROWS),
     ("New tensors", creation::ROWS),
+    ("Numbers taken from tensors", number::ROWS),
     ("Quantization", quantized::ROWS),
 ];

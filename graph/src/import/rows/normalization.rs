@@ -13,7 +13,7 @@ pub(super) const ROWS: &[Row] = &[
     row("instance_norm", |a| channel_norm(a, "use_input_stats", &[])),
     several("layer_norm native_layer_norm", layer_norm),
     several("group_norm native_group_norm", group_norm),
-    row("rms_norm _fused_rms_norm", rms_norm),
+    row("rms_norm", rms_norm),
     row("_weight_norm _weight_norm_interface", weight_norm),
 ];
 
@@ -37,9 +37,14 @@ fn channel_norm<'b>(args: &Args<'_, 'b>, own: &str, batch: &[usize]) -> Result<V
     args.ignore(&["momentum", "cudnn_enabled"]);
     let (x, epsilon) = (args.input()?, args.get("eps")?);
     if args.or(own, false)? {
-        if args.has("running_mean") {
+        // A module that has running statistics uses them, once it is in evaluation mode.
+        let sources = std::iter::successors(args.optional("running_mean")?, |step: &Val<'b>| {
+            step.operands().first().copied()
+        });
+        if sources.last().is_some_and(|source| source.origin().layer.ends_with("running_mean")) {
             return Err(refusals::training(args.builder));
         }
+        args.spoil(&["running_mean", "running_var"]);
         let axes = batch.iter().copied().chain(2..x.rank()).collect_vec();
         return affine(args, normalize(x.cast(args.dtype()), &axes, true, epsilon), per_channel(x));
     }

@@ -20,7 +20,8 @@ pub(super) const ROWS: &[Row] = &[
     several("median", |a| median(a, false)),
     several("nanmedian", |a| median(a, true)),
     several("mode", mode),
-    row("quantile", quantile),
+    row("quantile", |a| quantile(a, false)),
+    row("nanquantile", |a| quantile(a, true)),
     row("searchsorted", |a| search(a, "sorted_sequence")),
     row("bucketize", |a| search(a, "boundaries")),
     row("isin", is_in),
@@ -166,28 +167,35 @@ fn mode<'b>(args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
     as_recorded(args, with_values(&rows, is_mode.select(args.places(keys, 1)?, 0.0).reduce(Max, &[1])))
 }
 
-fn quantile<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
-    let rows = along_dim_or_all(args)?;
-    let shares = match args.get("q")? {
-        Value::Tensor(_) => args.get::<Tensor>("q")?.values().collect(),
-        _ => vec![args.get::<f64>("q")?],
+fn quantile<'b>(args: &Args<'_, 'b>, skips_nan: bool) -> Result<Val<'b>> {
+    let (rows, shares) = (along_dim_or_all(args)?, args.operand("q")?);
+    let ([height, width], nan) = (rows.size(), is_nan(rows.values));
+    let counted = if skips_nan {
+        count(!nan).reshape(&[height, 1])
+    } else {
+        args.builder.scalar(DType::I32, width as f64)
     };
-    let interpolation = args.or("interpolation", String::new())?;
-    let rank = |at: usize| {
-        let exact = f64::from(shares[at] as f32 * (rows.size()[1] as f32 - 1.0));
-        match interpolation.as_str() {
-            "lower" => exact.floor(),
-            "higher" => exact.ceil(),
-            "nearest" => exact.round_ties_even(),
-            "midpoint" => f64::midpoint(exact.floor(), exact.ceil()),
-            _ => exact,
+    let last = (counted - 1.0).max(0.0);
+    let exact = shares.reshape(&[1, shares.size()]) * last.cast(shares.dtype());
+    let at = |rounding| {
+        let ranks = exact.map(rounding).cast(DType::I32).min(last);
+        ranked(args, &rows, ranks, false).map(|places| rows.values.gather(1, places))
+    };
+    let quantiles = match args.or("interpolation", String::new())?.as_str() {
+        "lower" => at(Function::Floor)?,
+        "higher" => at(Function::Ceil)?,
+        "nearest" => at(Function::Round)?,
+        "midpoint" => (at(Function::Floor)? + at(Function::Ceil)?) * 0.5,
+        _ => {
+            let low = at(Function::Floor)?;
+            low + (at(Function::Ceil)? - low) * (exact - exact.map(Function::Floor))
         }
     };
-    let table = |dtype, part: fn(f64) -> f64| args.table(dtype, &[1, shares.len()], |at| part(rank(at)));
-    let values = |part| Ok(rows.values.gather(1, ranked(args, &rows, table(DType::I32, part)?, false)?));
-    let (low, high): (Val<'b>, Val<'b>) = (values(f64::floor)?, values(f64::ceil)?);
-    let quantiles = low + (high - low) * table(low.dtype(), f64::fract)?;
-    let quantiles = is_nan(rows.values).reduce(Max, &[1]).select(rows.values.reduce(Max, &[1]), quantiles);
+    let quantiles = if skips_nan {
+        quantiles
+    } else {
+        nan.reduce(Max, &[1]).select(rows.values.reduce(Max, &[1]), quantiles)
+    };
     as_recorded(args, vec![transposed(quantiles)]).map(|results| results[0])
 }
 

@@ -8,9 +8,12 @@ use super::resize::interpolate;
 use crate::PoolKind;
 
 pub(super) const ROWS: &[Row] = &[
-    several("max_pool1d max_pool1d_with_indices", |a| max_pool(a, 1)),
-    several("max_pool2d max_pool2d_with_indices", |a| max_pool(a, 2)),
-    several("max_pool3d max_pool3d_with_indices", |a| max_pool(a, 3)),
+    several("max_pool1d", |a| max_pool(a, 1)),
+    several("max_pool1d_with_indices", |a| max_pool(a, 1)),
+    several("max_pool2d", |a| max_pool(a, 2)),
+    several("max_pool2d_with_indices", |a| max_pool(a, 2)),
+    several("max_pool3d", |a| max_pool(a, 3)),
+    several("max_pool3d_with_indices", |a| max_pool(a, 3)),
     row("avg_pool1d", |a| average_pool(a, 1)),
     row("avg_pool2d", |a| average_pool(a, 2)),
     row("avg_pool3d", |a| average_pool(a, 3)),

@@ -1,7 +1,7 @@
 //! Sums, extremes, moments and running totals along axes.
 
 use super::function::{is_nan, square};
-use super::logic::band;
+use super::logic::{band, holds};
 use super::prelude::*;
 use crate::Reduction::*;
 
@@ -53,15 +53,6 @@ pub(super) fn over<'b>(
     let remaining = |(axis, length)| if axes.contains(&axis) { keep.then_some(1) } else { Some(length) };
     Ok(reduce(x.with_rank(1), &axes)
         .reshape(&x.shape().into_iter().enumerate().filter_map(remaining).collect_vec()))
-}
-
-/// On bools, a sum is "any" and a product is "all".
-fn for_type(reduction: Reduction, dtype: DType) -> Reduction {
-    match (dtype, reduction) {
-        (DType::Bool, Sum) => Max,
-        (DType::Bool, Product) => Min,
-        _ => reduction,
-    }
 }
 
 fn reduce<'b>(args: &Args<'_, 'b>, reduction: Reduction) -> Result<Val<'b>> {
@@ -132,7 +123,7 @@ fn scan<'b>(args: &Args<'_, 'b>, reduction: Reduction) -> Result<Val<'b>> {
 fn running_extreme<'b>(args: &Args<'_, 'b>, extreme: Reduction) -> Result<Vec<Val<'b>>> {
     let (x, values) = (args.input()?.with_rank(1), scan(args, extreme)?);
     let axis = args.axis("dim", 0, x.rank())?;
-    let records = (super::logic::holds(Eq, x, values) | is_nan(x)).select(args.places(x, axis)?, 0.0);
+    let records = (holds(Eq, x, values) | is_nan(x)).select(args.places(x, axis)?, 0.0);
     Ok(vec![values, records.apply(Op::Scan { reduction: Max, axis }).reshape(&values.shape())])
 }
 

@@ -81,7 +81,7 @@ pub(in crate::import) fn element_type(builder: &Builder, kind: &str) -> Diagnost
         .help(help)
 }
 
-pub(super) fn training(builder: &Builder) -> Diagnostic {
+pub(in crate::import) fn training(builder: &Builder) -> Diagnostic {
     Diagnostic::new(&builder.origin(), "was exported in training mode")
         .help("call model.eval() before exporting")
 }

@@ -1,6 +1,5 @@
 //! Writing elements by index, slice or mask.
 
-use super::arithmetic::apply;
 use super::gather::{Selection, is_mask, normalized, reach};
 use super::prelude::*;
 use super::view;
@@ -152,12 +151,12 @@ fn combine<'b>(
         let column = |part: Val<'b>| part.reshape(&replacing(part, axis, &[length(part, axis), 1]));
         let line = |part: Val<'b>| part.reshape(&replacing(part, axis, &[1, length(part, axis)]));
         let hits = column(index.cast(DType::I64)).compare(Eq, line(args.places(x, axis)?));
-        Ok(hits.select(column(updates), line(fallback)).reduce(reduction, &[axis]).reshape(&x.shape()))
+        Ok(hits
+            .select(column(updates), line(fallback))
+            .reduce(for_type(reduction, x.dtype()), &[axis])
+            .reshape(&x.shape()))
     };
     Ok(match reduction {
-        Reduction::Sum if x.dtype() == DType::Bool => {
-            sum(x.cast(DType::I32), updates.cast(DType::I32)).cast(DType::Bool)
-        }
         Reduction::Sum => sum(x, updates),
         Reduction::Mean => {
             let ones = args.builder.scalar(DType::I32, 1.0).broadcast_to(&x.shape());
@@ -165,7 +164,9 @@ fn combine<'b>(
             sum(x, updates)
                 .binary(if x.dtype().is_float() { BinaryOp::Div } else { BinaryOp::FloorDiv }, counts)
         }
-        Reduction::Product => start(x, everywhere(x, 1.0)) * crossed(filled(x, &x.shape(), 1.0))?,
+        Reduction::Product => {
+            apply(BinaryOp::Mul, start(x, everywhere(x, 1.0)), crossed(filled(x, &x.shape(), 1.0))?)
+        }
         Reduction::Max | Reduction::Min => {
             let start = start(x, updates);
             apply(

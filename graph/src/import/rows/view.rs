@@ -3,18 +3,18 @@
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
-    row("view _unsafe_view view_as squeeze unsqueeze unflatten atleast_1d atleast_2d atleast_3d", reshape)
-        .view(),
+    row("view _unsafe_view view_as squeeze unsqueeze unflatten", reshape).view(),
     row("reshape reshape_as flatten ravel", reshape).view_if_possible(),
+    several("atleast_1d atleast_2d atleast_3d", at_least).view(),
     row("view.dtype", reinterpret).view(),
     row("resize resize_as", resize).view(),
     row("alias detach lift_fresh positive real conj resolve_conj resolve_neg", |a| a.input()).view(),
     row("contiguous to type_as", convert).view_if_possible(),
     row(
-        "clone _to_copy conj_physical prims::convert_element_type dim_order_ops::_to_dim_order_copy dim_order_ops::_clone_dim_order",
+        "clone _to_copy conj_physical prims::convert_element_type \
+         dim_order_ops::_to_dim_order_copy dim_order_ops::_clone_dim_order",
         convert,
     ),
-    row("item _local_scalar_dense", |a| Ok(a.operand("self")?.reshape(&[]))),
     row("expand expand_as broadcast_to", expand).view(),
     several("broadcast_tensors", |a| {
         let shape = a.shape()?;
@@ -43,6 +43,11 @@ pub(super) const ROWS: &[Row] = &[
 fn reshape<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     args.ignore(&["size", "sizes", "shape", "other", "dim", "start_dim", "end_dim"]);
     Ok(args.input()?.reshape(&args.shape()?))
+}
+
+fn at_least<'b>(args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
+    let tensors = args.get::<Vec<Val<'b>>>("self")?;
+    tensors.iter().enumerate().map(|(result, x)| Ok(x.reshape(&args.result_shape(result)?))).collect()
 }
 
 fn reinterpret<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

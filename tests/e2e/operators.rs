@@ -1,0 +1,165 @@
+//! Every row's fixture, lowered and run on every profile. The support lists are what comes of it.
+
+use std::path::PathBuf;
+
+use expect_test::{expect, expect_file};
+use graph::{DType, ImportOptions, Row, Tensor, npz};
+use itertools::Itertools;
+use rayon::prelude::*;
+use tosaic::{Array, Data, Options, Precision};
+
+use crate::support::{Project, repository, sqnr};
+
+/// Each column of the lists, with its target and whether the fixture is quantized for it.
+const COLUMNS: [(&str, &str, bool); 3] =
+    [("FP", "TOSA-1.0+FP", false), ("INT", "TOSA-1.0+INT", true), ("U55", "ethos-u55-128", true)];
+
+/// The least signal-to-noise ratios, in dB. A wrong operator gives about 0.
+const FLOAT: f64 = 90.0;
+const HALF: f64 = 55.0;
+const INT8: f64 = 20.0;
+
+struct Fixture {
+    model: PathBuf,
+    data: Data,
+    /// Each output, over all calls.
+    answers: Vec<Tensor>,
+}
+
+impl Fixture {
+    fn open(name: &str) -> Self {
+        let model = repository(&format!("fixtures/{name}.pt2"));
+        let arrays = npz::read(repository(&format!("fixtures/{name}.npz"))).unwrap();
+        let stored = |kind: &str| {
+            let own = arrays.iter().filter(|(key, _)| key.starts_with(kind));
+            own.map(|(_, tensor)| tensor.clone()).collect_vec()
+        };
+        // Where several calls are stored, the model has one input and one output.
+        let (samples, answers) = match (stored("in"), stored("out")) {
+            (inputs, answers) if inputs.is_empty() => {
+                (vec![graph::import(&model, &ImportOptions::default()).unwrap().examples.unwrap()], answers)
+            }
+            (inputs, answers) => {
+                let all =
+                    answers.iter().flat_map(|answer| answer.as_floats().unwrap()).copied().collect_vec();
+                (
+                    inputs.into_iter().map(|input| vec![input]).collect(),
+                    vec![Tensor::floats(&[all.len()], all)],
+                )
+            }
+        };
+        let data = Data::from_samples(samples.iter().map(|inputs| inputs.iter().map(array).collect()));
+        Self { model, data, answers }
+    }
+
+    /// Whether the target takes the model. The error says how it took it and went wrong.
+    fn lowers(&self, target: &str, quantized: bool) -> Result<bool, String> {
+        let mut options = Options::new(target.parse().unwrap());
+        if quantized {
+            options.quantize = Some(Precision::Int8);
+            options.calibration = Some(self.data.clone());
+        }
+        let Ok(program) = tosaic::lower(&self.model, &options) else { return Ok(false) };
+        let results = program.run(&self.data).map_err(|error| format!("{target}: {error}"))?;
+        for (output, (got, expected)) in results.iter().zip_eq(&self.answers).enumerate() {
+            let agrees = match got.as_floats() {
+                Some(floats) => {
+                    let float = if expected.dtype() == DType::F16 { HALF } else { FLOAT };
+                    is_close(floats, expected, if quantized { INT8 } else { float })
+                }
+                None => got.as_ints() == expected.as_ints(),
+            };
+            if !agrees {
+                let (got, expected) = (
+                    got.as_floats()
+                        .map_or_else(|| format!("{:?}", got.as_ints()), |floats| format!("{floats:?}")),
+                    expected.values().collect_vec(),
+                );
+                return Err(format!("{target}, output {output}: {got} for {expected:?}"));
+            }
+        }
+        Ok(true)
+    }
+
+    fn support(&self, target: &str, quantized: bool) -> Result<&'static str, String> {
+        Ok(if self.lowers(target, quantized)? {
+            "yes"
+        } else if !quantized && self.lowers("TOSA-1.0+INT+FP", false)? {
+            "with INT"
+        } else {
+            "no"
+        })
+    }
+}
+
+fn array(tensor: &Tensor) -> Array {
+    match tensor.as_floats() {
+        Some(floats) => Array::from_floats(tensor.shape(), floats.to_vec()).unwrap(),
+        None => Array::from_ints(tensor.shape(), tensor.as_ints().unwrap().to_vec()).unwrap(),
+    }
+}
+
+/// Infinities and NaN must match, and the rest must be within `least` dB.
+fn is_close(got: &[f32], expected: &Tensor, least: f64) -> bool {
+    let pairs = got.iter().copied().zip_eq(expected.as_floats().unwrap().iter().copied());
+    let (finite, special): (Vec<_>, Vec<_>) = pairs.partition(|(_, expected)| expected.is_finite());
+    let (got, expected): (Vec<_>, Vec<_>) = finite.into_iter().unzip();
+    let flat = |values: &[f32]| Tensor::floats(&[values.len()], values.to_vec());
+    special.iter().all(|(a, b)| a == b || a.is_nan() && b.is_nan())
+        && (got == expected || sqnr(&flat(&got), &flat(&expected)) >= least)
+}
+
+#[test]
+fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
+    let measure = |&(family, row): &(&'static str, &Row)| {
+        let fixture = Fixture::open(&format!("rows/{}", row.name()));
+        let cells = COLUMNS.iter().map(|&(_, target, quantized)| fixture.support(target, quantized));
+        let cells: Vec<_> = cells.try_collect().map_err(|fault| format!("{} on {fault}", row.name()))?;
+        Ok((family, row.names().collect_vec(), cells))
+    };
+    let results: Vec<Result<_, String>> = graph::rows().collect_vec().par_iter().map(measure).collect();
+    let (rows, faults): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
+
+    let titles = COLUMNS.map(|(title, ..)| title);
+    let mut list = format!("family\tnames\t{}\n", titles.join("\t"));
+    let page = std::fs::read_to_string(repository("docs/operators.md")).unwrap();
+    let mut page = page.split_inclusive("-->\n").next().unwrap().to_owned();
+    for family in rows.chunk_by(|a, b| a.0 == b.0) {
+        page += &format!(
+            "\n## {}\n\n| Operators | {} |\n|---|{}\n",
+            family[0].0,
+            titles.join(" | "),
+            "---|".repeat(titles.len())
+        );
+        for (family, names, cells) in family {
+            list += &format!("{family}\t{}\t{}\n", names.join(" "), cells.join("\t"));
+            page += &format!("| `{}` | {} |\n", names.join("`, `"), cells.join(" | "));
+        }
+    }
+    expect_file![repository("src/cli/ops.tsv")].assert_eq(&list);
+    expect_file![repository("docs/operators.md")].assert_eq(&page);
+}
+
+#[test]
+fn the_quirks_of_export_lower_and_agree_with_pytorch() {
+    let in_float = ["promotions", "special_values"].map(|name| (name, false));
+    let both = "integers writes_through_views empty_and_lone ports blocks weights transformer transformer_decomposed \
+                streaming streaming_decomposed";
+    let cases = both.split_whitespace().cartesian_product([false, true]).chain(in_float);
+    let faults = cases.filter_map(|(name, quantized)| {
+        let target = if quantized { "TOSA-1.0+INT" } else { "TOSA-1.0+INT+FP" };
+        let outcome = Fixture::open(&format!("models/{name}")).lowers(target, quantized);
+        (outcome != Ok(true)).then(|| format!("{name} on {target}: {outcome:?}"))
+    });
+    assert_eq!(faults.collect_vec().join("\n"), "");
+}
+
+#[test]
+fn ops_finds_an_operator_by_the_name_in_a_message() {
+    let project = Project::empty();
+    expect![[r#""#]].assert_eq(&project.run("ops aten.logical_not_.default"));
+    let listed: serde_json::Value = serde_json::from_str(&project.run("ops --json")).unwrap();
+    assert_eq!(listed.as_array().unwrap().len(), graph::rows().count());
+    assert!(project.fail(1, "ops linalg_inv").contains("run_decompositions"));
+}
