@@ -196,5 +196,7 @@ fn varying_part(function: impl Fn(f64) -> f64, domain: Interval, tolerance: f64)
     };
     let low = flat_end(&mut curve.iter()).unwrap_or(f64::NEG_INFINITY);
     let high = flat_end(&mut curve.iter().rev()).unwrap_or(f64::INFINITY);
-    if low < high { Interval::new(low, high) } else { Interval::ALL }
+    // An end may lie at a jump, and then a code must lie beyond it.
+    let margin = (high.min(domain.high) - low.max(domain.low)) / 100.0;
+    if low < high { Interval::new(low - margin, high + margin) } else { Interval::ALL }
 }

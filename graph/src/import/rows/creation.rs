@@ -52,11 +52,14 @@ fn arange<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 fn linspace<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let steps: usize = args.get("steps")?;
     let share = |at: usize| at as f64 / (steps - 1).max(1) as f64;
+    // For integer results PyTorch truncates the ends first.
+    let truncates = args.result_dtype().is_integer();
     if args.is_computed("start") || args.is_computed("end") {
-        let (start, end) = (args.cast("start", DType::F32)?, args.cast("end", DType::F32)?);
+        let [start, end] = [args.operand("start")?, args.operand("end")?].map(|end| end.cast(DType::F32));
         return Ok(start + (end - start) * args.table(DType::F32, &[steps], share)?);
     }
-    let (start, end): (f64, f64) = (args.get("start")?, args.get("end")?);
+    let [start, end] =
+        [args.get::<f64>("start")?, args.get("end")?].map(|end| if truncates { end.trunc() } else { end });
     args.table(DType::F32, &[steps], |at| start + (end - start) * share(at))
 }
 
