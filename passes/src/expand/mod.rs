@@ -1,8 +1,10 @@
-//! Opening up what has no one integer form, so that calibration sees the values inside.
+//! The forms that suit an integer target. What has no one integer form is opened up, so that calibration sees
+//! the values inside.
 
 mod affine;
 mod masks;
 mod parts;
+mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -18,11 +20,10 @@ use crate::simplify::simplify_with;
 
 /// Takes and gives a simplified graph, for an integer target.
 pub fn expand(graph: &Graph) -> Graph {
+    let opened =
+        simplify_with(&steps::all_at_once(graph), &[masks::RULES, affine::BYTES, parts::RULES, RULES]);
     // A mask or a shift that has a better form must find it before it becomes a convolution.
-    simplify_with(
-        &simplify_with(graph, &[masks::RULES, affine::BYTES, parts::RULES, RULES]),
-        &[affine::DEPTHWISE],
-    )
+    simplify_with(&opened, &[affine::DEPTHWISE])
 }
 
 const RULES: &[Rule] = &[zero, binary, product];

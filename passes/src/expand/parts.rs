@@ -3,7 +3,7 @@
 
 use std::cell::Cell;
 
-use graph::{Op, Val};
+use graph::{Op, Span, Val};
 
 use crate::rules::{Pattern, Rule, Site};
 use crate::simplify::slice_operands;
@@ -26,10 +26,10 @@ fn split_layer<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
         let Op::Slice(spans) = op else { return false };
         parts.set(parts.get() + 1);
         elements.set(elements.get() + spans.iter().map(|span| span.length).product::<usize>());
-        let by_channel = |(axis, span): (usize, &graph::Span)| {
-            span.step == 1 && (span.length == shape[axis] || within_a_row(axis))
-        };
-        spans.iter().enumerate().all(by_channel) && parts.get() <= MAX_PARTS && elements.get() <= whole.size()
+        let cuts_channels = |(axis, span): (usize, &Span)| span.length < shape[axis] && within_a_row(axis);
+        let is_by_channel =
+            spans.iter().enumerate().any(cuts_channels) && spans.iter().all(|span| span.step == 1);
+        is_by_channel && parts.get() <= MAX_PARTS && elements.get() <= whole.size()
     };
     site.only_read_by(whole, is_part).then(|| slice_operands(whole, spans))?
 }

@@ -128,6 +128,24 @@ fn a_fused_projection_becomes_one_layer_for_each_part() {
 }
 
 #[test]
+fn a_loop_projects_all_its_steps_at_once() {
+    let step = |at: usize| {
+        format!(
+            "row = slice x [:,{at}:{},:]\nflat = reshape row [2,4]\nseen = mat_mul flat w\nsum = add seen h\nh = tanh sum\n",
+            at + 1
+        )
+    };
+    let layers = |steps| {
+        let body: String = (0..steps).map(step).collect();
+        let text =
+            format!("x = input f32[2,3,4]\nh = input f32[2,5]\nw = constant f32[4,5] ...\n{body}output h");
+        operators(&rewritten(expanded, &text)).matches("convolution").count()
+    };
+    assert_eq!(layers(3), 1);
+    assert_eq!(layers(2), 2, "a step that nothing reads is not worth computing");
+}
+
+#[test]
 fn a_low_temperature_is_no_mask() {
     let text =
         "s = input f32[2,4]\nc = constant f32[1,1] -2e4\nsharp = mul s c\ny = softmax sharp axis=1\noutput y";

@@ -157,6 +157,7 @@ impl<'b> Layout<'_, 'b> {
     fn in_best_order(&mut self, id: ValueId, node: &Node) -> Option<View> {
         let views: Vec<_> = node.operands.iter().map(|&operand| self.views[operand].clone()).collect();
         let mut computed: Vec<_> = views.iter().filter(|view| !self.source(view).is_fixed()).collect();
+        computed.first()?;
         computed.sort_by_key(|view| std::cmp::Reverse(self.source(view).size()));
         reordered(self.graph, node, &(0..node.ty.rank()).collect::<Vec<_>>())?;
 

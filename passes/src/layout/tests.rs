@@ -84,6 +84,12 @@ fn channels_last_ports_need_no_permute() {
 }
 
 #[test]
+fn an_empty_port_changes_its_layout_too() {
+    let after = lay_out(&"x = input f32[1,3,0,4]\noutput x".parse().unwrap(), IoLayout::Nhwc);
+    assert_eq!(after[after.outputs[0].value].ty.shape, [1, 0, 4, 3]);
+}
+
+#[test]
 fn state_keeps_its_layout() {
     let text = "cell = input f32[1,2,3,4]\nnext = exp cell\noutput next next\nstate cell f32[1,2,3,4] 0";
     expect![[r#"

@@ -77,7 +77,7 @@ impl View {
 
     /// `None` where one permute could not carry out the result.
     pub(super) fn permuted(&self, order: &[usize]) -> Option<Self> {
-        if order.iter().filter(|&&axis| self.shape[axis] != 1).is_sorted() {
+        if self.shape.contains(&0) || order.iter().filter(|&&axis| self.shape[axis] != 1).is_sorted() {
             return Some(Self { shape: permuted(&self.shape, order), ..self.clone() });
         }
         let view =

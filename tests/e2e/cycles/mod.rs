@@ -1,4 +1,4 @@
-//! The cycle benchmark: what Vela estimates for small models. A change of any figure shows here.
+//! The cycle benchmark: what Vela estimates for small models. A change of half a percent shows here.
 //!
 //! `cargo test --test e2e cycles -- --nocapture` prints the table, and `UPDATE_EXPECT=1` records it.
 
@@ -57,19 +57,26 @@ fn estimate(model: &str, (npu, system): (&str, &str)) -> [f64; 3] {
     ]
 }
 
-/// To three digits, since calibration's last bits differ between processors and move the weights' compression.
-fn rounded(figure: f64) -> f64 {
-    format!("{figure:.2e}").parse().unwrap()
+/// Calibration's last bits differ between processors, and move the weights' compression a little.
+fn is_near(recorded: &str, table: &str) -> bool {
+    let same = |(a, b): (&str, &str)| match (a.parse::<f64>(), b.parse::<f64>()) {
+        (Ok(a), Ok(b)) => (a - b).abs() <= (0.005 * a).max(1.0),
+        _ => a == b,
+    };
+    recorded.lines().count() == table.lines().count() && recorded.split_whitespace().zip(table.split_whitespace()).all(same)
 }
 
 #[test]
 fn estimates_stay_as_recorded() {
     let row = |(model, board): (&str, (&str, &str))| {
         let [cycles, sram, flash] = estimate(model, board);
-        format!("| {model} | {} | {} | {sram:.0} | {flash:.0} |\n", board.0, rounded(cycles))
+        format!("| {model} | {} | {cycles:.0} | {sram:.0} | {flash:.0} |\n", board.0)
     };
     let rows: String = iproduct!(MODELS, BOARDS).collect_vec().into_par_iter().map(row).collect();
     let table = format!("| Model | NPU | Cycles | SRAM, KiB | Flash, KiB |\n|---|---|--:|--:|--:|\n{rows}");
     println!("{table}");
-    expect_file!["estimates.md"].assert_eq(&table);
+    let recorded = expect_file!["estimates.md"];
+    if !is_near(&recorded.data(), &table) {
+        recorded.assert_eq(&table);
+    }
 }
