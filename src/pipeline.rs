@@ -66,6 +66,7 @@ impl Core {
             Layout::Nchw => IoLayout::Torch,
             Layout::Nhwc => IoLayout::Nhwc,
         };
+        graph = pass(graph, passes::tidy);
         graph = pass(graph, passes::simplify);
         graph = pass(graph, |graph| passes::lay_out(graph, io_layout));
         let is_integer = quantization::is_wanted(&graph, options)?;

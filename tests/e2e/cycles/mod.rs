@@ -63,7 +63,8 @@ fn is_near(recorded: &str, table: &str) -> bool {
         (Ok(a), Ok(b)) => (a - b).abs() <= (0.005 * a).max(1.0),
         _ => a == b,
     };
-    recorded.lines().count() == table.lines().count() && recorded.split_whitespace().zip(table.split_whitespace()).all(same)
+    recorded.lines().count() == table.lines().count()
+        && recorded.split_whitespace().zip(table.split_whitespace()).all(same)
 }
 
 #[test]
