@@ -11,5 +11,6 @@ mod lut;
 mod operators;
 mod python;
 mod random_models;
+mod recipes;
 mod support;
 mod tosa_files;

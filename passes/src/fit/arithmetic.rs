@@ -35,13 +35,19 @@ pub(super) fn uniform(x: Val<'_>) -> Option<i64> {
     values.iter().all(|&value| value == values[0]).then(|| values[0])
 }
 
+/// What a RESCALE multiplies each channel by.
+pub(super) fn factors(multipliers: &Tensor, shifts: &Tensor) -> Vec<f64> {
+    let pairs = multipliers.to_floats().into_iter().zip(shifts.to_floats());
+    pairs.map(|(multiplier, shift)| multiplier / shift.exp2()).collect()
+}
+
 /// A bound on the magnitude of an integer tensor, from the last few operators that made it.
 pub(super) fn magnitude(x: Val<'_>) -> f64 {
     fn bound(x: Val<'_>, depth: usize) -> f64 {
         let of_type = x.dtype().range().map_or(f64::INFINITY, |range| -(*range.start() as f64));
         let Some(operator) = x.producer().filter(|_| depth > 0) else { return of_type };
         let operand = |at: usize| bound(x.emitter().val(operator.inputs[at]), depth - 1);
-        let floats = |at: usize| x.emitter().val(operator.inputs[at]).as_constant().map(|it| it.to_floats());
+        let constant = |at: usize| x.emitter().val(operator.inputs[at]).as_constant();
         of_type.min(match &operator.op {
             Op::Const(constant) => constant.to_floats().into_iter().map(f64::abs).fold(0.0, f64::max),
             Op::Cast | Op::Reshape | Op::Transpose { .. } | Op::Slice | Op::Tile | Op::Abs => operand(0),
@@ -49,10 +55,9 @@ pub(super) fn magnitude(x: Val<'_>) -> f64 {
             Op::Mul => operand(0) * operand(1),
             Op::Maximum { .. } | Op::Minimum { .. } => operand(0).max(operand(1)),
             Op::Rescale { input_unsigned: false, .. } if x.dtype() == DType::Int32 => {
-                let (Some(multipliers), Some(shifts)) = (floats(1), floats(2)) else { return of_type };
-                let scales =
-                    multipliers.iter().zip(shifts).map(|(multiplier, shift)| multiplier / shift.exp2());
-                ((operand(0) + operand(3)) * scales.fold(0.0, f64::max)).ceil()
+                let Some((multipliers, shifts)) = constant(1).zip(constant(2)) else { return of_type };
+                ((operand(0) + operand(3)) * factors(&multipliers, &shifts).into_iter().fold(0.0, f64::max))
+                    .ceil()
             }
             _ => of_type,
         })

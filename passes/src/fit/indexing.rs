@@ -77,15 +77,22 @@ pub(super) fn scatter<'e>(values: Val<'e>, indices: Val<'e>, updates: Val<'e>) -
     Some(masks::select(written, marked_rows(hot, updates)?, values))
 }
 
-/// A TRANSPOSE, in parts along its longest axis: at least two, and none longer than `most`.
+/// A TRANSPOSE without its axes of length 1, or else in parts along its longest axis: at least two, and none longer than `most`.
 pub(super) fn transpose_in_parts<'e>(site: &Site<'e>, most: usize) -> Option<Val<'e>> {
     let Op::Transpose { perms } = &site.op else { return None };
+    let x = site.inputs[0];
+    if site.shape.len() > 3 && site.shape.contains(&1) {
+        let kept = x.shape().into_iter().positions(|length| length > 1).collect_vec();
+        let order = perms.iter().filter_map(|axis| kept.iter().position(|at| at == axis)).collect_vec();
+        let squeezed = x.reshape(&kept.iter().map(|&axis| x.shape()[axis]).collect_vec());
+        return Some(squeezed.transpose(&order).reshape(&site.shape));
+    }
     let (place, &length) = site.shape.iter().enumerate().max_by_key(|&(_, length)| length)?;
     let part = length.div_ceil(length.div_ceil(most).max(2));
     let parts = (0..length).step_by(part).map(|start| {
         let mut shape = site.shape.clone();
         shape[place] = part.min(length - start);
-        site.with_operands(&[site.inputs[0].slice(perms[place], start, shape[place])], &shape)
+        site.with_operands(&[x.slice(perms[place], start, shape[place])], &shape)
     });
     Some(Val::concat(&parts.collect_vec(), place))
 }

@@ -7,6 +7,7 @@ use std::fmt;
 use itertools::Itertools;
 use tosa::{DType, Graph, Op, OpKind, Operator, ResizeMode, TensorId};
 
+use super::arithmetic::factors;
 use super::resize::Axis;
 use crate::Family;
 
@@ -18,18 +19,27 @@ pub(super) struct Limits {
     variable_weights: bool,
     /// Of the sums that TOSA keeps in int48, where that is fewer. They cannot leave the NPU then.
     accumulator_bits: Option<u32>,
-    /// Of a convolution or a pool.
-    stride: usize,
+    /// Whether Vela can split a stride over [`STRIDE`].
+    long_strides: bool,
     /// The kernel of an average pool with padding.
     padded_average: usize,
-    /// The factors by which RESIZE repeats each pixel, where it does nothing else.
-    resize_factors: Option<&'static [usize]>,
+    /// Whether RESIZE does more than repeat each pixel by one of [`RESIZE_FACTORS`].
+    any_resize: bool,
     /// The length of the last axis, where ARGMAX takes only that one, and only int8.
     argmax: Option<usize>,
     reversed_channels: bool,
     /// The longest axis of a TRANSPOSE in int8 or int16, and in int32.
     pub(super) transposed_axis: [usize; 2],
 }
+
+/// The longest stride of a convolution or a pool that any NPU takes in one operation.
+pub(super) const STRIDE: usize = 3;
+/// The longest axis that any NPU takes in one operation.
+pub(super) const AXIS: usize = 1 << 16;
+/// Vela runs a long stride without padding as one operation for each output pixel. Up to here that is no loss.
+const UNROLLED_PIXELS: usize = 16;
+
+pub(super) const RESIZE_FACTORS: [usize; 3] = [2, 4, 8];
 
 const INTEGERS: &[DType] = &[DType::Int8, DType::Int16, DType::Int32];
 const NARROW: &[DType] = &[DType::Int8, DType::Int16];
@@ -57,12 +67,12 @@ const U55: Limits = Limits {
     ],
     variable_weights: false,
     accumulator_bits: Some(40),
-    stride: 3,
+    long_strides: false,
     padded_average: 8,
-    resize_factors: Some(&[2, 4, 8]),
+    any_resize: false,
     argmax: Some(127),
     reversed_channels: false,
-    transposed_axis: [1 << 16, 1 << 14],
+    transposed_axis: [AXIS, AXIS / 4],
 };
 
 const U85: Limits = Limits {
@@ -70,9 +80,9 @@ const U85: Limits = Limits {
     missing: &[],
     variable_weights: true,
     accumulator_bits: None,
-    stride: usize::MAX,
+    long_strides: true,
     padded_average: usize::MAX,
-    resize_factors: None,
+    any_resize: true,
     argmax: None,
     reversed_channels: true,
     transposed_axis: [usize::MAX; 2],
@@ -85,11 +95,16 @@ pub(super) enum Excess {
     Operator,
     VariableWeights,
     Accumulator(u32),
-    Stride(usize),
+    Stride,
+    /// Vela takes it, but slowly.
+    UnrolledStride,
     PaddedAverage(usize),
     Resize,
+    ResizedChannels,
     ArgMax(usize),
     ReversedChannels,
+    /// A fault of Vela, and so of every family.
+    ClippedRescale,
     TransposedAxis(usize),
 }
 
@@ -132,17 +147,27 @@ impl Limits {
             Op::AvgPool2d { kernel, pad, .. } if pad != [0; 4] && exceeds(&kernel, self.padded_average) => {
                 Some(Excess::PaddedAverage(self.padded_average))
             }
-            Op::Conv2d { stride, .. }
-            | Op::DepthwiseConv2d { stride, .. }
-            | Op::AvgPool2d { stride, .. }
-            | Op::MaxPool2d { stride, .. } => {
-                exceeds(&stride, self.stride).then_some(Excess::Stride(self.stride))
+            Op::Conv2d { stride, pad, .. }
+            | Op::DepthwiseConv2d { stride, pad, .. }
+            | Op::AvgPool2d { stride, pad, .. }
+            | Op::MaxPool2d { stride, pad, .. }
+                if exceeds(&stride, STRIDE) =>
+            {
+                let pixels: usize = graph[*output].shape[..3].iter().product();
+                let unrolls =
+                    pad == [0; 4] && op.kind() != OpKind::DepthwiseConv2d && pixels > UNROLLED_PIXELS;
+                if self.long_strides {
+                    unrolls.then_some(Excess::UnrolledStride)
+                } else {
+                    Some(Excess::Stride)
+                }
             }
-            Op::Resize { mode } => {
+            Op::Resize { .. } if input.shape[3] > AXIS => Some(Excess::ResizedChannels),
+            Op::Resize { mode } if !self.any_resize => {
                 let axes = Axis::pair(
                     [1, 2, 3].map(|operand| graph.shape_constant(inputs[operand]).unwrap_or_default()),
                 );
-                let repeats = self.resize_factors?.iter().any(|&factor| axes == [Axis::repeating(factor); 2]);
+                let repeats = RESIZE_FACTORS.iter().any(|&factor| axes == [Axis::repeating(factor); 2]);
                 let is_one_image = input.shape[0] == 1 && !input.shape[1..3].contains(&1);
                 (mode != ResizeMode::Nearest || !repeats || !is_one_image).then_some(Excess::Resize)
             }
@@ -154,7 +179,13 @@ impl Limits {
             Op::Reverse { axis } => {
                 (!self.reversed_channels && is_last(axis)).then_some(Excess::ReversedChannels)
             }
-            Op::Transpose { .. } => self.transposed(input.dtype, &input.shape),
+            Op::Rescale { .. } => is_clipped(graph, operator)?.then_some(Excess::ClippedRescale),
+            Op::Transpose { ref perms } => {
+                let idle = (0..perms.len())
+                    .take_while(|&axis| perms[axis] == axis && input.shape[axis] == 1)
+                    .count();
+                self.transposed(input.dtype, &input.shape[idle..])
+            }
             // Vela transposes for these.
             Op::MatMul => self.transposed(input.dtype, &graph[inputs[1]].shape),
             Op::ReduceSum { axis } if !is_last(axis) => {
@@ -171,12 +202,8 @@ impl Limits {
     /// The NPU transposes three axes. Vela views more as three, and may merge all but any two of them for that.
     fn transposed(&self, dtype: DType, shape: &[usize]) -> Option<Excess> {
         let most = self.transposed_axis[usize::from(dtype == DType::Int32)];
-        let merged: usize = shape.iter().filter(|&&length| length > 1).sorted().skip(2).product();
+        let merged: usize = shape.iter().sorted().skip(2).product();
         (exceeds(shape, most) || merged > most).then_some(Excess::TransposedAxis(most))
-    }
-
-    pub(super) fn repeats_by(factor: usize) -> bool {
-        U55.resize_factors.is_some_and(|factors| factors.contains(&factor))
     }
 }
 
@@ -194,6 +221,25 @@ fn overflows(graph: &Graph, operator: &Operator, bits: u32) -> bool {
             || operator.inputs.len() > 1 && largest_sum() >= Some(1 << (bits - 1)))
 }
 
+/// Vela fuses a RESCALE with no input zero point into an operator that does not scale yet. If the RESCALE widens
+/// the type, it then clips the *result* to the narrow type's range, which is wrong for a factor above 1.
+fn is_clipped(graph: &Graph, rescale: &Operator) -> Option<bool> {
+    let factors_of =
+        |it: &Operator| Some(factors(graph.constant(it.inputs[1])?, graph.constant(it.inputs[2])?));
+    let widens = graph[rescale.inputs[0]].dtype.bytes(1) < graph[rescale.output].dtype.bytes(1);
+    let mut producers =
+        std::iter::successors(Some(rescale), |it| graph.producer(*it.inputs.first()?)).skip(1);
+    let source = producers.find(|it| widens && !matches!(it.op, Op::Reshape | Op::Identity))?;
+    let takes_a_scale = match source.op {
+        Op::Rescale { .. } => factors_of(source)?.iter().all(|&factor| factor == 1.0),
+        Op::MaxPool2d { .. } | Op::ReduceMax { .. } | Op::ReduceMin { .. } | Op::Negate | Op::Cast => true,
+        Op::BitwiseAnd | Op::BitwiseOr | Op::BitwiseXor | Op::BitwiseNot => true,
+        _ => false,
+    };
+    let is_centred = graph.constant(rescale.inputs[3])?.to_ints() == [0];
+    Some(takes_a_scale && is_centred && factors_of(rescale)?.iter().any(|&factor| factor > 1.0))
+}
+
 fn exceeds(sizes: &[usize], most: usize) -> bool {
     sizes.iter().any(|&size| size > most)
 }
@@ -208,12 +254,14 @@ impl fmt::Display for Excess {
             Self::Accumulator(bits) => {
                 write!(f, "holds sums of int16 products in {bits} bits, until their RESCALE")
             }
-            Self::Stride(most) => write!(f, "takes strides up to {most}"),
+            Self::Stride | Self::UnrolledStride => write!(f, "takes strides up to {STRIDE}"),
+            Self::ResizedChannels => write!(f, "resizes up to {AXIS} channels"),
             Self::PaddedAverage(most) => write!(f, "pads average pools only up to {most} wide"),
             Self::Resize => write!(f, "resizes only by repeating each pixel 2, 4 or 8 times"),
             Self::ArgMax(most) => {
                 write!(f, "finds the largest of up to {most} int8 values, on the last axis")
             }
+            Self::ClippedRescale => write!(f, "would clip its result to the input's type, as Vela fuses it"),
             Self::ReversedChannels => write!(f, "cannot reverse the last axis"),
             Self::TransposedAxis(most) => write!(f, "transposes axes up to {most} long in this type"),
         }

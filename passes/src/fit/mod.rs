@@ -81,7 +81,7 @@ fn fit(mut graph: Graph, accelerator: Accelerator) -> Graph {
 pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
     let limits = Limits::of(accelerator.family);
     let misfit = |operator: &tosa::Operator| {
-        let excess = limits.excess(graph, operator)?;
+        let excess = limits.excess(graph, operator).filter(|&excess| excess != Excess::UnrolledStride)?;
         let operand = &graph[*operator.inputs.first().unwrap_or(&operator.output)];
         let (name, shape) = (operator.op.name(), operand.shape.iter().format(", "));
         Some(Misfit {
@@ -177,9 +177,15 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
         },
         Excess::VariableWeights => convolution::variable(site),
         Excess::Accumulator(_) => None,
-        Excess::Stride(most) => windows::shorter_stride(site, most),
+        Excess::ClippedRescale => {
+            // Vela fuses no RESCALE into an activation, even one that changes nothing.
+            let (min, max) = site.inputs[0].dtype().range()?.into_inner();
+            let operands = [&[site.inputs[0].clamp(min as f64, max as f64)], &site.inputs[1..]].concat();
+            Some(site.with_operands(&operands, &site.shape))
+        }
+        Excess::Stride | Excess::UnrolledStride => windows::shorter_stride(site),
         Excess::PaddedAverage(_) => windows::average_by_convolution(site),
-        Excess::Resize => resize::rebuild(site),
+        Excess::Resize | Excess::ResizedChannels => resize::rebuild(site),
         Excess::ArgMax(_) => reduction::argmax(site),
         Excess::ReversedChannels => {
             Some(site.inputs[0].around(site.shape.len() - 1).reverse(1).reshape(&site.shape))

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use tosa::{DType, Op, ResizeMode, Tensor};
 
-use super::limits::Limits;
+use super::limits::{AXIS, RESIZE_FACTORS};
 use super::site::Site;
 use super::{indexing, matmul};
 use crate::emit::Val;
@@ -93,8 +93,11 @@ fn nearest<'e>(site: &Site<'e>, axes: [Axis; 2]) -> Option<Val<'e>> {
     let is_repeated = |indices: &[usize], length: usize| {
         length > 1 && indices.iter().copied().eq((0..length * factor).map(|output| output / factor))
     };
-    let stacks = site.shape[0] * site.shape[1] <= LONGEST_SIDE;
-    if stacks && Limits::repeats_by(factor) && is_repeated(&rows, shape[1]) && is_repeated(&columns, shape[2])
+    let is_small = site.shape[0] * site.shape[1] <= LONGEST_SIDE && shape[3] <= AXIS;
+    if is_small
+        && RESIZE_FACTORS.contains(&factor)
+        && is_repeated(&rows, shape[1])
+        && is_repeated(&columns, shape[2])
     {
         let Axis { unit, step, offset, border } = Axis::repeating(factor);
         let [scale, offset, border] =

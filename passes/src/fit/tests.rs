@@ -233,6 +233,7 @@ fn reversals_and_long_transposes() {
     check(0, |case| case.input(Int8, &[2, 70000]).transpose(&[1, 0]));
     check(0, |case| case.input(Int32, &[2, 2, 130, 130]).transpose(&[1, 0, 3, 2]));
     check(0, |case| case.input(Int8, &[2, 17000]).cast(Int32).reduce(Op::ReduceSum { axis: 0 }, 0));
+    check(0, |case| case.input(Int8, &[1, 270, 270, 2]).transpose(&[3, 0, 2, 1]));
     check(0, |case| case.input(Int32, &[2, 2, 17000]).transpose(&[1, 0, 2]));
 }
 
@@ -390,6 +391,25 @@ fn a_doubling_in_any_spelling_stays_a_resize() {
         count(&check(0, |case| resize(case, ResizeMode::Nearest, Int8, 5, [4, 2, -2, 0])), OpKind::Resize),
         1
     );
+}
+
+#[test]
+fn a_widening_rescale_is_kept_apart_from_a_pool() {
+    let op = Op::MaxPool2d { kernel: [2; 2], stride: [2; 2], pad: [0; 4], nan_mode: NAN_MODE };
+    let fitted = check(0, |case| {
+        rescale(case.add(op.clone(), &[case.input(Int8, &[1, 4, 4, 3])], Int8), 0, &[256.0], Int16, 0)
+    });
+    assert_eq!(count(&fitted, OpKind::Clamp), 1);
+}
+
+#[test]
+fn a_stride_that_vela_would_unroll_is_rebuilt_but_no_misfit() {
+    let (emitter, u85) = (Emitter::default(), Accelerator { family: Family::U85, macs: 256 });
+    let op = Op::MaxPool2d { kernel: [4; 2], stride: [4; 2], pad: [0; 4], nan_mode: NAN_MODE };
+    emitter.output("y", emitter.add(op, &[emitter.input("x", Int8, &[1, 32, 32, 8])], Int8, &[1, 8, 8, 8]));
+    let graph = emitter.finish();
+    assert_eq!(misfits(&graph, u85), []);
+    assert_eq!(fit(graph.clone(), u85), fit(graph, U55));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::narrow;
+use super::limits::STRIDE;
 use super::site::Site;
 use crate::emit::Val;
 use crate::lower::rescale;
@@ -48,13 +49,13 @@ impl Window {
     }
 }
 
-/// The operator with its stride along one axis cut to `most`.
-pub(super) fn shorter_stride<'e>(site: &Site<'e>, most: usize) -> Option<Val<'e>> {
+/// The operator with its stride along one axis cut to [`STRIDE`].
+pub(super) fn shorter_stride<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     let mut window = Window::of(site)?;
-    let side = window.stride.iter().position(|&stride| stride > most)?;
+    let side = window.stride.iter().position(|&stride| stride > STRIDE)?;
     let (axis, stride) = (side + 1, window.stride[side]);
     let is_tiling = window.kernel == window.stride && window.dilation == [1; 2] && window.pad == [[0; 2]; 2];
-    let remaining = (1..=most).rfind(|&divisor| stride.is_multiple_of(divisor))?;
+    let remaining = (1..=STRIDE).rfind(|&divisor| stride.is_multiple_of(divisor))?;
     let factor = stride / remaining;
     Some(if site.shape[axis] == 1 {
         window.stride[side] = 1;

@@ -1,9 +1,8 @@
 //! Activation functions.
 
 use graph::Comparison;
-use tosa::Op;
 
-use super::exponential::log_of_one_plus;
+use super::exponential::{expm1, log_of_one_plus};
 use crate::emit::Val;
 
 pub(super) fn hardsigmoid(x: Val<'_>) -> Val<'_> {
@@ -37,8 +36,5 @@ pub(super) fn mish(x: Val<'_>) -> Val<'_> {
 }
 
 pub(super) fn elu(x: Val<'_>, alpha: f64, input_scale: f64) -> Val<'_> {
-    let y = x.times(input_scale);
-    // A third as long as the recipe for expm1, but only as good near zero as the device's TANH.
-    let expm1 = (y * 0.5).unary(Op::Tanh) * (y.exp() + 1.0);
-    x.greater(0.0).select(x, expm1.times(alpha))
+    x.greater(0.0).select(x, expm1(x.times(input_scale)).times(alpha))
 }

@@ -3,7 +3,7 @@
 
 use tosa::Op;
 
-use super::rounding::{round, to_multiple};
+use super::rounding::{leading_bits, round, to_multiple};
 use crate::emit::Val;
 
 /// Each digit of the long division has 12 bits, so remainders are exact for quotients up to 2³⁵.
@@ -61,12 +61,6 @@ fn rest_with_sign<'e>(a: Val<'e>, b: Val<'e>, sign: Val<'e>) -> Val<'e> {
 /// -1 where `x` is negative, and 1 elsewhere.
 fn unit(x: Val<'_>) -> Val<'_> {
     x.less(0.0).select(x.like(-1.0), 1.0)
-}
-
-/// The first 12 bits, by Veltkamp's splitting. The product of two such numbers is exact.
-fn leading_bits(x: Val<'_>) -> Val<'_> {
-    let scaled = x * 4097.0;
-    scaled - (scaled - x)
 }
 
 struct Divisor<'e> {

@@ -2,6 +2,8 @@
 
 use std::f64::consts::LN_2;
 
+use tosa::Op;
+
 use crate::emit::Val;
 
 /// As far as six terms of log1p's series stay accurate.
@@ -49,6 +51,12 @@ pub(super) fn sinh(x: Val<'_>) -> Val<'_> {
 pub(super) fn cosh(x: Val<'_>) -> Val<'_> {
     let (rising, falling) = half_exponentials(x.abs());
     rising + falling
+}
+
+/// TOSA bounds only the absolute error of TANH near zero, and the reference model has no digits left there.
+pub(super) fn tanh(x: Val<'_>) -> Val<'_> {
+    let near = x * (x * x).polynomial(&[1.0, -1.0 / 3.0, 2.0 / 15.0, -17.0 / 315.0, 62.0 / 2835.0]);
+    x.abs().greater(0.3).select(x.unary(Op::Tanh), near)
 }
 
 /// `log1p(excess)`, or `log(2 x)` where `x` is so large that computing `excess` may have overflowed.

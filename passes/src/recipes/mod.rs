@@ -31,7 +31,7 @@ pub(crate) fn function<'e>(f: &Function, x: Val<'e>) -> Val<'e> {
 fn suits_float16(f: &Function) -> bool {
     use Function::*;
     let exact = matches!(f, Abs | Neg | Sign | Floor | Ceil | Trunc | Clamp { .. } | Hardshrink { .. });
-    let native = matches!(f, Reciprocal | Rsqrt | Exp | Log | Sin | Cos | Tanh | Erf | Sigmoid);
+    let native = matches!(f, Reciprocal | Rsqrt | Exp | Log | Sin | Cos | Erf | Sigmoid);
     exact || native || matches!(f, Hardswish | Hardsigmoid | LeakyRelu { .. })
 }
 
@@ -48,7 +48,7 @@ fn recipe<'e>(f: &Function, x: Val<'e>) -> Val<'e> {
         Function::Sqrt => x.sqrt(),
         Function::Rsqrt => x.unary(Op::Rsqrt),
         Function::Exp => x.exp(),
-        Function::Exp2 => power::of_base(2.0, x),
+        Function::Exp2 => power::exp2(x),
         Function::Expm1 => exponential::expm1(x),
         Function::Log => x.ln(),
         Function::Log2 => power::logarithm(2.0, x),
@@ -62,7 +62,7 @@ fn recipe<'e>(f: &Function, x: Val<'e>) -> Val<'e> {
         Function::Atan => trigonometric::atan(x),
         Function::Sinh => exponential::sinh(x),
         Function::Cosh => exponential::cosh(x),
-        Function::Tanh => x.unary(Op::Tanh),
+        Function::Tanh => exponential::tanh(x),
         Function::Asinh => exponential::asinh(x),
         Function::Acosh => exponential::acosh(x),
         Function::Atanh => exponential::atanh(x),
@@ -105,8 +105,8 @@ pub(crate) fn binary<'e>(op: BinaryOp, a: Val<'e>, b: Val<'e>) -> Val<'e> {
         BinaryOp::Fmod => in_float32(division::fmod),
         BinaryOp::Pow => in_float32(power::pow),
         BinaryOp::Atan2 => in_float32(trigonometric::atan2),
-        BinaryOp::ShiftLeft => in_float32(|a, b| a * power::of_base(2.0, b)),
-        BinaryOp::ShiftRight => in_float32(|a, b| (a * power::of_base(0.5, b)).unary(Op::Floor)),
+        BinaryOp::ShiftLeft => in_float32(|a, b| a * power::exp2(b)),
+        BinaryOp::ShiftRight => in_float32(|a, b| (a * power::exp2(-b)).unary(Op::Floor)),
     }
 }
 

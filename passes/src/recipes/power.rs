@@ -1,42 +1,58 @@
 //! Powers. POW is UNPREDICTABLE unless its base is positive and both operands are finite, even where SELECT
 //! discards the result.
 
+use std::f64::consts::LN_2;
+
 use itertools::Itertools;
 use tosa::Op;
 
+use super::rounding::{leading_bits, to_multiple};
 use crate::emit::Val;
 
 const LARGEST: f64 = f32::MAX as f64;
 
+/// Exact at the integers, which POW need not be.
+pub(super) fn exp2(x: Val<'_>) -> Val<'_> {
+    let x = x.clamp(-200.0, 200.0);
+    let half = to_multiple(x * 0.5, 1.0);
+    // A power of two has one bit, so the error of EXP is in the bits that this drops.
+    let root = leading_bits((half * LN_2).exp());
+    ((x - half - half) * LN_2).exp() * root * root
+}
+
 /// `base` to the power of `x`, for a finite, positive base other than 1.
-pub(super) fn of_base(base: f64, x: Val<'_>) -> Val<'_> {
-    x.equal(x).select(finite_power(base, x), x)
+fn of_base(base: f64, x: Val<'_>) -> Val<'_> {
+    if base == 2.0 {
+        return exp2(x);
+    }
+    x.equal(x).select(x.like(base).binary(Op::Pow, x.confine(-LARGEST, LARGEST)), x)
 }
 
-fn finite_power(base: f64, x: Val<'_>) -> Val<'_> {
-    x.like(base).binary(Op::Pow, x.confine(-LARGEST, LARGEST))
-}
-
-/// Exact at the powers of `base`, since a floor or a ceiling often follows.
+/// The factor goes in two parts, which makes the result exact at the powers of 2 and of 10 up to 10¹³.
 pub(super) fn logarithm(base: f64, x: Val<'_>) -> Val<'_> {
-    let y = x.ln() * base.ln().recip();
-    let nearest = (y + 0.5).unary(Op::Floor);
-    (finite_power(base, nearest) - x).equal(0.0).select(nearest, y)
+    let (ln, factor) = (x.ln(), base.ln().recip());
+    let leading = factor.log2().floor().exp2();
+    ln.times(leading) + ln * (factor - leading)
 }
 
-pub(super) fn with_exponent<'e>(x: Val<'e>, exponent: f64) -> Val<'e> {
-    let square = |x: Val<'e>| x * x;
+pub(super) fn with_exponent(x: Val<'_>, exponent: f64) -> Val<'_> {
     match f64::from(exponent as f32) {
-        -2.0 => square(x.recip()),
-        -1.0 => x.recip(),
         -0.5 => x.unary(Op::Rsqrt),
         0.0 => x.confine(1.0, 1.0),
         0.5 => x.sqrt(),
-        1.0 => x,
-        2.0 => square(x),
-        3.0 => square(x) * x,
+        whole @ -4.0..0.0 if whole.fract() == 0.0 => product(x.recip(), -whole as u32),
+        whole @ 1.0..=8.0 if whole.fract() == 0.0 => product(x, whole as u32),
         exponent if exponent.is_finite() => with_finite_exponent(x, exponent),
         exponent => general(x, x.like(exponent)),
+    }
+}
+
+/// Of `count` copies of `x`, by squaring.
+fn product(x: Val<'_>, count: u32) -> Val<'_> {
+    match count {
+        1 => x,
+        _ if count.is_multiple_of(2) => product(x * x, count / 2),
+        _ => x * product(x, count - 1),
     }
 }
 

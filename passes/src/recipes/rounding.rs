@@ -14,6 +14,12 @@ pub(super) fn to_multiple(x: Val<'_>, step: f64) -> Val<'_> {
     x + bias - bias
 }
 
+/// The first 12 bits, by Veltkamp's splitting. The product of two such numbers is exact.
+pub(super) fn leading_bits(x: Val<'_>) -> Val<'_> {
+    let scaled = x * 4097.0;
+    scaled - (scaled - x)
+}
+
 pub(super) fn round(x: Val<'_>) -> Val<'_> {
     let bias = x.less(0.0).select(x.like(-INTEGRAL), INTEGRAL);
     x.abs().less(INTEGRAL).select(x + bias - bias, x)

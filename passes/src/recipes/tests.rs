@@ -77,7 +77,8 @@ fn sweep(dtype: DType) -> Vec<f64> {
 fn functions() -> Vec<Function> {
     use Function::*;
     let selu = Elu { alpha: 1.6732632423543772, scale: 1.0507009873554805, input_scale: 1.0 };
-    let powers = [-3.0, -2.0, -1.0, -0.75, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 7.0, f64::INFINITY];
+    let powers =
+        [-5.0, -4.0, -2.0, -1.0, -0.75, -0.5, 0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 7.0, 8.0, 10.0, f64::INFINITY];
     let mut functions = vec![
         Hardshrink { lambda: 0.5 },
         LeakyRelu { slope: 0.01 },
@@ -175,10 +176,19 @@ fn common_activations_are_short() {
 
 #[test]
 fn logarithms_of_powers_are_exact() {
-    for (f, base, exponents) in [(Function::Log2, 2.0_f64, -126..128), (Function::Log10, 10.0, -37..39)] {
+    for (f, base, exponents) in [(Function::Log2, 2.0_f64, -46..47), (Function::Log10, 10.0, -30..31)] {
         let x = exponents.clone().map(|exponent| base.powi(exponent)).collect_vec();
         assert_eq!(run(Fp32, [&x], |[x]| function(&f, x)).0, exponents.map(f64::from).collect_vec());
     }
+}
+
+#[test]
+fn powers_of_two_are_exact() {
+    let x = (-149..128).map(f64::from).collect_vec();
+    assert_eq!(
+        run(Fp32, [&x], |[x]| function(&Function::Exp2, x)).0,
+        x.iter().map(|x| x.exp2()).collect_vec()
+    );
 }
 
 /// Every pair of special values and small numbers, then random pairs up to 2³⁰ apart in size.

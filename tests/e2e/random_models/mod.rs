@@ -1,11 +1,12 @@
 //! What we accept for an NPU, Vela compiles, and it is as accurate there as on plain TOSA.
 //!
 //! `TOSAIC_RANDOM_MODELS` sets the number of models for each family. A model is fixed by its seed, and a failure
-//! prints both.
+//! prints both. The TOSA files stay in `target/tmp/random-models`.
 
 mod generator;
 
 use std::fs;
+use std::path::Path;
 
 use graph::{Graph, Interpreter, Tensor};
 use itertools::Itertools;
@@ -86,7 +87,6 @@ fn attempt(seed: u64, accelerator: Accelerator) -> Outcome {
     };
     let result =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(judge)).unwrap_or_else(|_| panic!("{title}"));
-    Outcome { title, accelerator, result }
 }
 
 fn check(family: Family, first_seed: u64) {
@@ -97,16 +97,17 @@ fn check(family: Family, first_seed: u64) {
         .map(|at| attempt(first_seed + at as u64, sizes[at / 5 % sizes.len()]))
         .collect();
 
-    let work = tempfile::tempdir().unwrap();
+    let work = Path::new(env!("CARGO_TARGET_TMPDIR")).join("random-models");
+    fs::create_dir_all(&work).unwrap();
     let (mut jobs, mut titles, mut faults) = (Vec::new(), Vec::new(), Vec::new());
-    for (at, Outcome { title, accelerator, result }) in outcomes.into_iter().enumerate() {
+    for (seed, Outcome { title, accelerator, result }) in (first_seed..).zip(outcomes) {
         match result {
             Err(refusal) => println!("refused: {title}\n{refusal}\n"),
             Ok(Accepted { flatbuffer, sqnr, plain_sqnr }) => {
                 if sqnr < plain_sqnr - 1.0 && sqnr <= 30.0 {
                     faults.push(format!("{sqnr:.1} dB for {plain_sqnr:.1}: {title}"));
                 }
-                let path = work.path().join(format!("{at}.tosa"));
+                let path = work.join(format!("{seed}.tosa"));
                 fs::write(&path, flatbuffer).unwrap();
                 jobs.push((path, accelerator.to_string()));
                 titles.push(title);
