@@ -28,7 +28,17 @@ fn width(x: Val<'_>) -> u32 {
 }
 
 pub(super) fn bitwise<'e>(site: &Site<'e>) -> Val<'e> {
-    let a = widen(site.inputs[0]);
+    let x = site.inputs[0];
+    if site.op == Op::BitwiseNot && site.dtype == DType::Int8 {
+        // One operation, where the zero point does the subtraction.
+        return site.emitter.add(
+            Op::Negate,
+            &[x, x.zero_point(-1), x.zero_point(0)],
+            site.dtype,
+            &site.shape,
+        );
+    }
+    let a = widen(x);
     let Some(b) = site.inputs.get(1).map(|&b| widen(b)) else { return narrow(-1.0 - a, site.dtype) };
     let both = match (uniform(a), uniform(b)) {
         (_, Some(mask)) => and_constant(a, mask as i32).broadcast_to(&site.shape),

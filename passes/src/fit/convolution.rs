@@ -4,6 +4,7 @@ use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::{narrow, uniform};
+use super::limits::AXIS;
 use super::matmul;
 use super::site::Site;
 use super::windows::Window;
@@ -36,6 +37,24 @@ pub(super) fn flattened<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     let op = Op::Conv2d { pad, stride, dilation, acc_type, local_bound };
     let sums = site.emitter.add(op, &operands, site.dtype, &[batch * depth, height, width, outputs]);
     (weights.dtype() == DType::Int8).then(|| site.finish(sums).reshape(&site.shape))
+}
+
+/// A linear layer whose inputs are dealt out along a row of pixels, under a kernel as wide as the row.
+pub(super) fn with_channels_in_rows<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    let window = Window::of(site)?;
+    let is_linear = window.kernel == [1; 2] && window.stride == [1; 2] && window.pad == [[0; 2]; 2];
+    let (channels, outputs) = (site.inputs[0].shape()[3], site.shape[3]);
+    let (width, pixels) = (channels.div_ceil(AXIS), site.inputs[0].size() / channels);
+    let depth = channels.div_ceil(width);
+    (is_linear && site.inputs[1].dtype() == DType::Int8).then(|| {
+        let [x, weights] = [0, 1].map(|at| {
+            site.inputs[at].pad_axis(3, [0, width * depth - channels], site.zero_point(at + 3).into())
+        });
+        let data = [x.reshape(&[1, pixels, width, depth]), weights.reshape(&[outputs, 1, width, depth])];
+        Window { dilation: [1; 2], ..window }
+            .apply(site, &data, &[1, pixels, 1, outputs])
+            .reshape(&site.shape)
+    })
 }
 
 /// A CONV2D as a MATMUL of its windows, and a DEPTHWISE_CONV2D as a sum of products.

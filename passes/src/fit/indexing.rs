@@ -1,15 +1,15 @@
 //! Reading and writing by index, from slices and from products with one-hot rows.
 
 use itertools::Itertools;
-use tosa::{DType, NanMode, Op, Tensor};
+use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::narrow;
 use super::site::Site;
-use super::{masks, matmul};
+use super::{masks, matmul, reduction};
 use crate::emit::Val;
 
 /// Each slice is a command of its own for the NPU.
-const MOST_SLICES: usize = 1024;
+pub(super) const MOST_SLICES: usize = 1024;
 /// The most elements of a one-hot matrix. Its differences take four bytes each.
 const MOST_ONE_HOT: usize = 1 << 22;
 
@@ -38,13 +38,16 @@ pub(super) fn repeats(indices: &[usize]) -> Option<usize> {
 
 /// The mask of where `indices[N,W]` equals each number below `count`, which runs along `axis` of the result.
 fn one_hot(indices: Val<'_>, count: usize, axis: usize) -> Option<Val<'_>> {
-    let (mut index_shape, mut number_shape) = (indices.shape(), vec![1; 3]);
-    index_shape.insert(axis, 1);
+    if indices.size() * count > MOST_ONE_HOT {
+        return None;
+    }
+    let (mut shape, mut number_shape) = (indices.shape(), vec![1; 3]);
+    shape.insert(axis, 1);
     number_shape[axis] = count;
-    let numbers = Tensor::from_ints(DType::Int32, &number_shape, 0..count as i64);
-    (indices.size() * count <= MOST_ONE_HOT).then(|| {
-        masks::test(indices.reshape(&index_shape) - indices.emitter().constant(numbers), |gap| gap == 0)
-    })
+    let numbers = indices.emitter().constant(Tensor::from_ints(DType::Int32, &number_shape, 0..count as i64));
+    // Where both operands broadcast, Vela stores zeros of the result's size.
+    let numbers = if indices.size() <= MOST_SLICES { numbers.tile(&shape) } else { numbers };
+    Some(masks::test(indices.reshape(&shape) - numbers, |gap| gap == 0))
 }
 
 /// The row of `rows[N,K,C]` that each row of `hot[N,W,K]` marks, or zeros where it marks none.
@@ -73,7 +76,7 @@ pub(super) fn gather<'e>(values: Val<'e>, indices: Val<'e>) -> Option<Val<'e>> {
 /// TOSA lets no index come twice, so at most one update falls on each row.
 pub(super) fn scatter<'e>(values: Val<'e>, indices: Val<'e>, updates: Val<'e>) -> Option<Val<'e>> {
     let hot = one_hot(indices, values.shape()[1], 1)?;
-    let written = hot.reduce(Op::ReduceMax { axis: 2, nan_mode: NanMode::Propagate }, 2);
+    let written = reduction::maximum(hot, 2);
     Some(masks::select(written, marked_rows(hot, updates)?, values))
 }
 

@@ -9,7 +9,7 @@ use tosa::{DType, Graph, Op, OpKind, Operator, ResizeMode, TensorId};
 
 use super::arithmetic::factors;
 use super::resize::Axis;
-use crate::Family;
+use crate::{Accelerator, Family};
 
 pub(super) struct Limits {
     /// Whether a tensor may be bool. Without, there are no comparisons and no SELECT either.
@@ -19,8 +19,8 @@ pub(super) struct Limits {
     variable_weights: bool,
     /// Of the sums that TOSA keeps in int48, where that is fewer. They cannot leave the NPU then.
     accumulator_bits: Option<u32>,
-    /// Whether Vela can split a stride over [`STRIDE`].
-    long_strides: bool,
+    /// Whether sums carry over from one operation to the next, so that Vela can split any stride or depth.
+    keeps_sums: bool,
     /// The kernel of an average pool with padding.
     padded_average: usize,
     /// Whether RESIZE does more than repeat each pixel by one of [`RESIZE_FACTORS`].
@@ -28,6 +28,8 @@ pub(super) struct Limits {
     /// The length of the last axis, where ARGMAX takes only that one, and only int8.
     argmax: Option<usize>,
     reversed_channels: bool,
+    /// Whether tables have memory of their own. If not, Vela forgets to set some aside in a TRANSPOSE.
+    table_memory: bool,
     /// The longest axis of a TRANSPOSE in int8 or int16, and in int32.
     pub(super) transposed_axis: [usize; 2],
 }
@@ -59,7 +61,8 @@ const U55: Limits = Limits {
         (OpKind::Scatter, INTEGERS),
         (OpKind::Reverse, &[DType::Int32]),
         (OpKind::ReduceMax, &[DType::Int32]),
-        (OpKind::ReduceMin, &[DType::Int32]),
+        // Vela has a form for int8 and int16, but crashes on it if a RESHAPE follows.
+        (OpKind::ReduceMin, INTEGERS),
         (OpKind::MatMul, &[DType::Int16]),
         (OpKind::Conv3d, INTEGERS),
         // Vela takes a few strides, but the lowering builds every transposed convolution from CONV2D.
@@ -67,11 +70,12 @@ const U55: Limits = Limits {
     ],
     variable_weights: false,
     accumulator_bits: Some(40),
-    long_strides: false,
+    keeps_sums: false,
     padded_average: 8,
     any_resize: false,
     argmax: Some(127),
     reversed_channels: false,
+    table_memory: true,
     transposed_axis: [AXIS, AXIS / 4],
 };
 
@@ -80,11 +84,12 @@ const U85: Limits = Limits {
     missing: &[],
     variable_weights: true,
     accumulator_bits: None,
-    long_strides: true,
+    keeps_sums: true,
     padded_average: usize::MAX,
     any_resize: true,
     argmax: None,
     reversed_channels: true,
+    table_memory: true,
     transposed_axis: [usize::MAX; 2],
 };
 
@@ -101,18 +106,21 @@ pub(super) enum Excess {
     PaddedAverage(usize),
     Resize,
     ResizedChannels,
+    ConvolvedChannels,
+    LongSum,
     ArgMax(usize),
     ReversedChannels,
-    /// A fault of Vela, and so of every family.
-    ClippedRescale,
+    /// Vela would fuse the operator into the one before it, and get that wrong.
+    Fusion,
     TransposedAxis(usize),
 }
 
 impl Limits {
-    pub(super) fn of(family: Family) -> &'static Self {
-        match family {
-            Family::U55 | Family::U65 => &U55,
-            Family::U85 => &U85,
+    pub(super) fn of(accelerator: Accelerator) -> &'static Self {
+        match (accelerator.family, accelerator.macs) {
+            (Family::U55, ..=64) => &Self { table_memory: false, ..U55 },
+            (Family::U55 | Family::U65, _) => &U55,
+            (Family::U85, _) => &U85,
         }
     }
 
@@ -144,6 +152,8 @@ impl Limits {
             Op::Conv3d { .. } | Op::TransposeConv2d { .. } if inputs[1..].iter().any(is_variable) => {
                 Some(Excess::Operator)
             }
+            Op::Conv2d { .. } if !self.keeps_sums && input.shape[3] > AXIS => Some(Excess::ConvolvedChannels),
+            Op::ReduceSum { axis } if input.shape[axis] > AXIS => Some(Excess::LongSum),
             Op::AvgPool2d { kernel, pad, .. } if pad != [0; 4] && exceeds(&kernel, self.padded_average) => {
                 Some(Excess::PaddedAverage(self.padded_average))
             }
@@ -156,11 +166,7 @@ impl Limits {
                 let pixels: usize = graph[*output].shape[..3].iter().product();
                 let unrolls =
                     pad == [0; 4] && op.kind() != OpKind::DepthwiseConv2d && pixels > UNROLLED_PIXELS;
-                if self.long_strides {
-                    unrolls.then_some(Excess::UnrolledStride)
-                } else {
-                    Some(Excess::Stride)
-                }
+                if self.keeps_sums { unrolls.then_some(Excess::UnrolledStride) } else { Some(Excess::Stride) }
             }
             Op::Resize { .. } if input.shape[3] > AXIS => Some(Excess::ResizedChannels),
             Op::Resize { mode } if !self.any_resize => {
@@ -179,7 +185,10 @@ impl Limits {
             Op::Reverse { axis } => {
                 (!self.reversed_channels && is_last(axis)).then_some(Excess::ReversedChannels)
             }
-            Op::Rescale { .. } => is_clipped(graph, operator)?.then_some(Excess::ClippedRescale),
+            Op::Rescale { .. } => is_clipped(graph, operator)?.then_some(Excess::Fusion),
+            Op::Table if !self.table_memory && input.dtype == DType::Int8 => {
+                matches!(source(graph, operator)?.op, Op::Transpose { .. }).then_some(Excess::Fusion)
+            }
             Op::Transpose { ref perms } => {
                 let idle = (0..perms.len())
                     .take_while(|&axis| perms[axis] == axis && input.shape[axis] == 1)
@@ -221,15 +230,20 @@ fn overflows(graph: &Graph, operator: &Operator, bits: u32) -> bool {
             || operator.inputs.len() > 1 && largest_sum() >= Some(1 << (bits - 1)))
 }
 
+/// What computes the first operand, past the operators that Vela drops.
+fn source<'g>(graph: &'g Graph, operator: &'g Operator) -> Option<&'g Operator> {
+    let mut producers =
+        std::iter::successors(Some(operator), |it| graph.producer(*it.inputs.first()?)).skip(1);
+    producers.find(|it| !matches!(it.op, Op::Reshape | Op::Identity))
+}
+
 /// Vela fuses a RESCALE with no input zero point into an operator that does not scale yet. If the RESCALE widens
 /// the type, it then clips the *result* to the narrow type's range, which is wrong for a factor above 1.
 fn is_clipped(graph: &Graph, rescale: &Operator) -> Option<bool> {
     let factors_of =
         |it: &Operator| Some(factors(graph.constant(it.inputs[1])?, graph.constant(it.inputs[2])?));
     let widens = graph[rescale.inputs[0]].dtype.bytes(1) < graph[rescale.output].dtype.bytes(1);
-    let mut producers =
-        std::iter::successors(Some(rescale), |it| graph.producer(*it.inputs.first()?)).skip(1);
-    let source = producers.find(|it| widens && !matches!(it.op, Op::Reshape | Op::Identity))?;
+    let source = widens.then(|| source(graph, rescale))??;
     let takes_a_scale = match source.op {
         Op::Rescale { .. } => factors_of(source)?.iter().all(|&factor| factor == 1.0),
         Op::MaxPool2d { .. } | Op::ReduceMax { .. } | Op::ReduceMin { .. } | Op::Negate | Op::Cast => true,
@@ -255,13 +269,15 @@ impl fmt::Display for Excess {
                 write!(f, "holds sums of int16 products in {bits} bits, until their RESCALE")
             }
             Self::Stride | Self::UnrolledStride => write!(f, "takes strides up to {STRIDE}"),
+            Self::ConvolvedChannels => write!(f, "convolves up to {AXIS} channels"),
+            Self::LongSum => write!(f, "sums up to {AXIS} elements"),
             Self::ResizedChannels => write!(f, "resizes up to {AXIS} channels"),
             Self::PaddedAverage(most) => write!(f, "pads average pools only up to {most} wide"),
             Self::Resize => write!(f, "resizes only by repeating each pixel 2, 4 or 8 times"),
             Self::ArgMax(most) => {
                 write!(f, "finds the largest of up to {most} int8 values, on the last axis")
             }
-            Self::ClippedRescale => write!(f, "would clip its result to the input's type, as Vela fuses it"),
+            Self::Fusion => write!(f, "runs it wrongly once Vela has fused it with the operator before it"),
             Self::ReversedChannels => write!(f, "cannot reverse the last axis"),
             Self::TransposedAxis(most) => write!(f, "transposes axes up to {most} long in this type"),
         }

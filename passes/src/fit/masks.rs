@@ -1,15 +1,15 @@
 //! Bool tensors as int8 masks of 0 and 1.
 
-use tosa::{DType, NanMode, Op, Tensor};
+use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::{NARROWABLE, magnitude, masked, narrow, uniform, widen};
+use super::reduction;
 use super::site::Site;
 use crate::emit::Val;
 
 /// An operator that took or gave bools, whose bool operands are masks by now.
 pub(super) fn rebuild<'e>(site: &Site<'e>) -> Val<'e> {
     let operand = |at: usize| site.inputs[at];
-    let nan_mode = NanMode::Propagate;
     match site.op {
         Op::Const(ref bools) => {
             site.emitter.constant(Tensor::from_ints(DType::Int8, bools.shape(), bools.to_ints()))
@@ -22,8 +22,8 @@ pub(super) fn rebuild<'e>(site: &Site<'e>) -> Val<'e> {
         Op::LogicalAnd => masked(operand(0), operand(1)),
         Op::LogicalOr => test(widen(operand(0)) + widen(operand(1)), |x| x > 0),
         Op::LogicalXor => test(widen(operand(0)) - widen(operand(1)), |x| x != 0),
-        Op::ReduceAny { axis } => operand(0).reduce(Op::ReduceMax { axis, nan_mode }, axis),
-        Op::ReduceAll { axis } => operand(0).reduce(Op::ReduceMin { axis, nan_mode }, axis),
+        Op::ReduceAny { axis } => reduction::maximum(operand(0), axis),
+        Op::ReduceAll { axis } => reduction::minimum(operand(0), axis),
         Op::Cast if site.dtype != DType::Bool => narrow(operand(0), site.dtype),
         Op::Cast if magnitude(operand(0)) > NARROWABLE => test(operand(0).clamp(-1.0, 1.0), |x| x != 0),
         Op::Cast => test(operand(0), |x| x != 0),

@@ -3,16 +3,15 @@
 use tosa::{DType, Op};
 
 use super::arithmetic::widen;
+use super::indexing::MOST_SLICES;
 use super::site::Site;
 use crate::emit::Val;
 
-/// The most products that are held at once, unless one row alone has more: 256 KiB of int32.
-const PRODUCTS_AT_ONCE: usize = 1 << 16;
 /// The most products of one operator. Each costs a few cycles, so this many take about a second.
 const MOST_PRODUCTS: usize = 1 << 27;
 
-/// `finish` of each band of rows of `a[N,H,K]` times `b[N,K,W]`, in int32. Each product is shifted right by
-/// `shift`, with rounding. `None` if there are too many.
+/// `finish` of each row or column of `a[N,H,K]` times `b[N,K,W]`, in int32, joined. Each product is shifted right
+/// by `shift`, with rounding. `None` if there are too many.
 pub(super) fn by_elements<'e>(
     a: Val<'e>,
     b: Val<'e>,
@@ -20,19 +19,19 @@ pub(super) fn by_elements<'e>(
     finish: impl Fn(Val<'e>) -> Option<Val<'e>>,
 ) -> Option<Val<'e>> {
     let ([batch, height, depth], width) = (a.around_shape(1), b.shape()[2]);
-    let per_row = batch * width * depth;
-    if per_row * height > MOST_PRODUCTS {
+    if batch * height * width * depth > MOST_PRODUCTS || height.min(width) > MOST_SLICES {
         return None;
     }
-    let columns = b.transpose(&[0, 2, 1]).reshape(&[batch, 1, width, depth]);
-    let band = (PRODUCTS_AT_ONCE / per_row).max(1);
-    let bands = (0..height).step_by(band).map(|first| {
-        let count = band.min(height - first);
-        let rows = a.slice(1, first, count).reshape(&[batch, count, 1, depth]);
-        let sums = widen(rows).mul_shifted(widen(columns), shift).reduce(Op::ReduceSum { axis: 3 }, 3);
-        finish(sums.reshape(&[batch, count, width]))
-    });
-    Some(Val::concat(&bands.collect::<Option<Vec<_>>>()?, 1))
+    // Only one operand of a MUL broadcasts for free.
+    let columns = b.transpose(&[0, 2, 1]);
+    let (whole, lines, axis) = if height < width { (columns, a, 1) } else { (a, columns, 2) };
+    let mut shape = [batch, height, width];
+    let count = std::mem::replace(&mut shape[axis], 1);
+    let line = |at: usize| {
+        let products = widen(whole).mul_shifted(widen(lines.slice(1, at, 1)), shift);
+        finish(products.reduce(Op::ReduceSum { axis: 2 }, 2).reshape(&shape))
+    };
+    Some(Val::concat(&(0..count).map(line).collect::<Option<Vec<_>>>()?, axis))
 }
 
 /// An int16 MATMUL. Its sums are cut from 48 bits to 32, which the RESCALE after it hardly notices.

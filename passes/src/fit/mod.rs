@@ -71,7 +71,7 @@ pub(crate) fn lowered(lowered: &mut Lowered, target: Target) -> Vec<Diagnostic> 
 ///
 /// Where the NPU has no bool, ports of that type become int8, holding 0 or 1.
 fn fit(mut graph: Graph, accelerator: Accelerator) -> Graph {
-    while let Some(next) = rewrite(&graph, Limits::of(accelerator.family)) {
+    while let Some(next) = rewrite(&graph, Limits::of(accelerator)) {
         graph = next;
     }
     graph
@@ -79,7 +79,7 @@ fn fit(mut graph: Graph, accelerator: Accelerator) -> Graph {
 
 /// The operators of a valid integer graph that Vela would reject for `accelerator`.
 pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
-    let limits = Limits::of(accelerator.family);
+    let limits = Limits::of(accelerator);
     let misfit = |operator: &tosa::Operator| {
         let excess = limits.excess(graph, operator).filter(|&excess| excess != Excess::UnrolledStride)?;
         let operand = &graph[*operator.inputs.first().unwrap_or(&operator.output)];
@@ -96,7 +96,7 @@ pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
 
 /// Whether the NPU runs an operator on this type as it is.
 pub(crate) fn has(accelerator: Accelerator, kind: OpKind, dtype: DType) -> bool {
-    !Limits::of(accelerator.family).lacks(kind, dtype)
+    !Limits::of(accelerator).lacks(kind, dtype)
 }
 
 /// One round of rules. `None` if none applies.
@@ -169,16 +169,18 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
             Op::Reverse { axis } => {
                 indexing::pick(site.inputs[0], axis, &(0..site.shape[axis]).rev().collect_vec())
             }
-            Op::ReduceMax { axis, .. } => Some(reduction::pairwise(site.inputs[0], axis, Val::max)),
-            Op::ReduceMin { axis, .. } => Some(reduction::pairwise(site.inputs[0], axis, Val::min)),
+            Op::ReduceMax { axis, .. } => Some(reduction::pairwise(site.inputs[0], axis)),
+            Op::ReduceMin { axis, .. } => Some(reduction::minimum(site.inputs[0], axis)),
             Op::MatMul => matmul::wide(site),
             Op::Conv3d { .. } => convolution::flattened(site),
             _ => None,
         },
         Excess::VariableWeights => convolution::variable(site),
         Excess::Accumulator(_) => None,
-        Excess::ClippedRescale => {
-            // Vela fuses no RESCALE into an activation, even one that changes nothing.
+        Excess::ConvolvedChannels => convolution::with_channels_in_rows(site),
+        Excess::LongSum => reduction::sum_in_parts(site),
+        Excess::Fusion => {
+            // Vela fuses nothing into an activation, even one that changes nothing.
             let (min, max) = site.inputs[0].dtype().range()?.into_inner();
             let operands = [&[site.inputs[0].clamp(min as f64, max as f64)], &site.inputs[1..]].concat();
             Some(site.with_operands(&operands, &site.shape))

@@ -115,11 +115,10 @@ fn finishes(graph: &Graph, last: &Operator, next: &Operator, stages: usize) -> b
     let constant = next.inputs[1..].iter().all(|&id| graph.constant(id).is_some());
     constant
         && match (&last.op, &next.op) {
-            (
-                Op::Conv2d { .. } | Op::Conv3d { .. } | Op::DepthwiseConv2d { .. } | Op::MatMul,
-                Op::Rescale { .. },
-            ) => true,
-            (Op::Resize { mode: ResizeMode::Bilinear }, Op::Rescale { per_channel, .. }) => !per_channel,
+            (Op::Conv2d { .. } | Op::Conv3d { .. } | Op::DepthwiseConv2d { .. }, Op::Rescale { .. }) => true,
+            (Op::MatMul | Op::Resize { mode: ResizeMode::Bilinear }, Op::Rescale { per_channel, .. }) => {
+                !per_channel
+            }
             (_, Op::Clamp { .. } | Op::Table) => stages > 0 && graph[next.output].dtype != DType::Int32,
             _ => false,
         }

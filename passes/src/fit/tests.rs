@@ -212,6 +212,9 @@ fn maxima_and_their_places() {
     for op in [Op::ReduceMax { axis: 1, nan_mode: NAN_MODE }, Op::ReduceMin { axis: 1, nan_mode: NAN_MODE }] {
         check(0, |case| case.input(Int32, &[9, 13, 4]).reduce(op.clone(), 1));
     }
+    for dtype in [Int8, Int16] {
+        check(0, |case| case.input(dtype, &[40, 3]).reduce(Op::ReduceMin { axis: 1, nan_mode: NAN_MODE }, 1));
+    }
     let cases: [(_, &[usize], _); 5] = [
         (Int8, &[3, 1000], 1),
         (Int8, &[2, 9, 4], 1),
@@ -410,6 +413,30 @@ fn a_stride_that_vela_would_unroll_is_rebuilt_but_no_misfit() {
     let graph = emitter.finish();
     assert_eq!(misfits(&graph, u85), []);
     assert_eq!(fit(graph.clone(), u85), fit(graph, U55));
+}
+
+#[test]
+fn a_table_is_kept_apart_from_a_transpose_on_the_smallest_npus() {
+    let emitter = Emitter::default();
+    emitter.output("y", super::masks::test(emitter.input("x", Int8, &[3, 4]).transpose(&[1, 0]), |x| x > 0));
+    let graph = emitter.finish();
+    let clamps = |macs| count(&fit(graph.clone(), Accelerator { macs, ..U55 }), OpKind::Clamp);
+    assert_eq!([64, 128].map(clamps), [1, 0]);
+}
+
+#[test]
+fn sums_of_more_than_65536_terms() {
+    check(0, |case| case.input(Int8, &[2, 70001]).cast(Int32).reduce(Op::ReduceSum { axis: 1 }, 1));
+    let op =
+        Op::Conv2d { pad: [0; 4], stride: [1; 2], dilation: [1; 2], acc_type: Int32, local_bound: false };
+    check(0, |case| {
+        let (x, weights) = (case.input(Int8, &[1, 1, 2, 70001]), case.constant(Int8, &[2, 1, 1, 70001]));
+        case.add(
+            op.clone(),
+            &[x, weights, case.constant(Int16, &[2]).cast(Int32), x.zero_point(5), x.zero_point(-3)],
+            Int32,
+        )
+    });
 }
 
 #[test]

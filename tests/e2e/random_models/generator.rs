@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 const MOST_ELEMENTS: usize = 12_000;
 /// One model in this many is large enough for axes, alone or merged, to pass 16 bits.
-const LARGE_EVERY: u64 = 25;
+const LARGE_EVERY: u64 = 50;
 /// Every integer input stays below this, and every indexed axis is at least as long.
 const INDICES: usize = 3;
 

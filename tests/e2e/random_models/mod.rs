@@ -87,6 +87,7 @@ fn attempt(seed: u64, accelerator: Accelerator) -> Outcome {
     };
     let result =
         std::panic::catch_unwind(std::panic::AssertUnwindSafe(judge)).unwrap_or_else(|_| panic!("{title}"));
+    Outcome { title, accelerator, result }
 }
 
 fn check(family: Family, first_seed: u64) {

@@ -104,8 +104,7 @@ pub fn vela_rejections(jobs: &[(PathBuf, String)]) -> Vec<Option<String>> {
         verdicts.extend(lines.lines().map(|line| (!line.is_empty()).then(|| line.to_owned())));
         // A crash is the fault of the first file without a verdict.
         if verdicts.len() < jobs.len() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            verdicts.push(Some(format!("{}: {}", output.status, said.lines().last().unwrap_or_default())));
+            verdicts.push(Some(format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr))));
         }
     }
     verdicts

@@ -6,16 +6,21 @@ The arguments are pairs of a file and an accelerator. Prints one line for each: 
 import os
 import sys
 import tempfile
+from pathlib import Path
 
 from ethosu.vela import vela
 
-# Vela's own output, some of it from native code, goes to standard error.
 report = os.fdopen(os.dup(1), "w")
-os.dup2(2, 1)
 for model, accelerator in zip(sys.argv[1::2], sys.argv[2::2], strict=True):
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as folder, (Path(folder) / "log").open("w+") as log:
+        # Vela's native core only prints some of its errors, and then goes on.
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+        options = ["--accelerator-config", accelerator, "--output-format", "raw", "--output-dir", folder]
         try:
-            status = vela.main([model, "--accelerator-config", accelerator, "--output-format=raw", "--output-dir", folder])
+            status: object = vela.main([model, *options])
         except Exception as error:
             status = error
-    print(" ".join(str(status).split()) if status else "", file=report, flush=True)
+        log.seek(0)
+        fault = status or next((line for line in log if line.startswith("Error")), "")
+    print(" ".join(str(fault).split()), file=report, flush=True)

@@ -76,7 +76,7 @@ fn patches<'e>(site: &Site<'e>, window: Window, accelerator: Accelerator) -> Opt
     let (row, count) = (site.shape[2] * depth, site.shape[..3].iter().product());
     let (bands, taps) = (image.size() / height / row, image.size() / count / depth);
     let shape = [bands, height, row];
-    shape.iter().all(|&length| length <= Limits::of(accelerator.family).transposed_axis[0]).then(|| {
+    shape.iter().all(|&length| length <= Limits::of(accelerator).transposed_axis[0]).then(|| {
         let rows = image.reshape(&shape).transpose(&[1, 0, 2]).reshape(&[1, taps, count, depth]);
         let column = Window { kernel: [taps, 1], stride: [1; 2], ..window };
         let data = [rows, weights.reshape(&[outputs, taps, 1, depth])];

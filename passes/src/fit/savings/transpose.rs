@@ -16,8 +16,7 @@ pub(super) fn cheaper<'e>(site: &Site<'e>, accelerator: Accelerator) -> Option<V
         Family::U85 => interleaved(x, rows, columns)?,
         // These exchange two axes in a pass, so they take two passes to move one axis past two others.
         Family::U55 | Family::U65 => {
-            let longest =
-                Limits::of(accelerator.family).transposed_axis[usize::from(x.dtype() == DType::Int32)];
+            let longest = Limits::of(accelerator).transposed_axis[usize::from(x.dtype() == DType::Int32)];
             let several = x.shape().iter().filter(|&&length| length > 1).count() > 2;
             (several && rows.max(columns) <= longest)
                 .then(|| x.reshape(&[rows, columns]).transpose(&[1, 0]))?
