@@ -3,12 +3,12 @@
 use graph::{Diagnostic, Graph, Interpreter, Op, Port, Reduction, Tensor, ValueId, ValueMap};
 use rayon::prelude::*;
 
+use crate::Error;
 use crate::equalize::{Gains, amplify};
 use crate::groups::{Groups, Role};
 use crate::peaks::{Cells, Peaks};
 use crate::pins::grid_of;
-use crate::weights::{quotas, sample_windows};
-use crate::{Effort, Error};
+use crate::weights::sample_windows;
 
 /// The calibration data. Any thread may ask for any sample, more than once.
 pub trait Samples: Sync {
@@ -73,14 +73,15 @@ struct Recorder<'a> {
     groups: &'a Groups,
     samples: &'a dyn Samples,
     interpreter: Interpreter<'a>,
-    quotas: ValueMap<usize>,
+    quotas: &'a ValueMap<usize>,
 }
 
+/// `quotas` says how many windows to keep of each convolution.
 pub(crate) fn calibrate(
     graph: &Graph,
     groups: &Groups,
     samples: &dyn Samples,
-    effort: Effort,
+    quotas: &ValueMap<usize>,
 ) -> Result<Calibration, Error> {
     let count = samples.count();
     if count == 0 {
@@ -89,13 +90,7 @@ pub(crate) fn calibrate(
     // glibc hands freed buffers back to the system, and every layer then faults its pages in again, unless a
     // larger buffer than those has been freed before. This one is never touched.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
-    let recorder = Recorder {
-        graph,
-        groups,
-        samples,
-        interpreter: Interpreter::new(graph),
-        quotas: quotas(graph, effort),
-    };
+    let recorder = Recorder { graph, groups, samples, interpreter: Interpreter::new(graph), quotas };
     let empty = Batch {
         cells: graph.table(None),
         row_floors: graph.table(None),

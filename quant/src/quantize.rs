@@ -10,6 +10,7 @@ use crate::interval::Interval;
 use crate::pins::grid_of;
 use crate::planner::Planner;
 use crate::saved::Replay;
+use crate::weights::quotas;
 use crate::{Abilities, Effort, Options, Plan, Raised, Samples, SavedPlan};
 
 #[derive(Debug)]
@@ -55,12 +56,11 @@ pub fn quantize(
     options.validate(abilities).map_err(Error::Other)?;
     let groups = &Groups::new(&graph);
     let choices = &options.settings.choices(&graph, groups, abilities).map_err(Error::Other)?;
-    let mut calibration =
-        samples.map(|samples| calibrate(&graph, groups, samples, options.effort)).transpose()?;
+    let mut calibration = samples
+        .map(|samples| calibrate(&graph, groups, samples, &quotas(&graph, choices, options)))
+        .transpose()?;
     let mut gains = Gains::new();
-    if let Some(calibration) =
-        calibration.as_mut().filter(|_| options.effort != Effort::Low && crate::tune("EQ", 1.0) > 0.0)
-    {
+    if let Some(calibration) = calibration.as_mut().filter(|_| options.effort != Effort::Low) {
         gains = equalize::choose(&graph, groups, calibration, choices);
         equalize::apply(&mut graph, &gains);
         calibration.amplify(&graph, &gains);
@@ -69,7 +69,7 @@ pub fn quantize(
     let example = options.example.as_ref().filter(|_| samples.is_none() && unannotated());
     // An example that cannot be run, such as one of uninitialised memory, is as good as none.
     let example =
-        example.and_then(|inputs| calibrate(&graph, groups, &vec![inputs.clone()], Effort::Low).ok());
+        example.and_then(|inputs| calibrate(&graph, groups, &vec![inputs.clone()], &graph.table(0)).ok());
     let planner = Planner {
         graph: &graph,
         groups,

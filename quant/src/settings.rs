@@ -135,7 +135,7 @@ impl Rule {
             let candidates: Vec<_> = graph.nodes().filter(|&(id, _)| units[id].is_some()).collect();
             let wildcards = WildMatch::new(pattern);
             for &(id, node) in &candidates {
-                let name = names(node).into_iter().find(|name| wildcards.matches(name));
+                let name = names(node).into_iter().find(|name| !name.is_empty() && wildcards.matches(name));
                 units[id] = if self.operator.is_some() { name.and(units[id]) } else { name };
             }
             if candidates.iter().any(|&(id, _)| units[id].is_some()) {

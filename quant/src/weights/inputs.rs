@@ -2,26 +2,28 @@
 
 use graph::{Graph, Op, Tensor, ValueId, ValueMap};
 
-use super::{is_annotated, users};
-use crate::Effort;
+use super::{asked_bits, is_annotated, users};
+use crate::settings::Choice;
+use crate::{Effort, Options};
 
-impl Effort {
-    /// How many of an output channel's weights can make up for one another's rounding errors.
-    pub(super) fn block(self) -> usize {
-        match self {
-            Self::Low => 1,
-            Self::Normal => crate::tune("BLOCK", 128.0) as usize,
-            Self::High => 1024,
-        }
+/// How many of an output channel's weights can make up for one another's rounding errors. Large blocks take
+/// long, and pay where the errors are large.
+pub(super) fn block(effort: Effort, bits: u32) -> usize {
+    match (effort, bits) {
+        (Effort::Low, _) => 1,
+        (Effort::Normal, 8..) => 36,
+        (Effort::Normal, _) => 144,
+        (Effort::High, _) => 1152,
     }
 }
 
 /// How many windows to keep for each convolution: a few for each weight of a block.
-pub(crate) fn quotas(graph: &Graph, effort: Effort) -> ValueMap<usize> {
+pub(crate) fn quotas(graph: &Graph, choices: &ValueMap<Choice>, options: &Options) -> ValueMap<usize> {
     let mut quotas = graph.table(0);
     for (weight, users) in users(graph).into_iter().filter(|&(weight, _)| !is_annotated(graph, weight)) {
         let depth: usize = graph[weight].ty.shape[1..].iter().product();
-        let windows = (crate::tune("ROWS", 3.0) as usize * depth.min(effort.block())).max(64);
+        let bits = asked_bits(choices, &users).unwrap_or(options.weight_bits);
+        let windows = (4 * depth.min(block(options.effort, bits))).max(64);
         users.iter().for_each(|&user| quotas[user] = windows.div_ceil(users.len()));
     }
     quotas

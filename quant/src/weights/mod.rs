@@ -6,13 +6,14 @@ mod rounding;
 use std::collections::BTreeMap;
 
 use graph::{Graph, Grid, Op, ValueId, ValueMap};
-use inputs::Inputs;
+use inputs::{Inputs, block};
 pub(crate) use inputs::{quotas, sample_windows};
 use rayon::prelude::*;
 use rounding::Matrix;
 
 use crate::pins::{constant, grid_of, is_constant};
 use crate::planner::Planner;
+use crate::settings::Choice;
 use crate::{Repr, Weights, Width};
 
 /// Each constant weight that is not empty, with the convolutions that read it and have a constant bias.
@@ -25,6 +26,11 @@ pub(crate) fn users(graph: &Graph) -> BTreeMap<ValueId, Vec<ValueId>> {
         }
     }
     users
+}
+
+/// The width that the settings give to the weight which these convolutions share.
+fn asked_bits(choices: &ValueMap<Choice>, users: &[ValueId]) -> Option<u32> {
+    users.iter().filter_map(|&id| choices[id].weight_bits).max()
 }
 
 pub(crate) fn is_annotated(graph: &Graph, id: ValueId) -> bool {
@@ -81,8 +87,9 @@ impl Planner<'_> {
         let (values, shape) = (tensor.as_floats()?, tensor.shape());
         let matrix = Matrix { values, depth: values.len() / shape[0], width: *shape.last()?, groups };
 
-        let asked = users.iter().filter_map(|&id| self.choices[id].weight_bits).max();
-        let limit = f32::from((1u8 << (asked.unwrap_or(self.options.weight_bits) - 1)) - 1);
+        let asked = asked_bits(self.choices, users);
+        let bits = asked.unwrap_or(self.options.weight_bits);
+        let limit = f32::from((1u8 << (bits - 1)) - 1);
         let grid = grid_of(&graph[weight].op).filter(|grid| asked.is_none() && is_storable(grid));
         let mut scales = match grid {
             Some(grid) => grid.scales.iter().cycle().take(shape[0]).map(|&scale| scale.into()).collect(),
@@ -100,16 +107,14 @@ impl Planner<'_> {
             .all(|&id| graph[graph[id].operands[0]].ty.shape.last() == Some(&(matrix.width * groups)));
         let kept = self.calibration.filter(|_| alike).map(|calibration| &calibration.windows);
         let inputs = kept.and_then(|kept| Inputs::new(kept, users, matrix.depth * groups));
-        let codes = match (grid, &inputs, self.options.effort.block()) {
+        let codes = match (grid, &inputs, block(self.options.effort, bits)) {
             (Some(_), ..) => matrix.nearest_codes(&scales, [i8::MIN.into(), i8::MAX.into()]),
             (None, Some(inputs), block @ 2..) => {
                 matrix.fitted_codes(&scales, limit, inputs, block.min(inputs.largest_block()))
             }
             (None, ..) => matrix.nearest_codes(&scales, [-f64::from(limit), limit.into()]),
         };
-        let shifts = inputs
-            .filter(|_| crate::tune("BC", 1.0) > 0.0)
-            .map_or(Vec::new(), |inputs| matrix.mean_shifts(&codes, &scales, &inputs));
+        let shifts = inputs.map_or(Vec::new(), |inputs| matrix.mean_shifts(&codes, &scales, &inputs));
         let stored = users.iter().zip(std::iter::repeat_n(codes, users.len())).map(|(&id, codes)| {
             let mut bias = bias(graph, id);
             bias.iter_mut().zip(&shifts).for_each(|(bias, shift)| *bias -= shift);
