@@ -91,17 +91,9 @@ pub(crate) fn choose(
             matches!(graph[*reader].op, Op::Convolution { .. })
                 && graph[graph[*reader].operands[1]].ty.shape.last() > Some(&1)
         };
-        let power = if bundle.iter().flat_map(|&id| &groups.readers[id]).any(mixes) {
-            crate::tune("ALPHA", 0.5) as f32
-        } else {
-            1.0
-        };
+        let power = if bundle.iter().flat_map(|&id| &groups.readers[id]).any(mixes) { 0.5 } else { 1.0 };
         let gain = |share: &f32| {
-            if *share > 0.0 {
-                share.powf(-power).min(crate::tune("MOST", MOST_GAIN.into()) as f32)
-            } else {
-                1.0
-            }
+            if *share > 0.0 { share.powf(-power).min(MOST_GAIN) } else { 1.0 }
         };
         let gains: Vec<_> = loudness.iter().map(gain).collect();
         Some(bundle.into_iter().map(move |id| (id, gains.clone())))

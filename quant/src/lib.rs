@@ -33,7 +33,3 @@ pub use quantize::{Error, Quantized, quantize, replay, sketch};
 pub use raise::Raised;
 pub use saved::SavedPlan;
 pub use settings::Settings;
-
-fn tune(name: &str, default: f64) -> f64 {
-    std::env::var(name).map_or(default, |v| v.parse().unwrap())
-}

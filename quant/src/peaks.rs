@@ -17,6 +17,11 @@ use crate::interval::{HUGE, Interval};
 const FOLD: usize = 256;
 const CELLS: std::ops::RangeInclusive<usize> = 256..=4096;
 
+/// How much a squared rounding error counts beside a clipping error. Measured on whole models.
+const ROUNDING_WEIGHT: f64 = 1.5;
+/// Real tails fall faster than exponentially, so the gaps between past records overstate the next.
+const THINNING: f64 = 0.7;
+
 /// The extremes over the samples of one batch.
 #[derive(Clone, Debug)]
 pub(crate) struct Cells {
@@ -97,8 +102,9 @@ impl Peaks {
     /// With `hard`, a channel's share also covers that peak.
     pub(crate) fn channel_shares(&self, hard: bool) -> Option<Vec<f32>> {
         const FEWEST_BATCHES: usize = 8;
+        const FEWEST_PER_CHANNEL: f64 = 256.0;
         if self.batches.len() < FEWEST_BATCHES
-            || self.count < crate::tune("FEW", 256.0) * self.channels as f64
+            || self.count < FEWEST_PER_CHANNEL * self.channels as f64
             || !self.reach().is_bounded()
         {
             return None;
@@ -112,8 +118,7 @@ impl Peaks {
         }
         let highest = peaks.fold_axis(Axis(0), 0.0, |&top, peak: &f32| peak.max(top));
         let top = highest.fold(f32::MIN_POSITIVE, |top, peak| peak.max(top));
-        let mut likely =
-            peaks.mean_axis(Axis(0))? + crate::tune("Z", 3.0) as f32 * peaks.std_axis(Axis(0), 1.0);
+        let mut likely = peaks.mean_axis(Axis(0))? + 3.0 * peaks.std_axis(Axis(0), 1.0);
         if hard {
             likely.zip_mut_with(&highest, |likely, &peak| *likely = likely.clamp(peak, top));
         }
@@ -143,7 +148,7 @@ impl Peaks {
             Width::Int16 => 2.0 * seen.magnitude(),
         };
         // Half the derivative, by the span, of the summed squared rounding errors.
-        let price = crate::tune("PRICE", 1.5) * self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
+        let price = ROUNDING_WEIGHT * self.count * span / (12.0 * 4f64.powi(width.bits() as i32));
         let end = |sign: f32, reach: f64, limit: f64| {
             if reach >= limit && limit < HUGE {
                 return limit;
@@ -183,8 +188,8 @@ impl Tail {
         let mut tops: Vec<f64> = sides().map(top_of).collect();
         tops.sort_unstable_by(|a, b| b.total_cmp(a));
         let (best, rest) = tops.split_at(tops.len().div_ceil(4));
-        let decay = rest.first().map_or(0.0, |next| best.iter().sum::<f64>() / best.len() as f64 - next)
-            * crate::tune("DECAY", 0.7);
+        let decay =
+            rest.first().map_or(0.0, |next| best.iter().sum::<f64>() / best.len() as f64 - next) * THINNING;
         Self { outliers, floor: f64::from(floor).min(tops[0]), top: tops[0], decay }
     }
 

@@ -73,7 +73,7 @@ impl Planner<'_> {
 
     fn is_ruled_by_outliers(&self, id: ValueId) -> bool {
         let peaks = self.calibration.and_then(|calibration| calibration.peaks[id].as_ref());
-        peaks.is_some_and(|peaks| peaks.crest() > crate::tune("CREST", MOST_CREST))
+        peaks.is_some_and(|peaks| peaks.crest() > MOST_CREST)
     }
 
     pub(crate) fn allows_int16(&self, leader: ValueId) -> bool {

@@ -38,9 +38,17 @@ fn ranges_end_where_the_readers_saturate() {
     };
     assert_within(range("clamp y min=0 max=6").high, 5.999..6.001);
     assert_within(range("sigmoid y").high, 6.0..8.0);
-    assert_within(range("hardswish y").low, -3.5..-2.7);
+    assert_within(range("hardswish y").low, -4.5..-2.7);
     assert_within(range("gt y k").high, 20.5..23.0);
     assert!(range("sin y").high > 60.0);
+}
+
+#[test]
+fn a_range_never_ends_on_a_jump() {
+    let case =
+        Case::new("x = input f32[2] / y = floor x / output y").edit(|_, x| x.copy_from_slice(&[-2.7, 2.7]));
+    let range = case.run().range("x");
+    assert_eq!([range.low.floor(), range.high.floor()], [-3.0, 2.0]);
 }
 
 #[test]

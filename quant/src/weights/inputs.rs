@@ -122,11 +122,8 @@ impl<'a> Inputs<'a> {
             centered.extend(columns.iter().zip(&means).map(|(&column, mean)| (window[column] - mean) * unit));
         }
         let mut covariance = kernels::gram(&centered, size);
-        let doubt = crate::tune("DOUBT", 0.4) as f32 * size as f32 / count;
-        covariance
-            .iter_mut()
-            .step_by(size + 1)
-            .for_each(|variance| *variance += doubt * *variance + crate::tune("DAMP", 0.01) as f32);
+        let doubt = 0.4 * size as f32 / count;
+        covariance.iter_mut().step_by(size + 1).for_each(|variance| *variance += doubt * *variance + 0.01);
         covariance
     }
 }

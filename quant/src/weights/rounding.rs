@@ -20,7 +20,7 @@ impl Matrix<'_> {
 
     /// The scale of each row, for codes up to `limit`. With few codes, it pays to clip the largest weights.
     pub(super) fn scales(&self, limit: f32) -> Vec<f64> {
-        let shrinkings = if limit < 63.0 { crate::tune("SHRINK", 8.0) as u8 } else { 0 };
+        let shrinkings = if limit < 63.0 { 8u8 } else { 0 };
         let scale = |row: &[f32]| {
             // Magnitudes compare as their bits do, and that loop vectorises.
             let full = f32::from_bits(row.iter().fold(0, |top, w| w.abs().to_bits().max(top))) / limit;
