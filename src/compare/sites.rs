@@ -30,7 +30,8 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Site>> {
     for probe in &program.interface.probes {
         let (&value, &tensor) = (ids.get(probe.value)?, tensors.get(&probe.tensor)?);
         let node = &graph[value];
-        let computed = lowered.constant(tensor).is_none() && node.ty.dtype.is_float();
+        let computed =
+            lowered.producer(tensor).is_none_or(|by| !by.op.is_constant()) && node.ty.dtype.is_float();
         (computed && node.origin.node == probe.node && node.ty.size() == lowered[tensor].count())
             .then_some(())?;
         let codes = lowered[tensor].dtype.range()?;

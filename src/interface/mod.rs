@@ -143,7 +143,12 @@ impl Interface {
                 return Err(format!("its port `{}` does not suit the graph", port.name));
             }
         }
-        Ok(())
+        match self.state.iter().find(|state| !state.has_initial_elements()) {
+            Some(state) => {
+                Err(format!("the initial elements of its state `{}` do not fill it", state.port.name))
+            }
+            None => Ok(()),
+        }
     }
 }
 

@@ -114,6 +114,7 @@ impl Port {
                 && codes.contains(&grid.max)
         };
         size == Some(tensor.count())
+            && (self.layout.is_none() || self.shape.len() == 4)
             && self.dtype == ElementType::of_tosa(tensor.dtype)
             && self.grid().is_none_or(sound)
     }
@@ -192,6 +193,10 @@ impl State {
         let count = if initial.uniform().is_some() { 1 } else { usize::MAX };
         let initial = initial.values().take(count).map(stored).collect_vec();
         Self { port, input, output, initial }
+    }
+
+    pub(super) fn has_initial_elements(&self) -> bool {
+        [1, self.port.torch_type().size()].contains(&self.initial.len())
     }
 
     /// The row-major elements before the first call, as the file holds them: codes, if the state is quantized.

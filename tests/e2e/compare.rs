@@ -2,12 +2,14 @@
 
 use serde_json::Value;
 
-use crate::digits::{INT8, accuracy};
-use crate::support::Project;
+use crate::digits::INT8;
+use crate::support::{Project, sqnr};
 
 /// With `out.tosa`, and a few samples in `few.npz`.
 fn lowered(settings: &str) -> Project {
     let project = Project::digits();
+    let calibration = project.arrays("calibration.npz")[0].part(0, &[16, 1, 8, 8]);
+    project.save_arrays("calibration.npz", &[("image", &calibration)]);
     project.save_arrays("few.npz", &[("image", &project.arrays("test.npz")[0].part(0, &[12, 1, 8, 8]))]);
     project.write("settings.toml", settings);
     project
@@ -22,9 +24,11 @@ fn compare(project: &Project, data: &str) -> Value {
 #[test]
 fn the_outputs_figure_is_the_one_against_pytorch() {
     let project = lowered("");
-    let output = &compare(&project, "test.npz")["outputs"][0];
-    assert!((output["sqnr_db"].as_f64().unwrap() - accuracy(&project)).abs() < 0.01);
-    assert!(output["top1_agreement"].as_f64().unwrap() > 0.99);
+    let output = &compare(&project, "few.npz")["outputs"][0];
+    project.run("run out.tosa few.npz -o logits.npy");
+    let measured = sqnr(&project.arrays("logits.npy")[0], &project.arrays("test.npz")[2].part(0, &[12, 10]));
+    assert!((output["sqnr_db"].as_f64().unwrap() - measured).abs() < 0.01);
+    assert_eq!(output["top1_agreement"], 1.0);
 }
 
 #[test]

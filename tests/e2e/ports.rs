@@ -1,0 +1,175 @@
+//! Ports and state, as `OUT.io.json` describes them and `run` uses them. PyTorch's answers are the fixtures'.
+
+use expect_test::expect;
+use graph::{Op, Tensor, npz};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::support::{Project, repository, sqnr};
+
+/// With a fixture as `model.pt2`.
+fn project(fixture: &str) -> Project {
+    let project = Project::empty();
+    project.copy_in(&format!("fixtures/models/{fixture}.pt2"), "model.pt2");
+    project
+}
+
+/// The fixture's arrays whose keys start with `prefix`.
+fn recorded(fixture: &str, prefix: &str) -> Vec<Tensor> {
+    let arrays = npz::read(repository(&format!("fixtures/models/{fixture}.npz"))).unwrap();
+    arrays.into_iter().filter(|(key, _)| key.starts_with(prefix)).map(|(_, tensor)| tensor).collect()
+}
+
+fn stacked(tensors: &[Tensor]) -> Tensor {
+    let rows = tensors.iter().map(|tensor| tensor.reshape(&[&[1], tensor.shape()].concat())).collect_vec();
+    Op::Concat { axis: 0 }.evaluate(&rows.iter().collect_vec()).unwrap()
+}
+
+fn lines(ports: &Value) -> String {
+    ports.as_array().unwrap().iter().map(|port| format!("{port}\n")).collect()
+}
+
+/// Runs `out.tosa` on the inputs that the fixture was exported with, and gives each output's SQNR.
+fn run_example(project: &Project, fixture: &str) -> Vec<f64> {
+    let inputs = graph::import(project.path("model.pt2"), &Default::default()).unwrap().examples.unwrap();
+    let keys = (0..inputs.len()).map(|index| format!("arr_{index}")).collect_vec();
+    project.save_arrays("in.npz", &keys.iter().map(String::as_str).zip(&inputs).collect_vec());
+    project.run("run out.tosa in.npz -o out.npz");
+    let pairs = project.arrays("out.npz").into_iter().zip_eq(recorded(fixture, "out"));
+    pairs
+        .inspect(|(got, expected)| assert_eq!(got.ty(), expected.ty()))
+        .map(|(got, expected)| sqnr(&got, &expected))
+        .collect()
+}
+
+#[test]
+fn an_unused_input_is_null_and_moves_those_after_it() {
+    let project = project("ports");
+    project.run("lower model.pt2 -o out.tosa --target TOSA-1.0+FP");
+    expect![[r#"
+        {"name":"pair_0","shape":[2],"dtype":"float32"}
+        {"name":"pair_1","shape":[2],"dtype":"float32"}
+        null
+        {"name":"shift","shape":[1],"dtype":"float32","position":2}
+    "#]]
+    .assert_eq(&lines(&project.json("out.io.json")["inputs"]));
+    assert!(run_example(&project, "ports").iter().all(|&sqnr| sqnr > 120.0));
+}
+
+#[test]
+fn types_that_tosa_lacks_travel_in_others_and_come_back() {
+    let project = project("promotions");
+    project.run("lower model.pt2 -o out.tosa --target TOSA-1.0+INT+FP");
+    expect![[r#"
+        {"name":"x_0","shape":[4],"dtype":"float16"}
+        {"name":"x_1","shape":[4],"dtype":"int8"}
+        {"name":"x_2","shape":[4],"dtype":"int8","scale":1.0,"zero_point":-128,"torch_dtype":"uint8"}
+        {"name":"x_3","shape":[4],"dtype":"bool"}
+        {"name":"x_4","shape":[],"dtype":"float32"}
+    "#]]
+    .assert_eq(&lines(&project.json("out.io.json")["inputs"]));
+    let sqnrs = run_example(&project, "promotions");
+    assert!(sqnrs.iter().all(|&sqnr| sqnr > 55.0), "{sqnrs:?}");
+}
+
+#[test]
+fn state_is_carried_through_twenty_steps() {
+    let project = project("streaming");
+    let [steps, expected] = ["in", "out"].map(|prefix| stacked(&recorded("streaming", prefix)));
+    project.save_arrays("steps.npz", &[("x", &steps)]);
+    for (flags, least) in [("", 100.0), ("--quantize int8 --calibration steps.npz", 25.0)] {
+        project.run(&format!("lower model.pt2 -o out.tosa --target TOSA-1.0+INT+FP {flags}"));
+        project.run("run out.tosa steps.npz -o out.npz");
+        let measured = sqnr(&project.arrays("out.npz")[0], &expected);
+        assert!(measured > least, "{measured} dB with `{flags}`");
+
+        let compared: Value =
+            serde_json::from_str(&project.run("compare model.pt2 out.tosa steps.npz --json")).unwrap();
+        let compared = compared["outputs"][0]["sqnr_db"].as_f64().unwrap();
+        assert!(
+            (compared.min(100.0) - measured.min(100.0)).abs() < 0.01,
+            "{compared} dB against {measured} dB"
+        );
+    }
+}
+
+#[test]
+fn an_edited_interface_that_disagrees_with_the_graph_is_refused() {
+    let project = project("streaming");
+    project.save_arrays("steps.npz", &[("x", &recorded("streaming", "in")[0])]);
+    project.run("lower model.pt2 -o out.tosa --target vgf");
+    let whole = project.json("out.io.json");
+    for (place, edit) in [
+        ("/format", json!(2)),
+        ("/inputs/0", json!(null)),
+        ("/outputs/0/shape", json!([1000])),
+        ("/state/0/output", json!(99)),
+        ("/state/0/initial", json!([])),
+    ] {
+        let mut edited = whole.clone();
+        *edited.pointer_mut(place).unwrap() = edit;
+        project.write("out.io.json", edited.to_string());
+        assert!(
+            project.fail(1, "run out.tosa steps.npz -o out.npz").contains("cannot read out.io.json"),
+            "{place}"
+        );
+    }
+}
+
+#[test]
+fn a_dynamic_shape_is_fixed_and_noted() {
+    let project = project("dynamic");
+    project.run("lower model.pt2 -o out.tosa --target TOSA-1.0+FP --shape x=3x2x12");
+    let interface = project.json("out.io.json");
+    expect![[r#"
+        {"name":"x","shape":[3,2,12],"dtype":"float32"}
+        {"name":"offset","shape":[3,1],"dtype":"float32"}
+        "the input `x` has dynamic sizes, and is fixed at 3x2x12"
+        "the input `offset` has dynamic sizes, and is fixed at 3x1"
+    "#]]
+    .assert_eq(&(lines(&interface["inputs"]) + &lines(&interface["notes"])));
+}
+
+#[test]
+fn every_refused_layer_is_reported_at_once_on_any_route() {
+    let project = project("awkward");
+    project.save_arrays("data.npz", &[("x", &Tensor::floats(&[3, 3], vec![1.0; 9]))]);
+    let layers = |line: &str| {
+        let message = project.fail(1, line);
+        message
+            .lines()
+            .filter_map(|line| Some(line.strip_prefix("error: ")?.split_once(')')?.0.to_owned()))
+            .collect_vec()
+    };
+    let checked = layers("check model.pt2 --target ethos-u85-256");
+    assert!(checked.len() >= 4 && checked.iter().all_unique(), "{checked:?}");
+    assert_eq!(
+        layers("lower model.pt2 -o out.tosa --target TOSA-1.0+INT --quantize int8 --calibration data.npz"),
+        checked
+    );
+
+    let verdict: Value =
+        serde_json::from_slice(&project.command("check model.pt2 --json").output().unwrap().stdout).unwrap();
+    let inverse =
+        verdict["errors"].as_array().unwrap().iter().find(|error| error["layer"] == "head.2").unwrap();
+    assert_eq!((&verdict["ok"], &inverse["file"]), (&false.into(), &"models.py".into()));
+}
+
+#[test]
+fn compare_refuses_a_model_with_other_ports() {
+    let project = project("weights");
+    project.copy_in("examples/digits/model.pt2", "digits.pt2");
+    project.save_arrays("data.npz", &[("x", &Tensor::floats(&[2, 3], vec![1.0; 6]))]);
+    project.run("lower model.pt2 -o out.tosa --target vgf");
+    assert!(project.fail(1, "compare digits.pt2 out.tosa data.npz").contains("other inputs or outputs"));
+}
+
+/// `tests/stored/` holds files as each release wrote them. They must keep opening, and are never made again.
+#[test]
+fn files_of_format_1_keep_running() {
+    let project = Project::digits();
+    project.copy_in("tests/stored/digits-0.1.tosa", "out.tosa");
+    project.copy_in("tests/stored/digits-0.1.io.json", "out.io.json");
+    assert!(crate::digits::accuracy(&project) > 30.0);
+    assert!(project.run("compare model.pt2 out.tosa calibration.npz").starts_with("output `output`: 3"));
+}
