@@ -2,7 +2,7 @@
 
     python benches/compile_time.py FOLDER...
 
-Each folder holds `model.pt2`. With a `calibration.npz` the model is quantized, and without one it stays float.
+Each folder holds `model.pt2`. With a `calibration.npz` the model is quantized; without, it stays float.
 """
 
 import argparse
