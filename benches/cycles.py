@@ -9,7 +9,16 @@ from pathlib import Path
 
 def row(model: Path, npu: str) -> str:
     with tempfile.TemporaryDirectory() as work:
-        command = ["tosaic", "lower", str(model / "model.pt2"), "-o", f"{work}/model.c", "--target", npu, "--json"]
+        command = [
+            "tosaic",
+            "lower",
+            str(model / "model.pt2"),
+            "-o",
+            f"{work}/model.c",
+            "--target",
+            npu,
+            "--json",
+        ]
         command += ["--quantize", "int8", "--calibration", str(model / "calibration.npz")]
         done = subprocess.run(command, stdout=subprocess.PIPE, check=False)
     if done.returncode:
@@ -21,7 +30,9 @@ def row(model: Path, npu: str) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="+", type=Path, help="folders that hold model.pt2 and calibration.npz")
+    parser.add_argument(
+        "models", nargs="+", type=Path, help="folders that hold model.pt2 and calibration.npz"
+    )
     parser.add_argument("--npus", default="ethos-u55-128,ethos-u85-256", help="default: %(default)s")
     options = parser.parse_args()
     print("| Model | NPU | Cycles | SRAM, KiB | Flash, KiB |\n|---|---|--:|--:|--:|")
