@@ -7,7 +7,7 @@ use std::fmt;
 use itertools::Itertools;
 use tosa::{DType, Graph, Op, OpKind, Operator, ResizeMode, TensorId};
 
-use super::arithmetic::factors;
+use super::hazards::{ends_in_transpose, is_clipped, overflows, source};
 use super::resize::Axis;
 use crate::{Accelerator, Family};
 
@@ -187,7 +187,7 @@ impl Limits {
             }
             Op::Rescale { .. } => is_clipped(graph, operator)?.then_some(Excess::Fusion),
             Op::Table if !self.table_memory && input.dtype == DType::Int8 => {
-                matches!(source(graph, operator)?.op, Op::Transpose { .. }).then_some(Excess::Fusion)
+                ends_in_transpose(graph, source(graph, operator)?).then_some(Excess::Fusion)
             }
             Op::Transpose { ref perms } => {
                 let idle = (0..perms.len())
@@ -214,44 +214,6 @@ impl Limits {
         let merged: usize = shape.iter().sorted().skip(2).product();
         (exceeds(shape, most) || merged > most).then_some(Excess::TransposedAxis(most))
     }
-}
-
-/// Whether an int48 result is an output, or is a convolution's and may need more than `bits`.
-fn overflows(graph: &Graph, operator: &Operator, bits: u32) -> bool {
-    let largest_sum = || {
-        let (weights, bias) =
-            (graph.constant(operator.inputs[1])?, graph.constant(*operator.inputs.get(2)?)?);
-        let depth = weights.count() / graph[operator.output].shape.last()?;
-        let weight = weights.as_slice::<i8>()?.iter().map(|weight| i64::from(weight.unsigned_abs())).max()?;
-        Some(bias.to_ints().into_iter().map(i64::abs).max()? - depth as i64 * weight * i64::from(i16::MIN))
-    };
-    graph[operator.output].dtype == DType::Int48
-        && (graph.outputs().contains(&operator.output)
-            || operator.inputs.len() > 1 && largest_sum() >= Some(1 << (bits - 1)))
-}
-
-/// What computes the first operand, past the operators that Vela drops.
-fn source<'g>(graph: &'g Graph, operator: &'g Operator) -> Option<&'g Operator> {
-    let mut producers =
-        std::iter::successors(Some(operator), |it| graph.producer(*it.inputs.first()?)).skip(1);
-    producers.find(|it| !matches!(it.op, Op::Reshape | Op::Identity))
-}
-
-/// Vela fuses a RESCALE with no input zero point into an operator that does not scale yet. If the RESCALE widens
-/// the type, it then clips the *result* to the narrow type's range, which is wrong for a factor above 1.
-fn is_clipped(graph: &Graph, rescale: &Operator) -> Option<bool> {
-    let factors_of =
-        |it: &Operator| Some(factors(graph.constant(it.inputs[1])?, graph.constant(it.inputs[2])?));
-    let widens = graph[rescale.inputs[0]].dtype.bytes(1) < graph[rescale.output].dtype.bytes(1);
-    let source = widens.then(|| source(graph, rescale))??;
-    let takes_a_scale = match source.op {
-        Op::Rescale { .. } => factors_of(source)?.iter().all(|&factor| factor == 1.0),
-        Op::MaxPool2d { .. } | Op::ReduceMax { .. } | Op::ReduceMin { .. } | Op::Negate | Op::Cast => true,
-        Op::BitwiseAnd | Op::BitwiseOr | Op::BitwiseXor | Op::BitwiseNot => true,
-        _ => false,
-    };
-    let is_centred = graph.constant(rescale.inputs[3])?.to_ints() == [0];
-    Some(takes_a_scale && is_centred && factors_of(rescale)?.iter().any(|&factor| factor > 1.0))
 }
 
 fn exceeds(sizes: &[usize], most: usize) -> bool {

@@ -7,6 +7,7 @@
 mod arithmetic;
 mod bits;
 mod convolution;
+mod hazards;
 mod indexing;
 mod limits;
 mod masks;
