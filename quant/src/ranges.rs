@@ -5,7 +5,7 @@ use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId, ValueMap};
 use crate::bounds::bounds;
 use crate::calibrate::Calibration;
 use crate::groups::{Groups, Role, carried};
-use crate::interval::{HUGE, Interval};
+use crate::interval::Interval;
 use crate::pins::constant;
 use crate::{Precision, Width};
 
