@@ -89,7 +89,10 @@ impl Op {
                 return Ok(Type::new(DType::I64, shape));
             }
             Self::Softmax { axis, .. } => along(masked(operands)?, &[*axis])?,
-            Self::Normalize { axes, .. } => floats(operands).and_then(|[x]| along(x, axes))?,
+            Self::Normalize { axes, epsilon, .. } => {
+                require(epsilon.is_finite(), "a finite epsilon")?;
+                floats(operands).and_then(|[x]| along(x, axes))?
+            }
             Self::Reshape(shape) => {
                 let [x] = take(operands)?;
                 let size = shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length));
