@@ -54,8 +54,17 @@ impl Sampler {
             }
         };
         let safe = |(tap, weight): (Val<'b>, Val<'b>)| {
-            let clamped = self.clamp(tap);
-            (clamped.cast(DType::I32), clamped.compare(Eq, tap).select(weight, 0.0))
+            // Compared as integers, since two quantized floats are seldom equal.
+            let place = tap.map(Function::Clamp { min: -1.0, max: self.length }).cast(DType::I32);
+            let inside = place.max(0.0).min(self.length - 1.0);
+            (
+                inside,
+                if self.outside == Outside::Zeros {
+                    inside.compare(Eq, place).select(weight, 0.0)
+                } else {
+                    weight
+                },
+            )
         };
         taps.into_iter().map(safe).collect()
     }
