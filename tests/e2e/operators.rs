@@ -158,7 +158,11 @@ fn the_quirks_of_export_lower_and_agree_with_pytorch() {
 #[test]
 fn ops_finds_an_operator_by_the_name_in_a_message() {
     let project = Project::empty();
-    expect![[r#""#]].assert_eq(&project.run("ops aten.logical_not_.default"));
+    expect![[r#"
+        FP        INT       U55       Comparisons and logic
+        yes       yes       yes       logical_not
+    "#]]
+    .assert_eq(&project.run("ops aten.logical_not_.default"));
     let listed: serde_json::Value = serde_json::from_str(&project.run("ops --json")).unwrap();
     assert_eq!(listed.as_array().unwrap().len(), graph::rows().count());
     assert!(project.fail(1, "ops linalg_inv").contains("run_decompositions"));
