@@ -1,10 +1,12 @@
-//! Writing files so that a failure or an interrupt leaves no partial file, and keeps the old one.
+//! Reading large files, and writing so that a failure or an interrupt leaves no partial file and keeps the old one.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use memmap2::Mmap;
 use tempfile::TempPath;
 
 use crate::error::{Error, Result};
@@ -14,6 +16,20 @@ static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// A whole file's bytes.
+pub(crate) type Contents = Box<dyn Deref<Target = [u8]>>;
+
+/// A regular file is mapped, which spares a copy of its weights. A pipe can only be read.
+#[allow(unsafe_code)]
+pub(crate) fn contents(path: &Path) -> io::Result<Contents> {
+    if !fs::metadata(path)?.is_file() {
+        return Ok(Box::new(fs::read(path)?));
+    }
+    // SAFETY: the map is only read, and only while the file is parsed. tosaic replaces files by renaming, which
+    // leaves a map as it was; another program that writes into the file meanwhile is the user's to avoid.
+    Ok(Box::new(unsafe { Mmap::map(&File::open(path)?) }?))
 }
 
 /// Writes every file beside its destination, and puts them in place only when all are whole.

@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use crate::array::{Array, joined};
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Diagnostic, Error, Result};
+use crate::files::{self, Contents};
 use crate::interface::{Interface, Layout, Port};
 
 /// A TOSA graph, with the interface that says how to call it.
@@ -87,9 +88,11 @@ impl Program {
     pub(crate) fn run_samples(&self, samples: &Samples) -> Result<Vec<Array>> {
         let session = Session::new(self)?;
         let call = |index, state: &mut Vec<_>| {
-            session.call(&samples.get(index)?, state, |_, _| {}).map_err(|error| match samples.count() {
-                1 => error,
-                _ => Error::new(format!("sample {index}: {error}")),
+            session.call(&samples.get(index)?, state, tosa::Executor::run).map_err(|error| {
+                match samples.count() {
+                    1 => error,
+                    _ => Error::new(format!("sample {index}: {error}")),
+                }
             })
         };
         let results: Vec<_> = if self.interface.state.is_empty() {
@@ -128,8 +131,8 @@ impl Program {
     }
 }
 
-fn read_graph(path: &Path) -> Result<(tosa::Graph, Vec<u8>)> {
-    let bytes = std::fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+fn read_graph(path: &Path) -> Result<(tosa::Graph, Contents)> {
+    let bytes = files::contents(path).map_err(|cause| Error::reading(path, cause))?;
     match tosa::Graph::from_bytes(&bytes) {
         Ok(graph) => Ok((graph, bytes)),
         Err(cause @ tosa::ReadError::NotTosa) => Err(Error::reading(path, cause)
@@ -163,7 +166,7 @@ impl<'p> Session<'p> {
         &self,
         sample: &[Tensor],
         state: &mut Vec<tosa::Tensor>,
-        observe: impl FnMut(tosa::TensorId, &tosa::Tensor),
+        run: impl FnOnce(&tosa::Executor, &[tosa::Tensor]) -> Result<Vec<tosa::Tensor>, tosa::RunError>,
     ) -> Result<Vec<Tensor>> {
         let Program { graph, interface, .. } = self.program;
         let mut inputs = interface.state.iter().map(|state| state.input).zip(state.drain(..)).collect_vec();
@@ -172,7 +175,7 @@ impl<'p> Session<'p> {
         }
         let inputs =
             inputs.into_iter().sorted_by_key(|&(place, _)| place).map(|(_, input)| input).collect_vec();
-        let outputs = self.executor.run_observed(&inputs, observe).map_err(Error::new)?;
+        let outputs = run(&self.executor, &inputs).map_err(Error::new)?;
         state.extend(interface.state.iter().map(|state| outputs[state.output].clone()));
         Ok(interface.placed_outputs().map(|(place, port)| port.decode(&outputs[place])).collect())
     }

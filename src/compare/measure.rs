@@ -171,8 +171,10 @@ impl Bench<'_> {
     fn sum_one(&self, index: usize, states: &mut States, extents: &[[f64; 2]]) -> Result<Sums> {
         let sample = self.samples.get(index)?;
         let mut codes: HashMap<_, _> = self.sites.iter().map(|site| (site.tensor, None)).collect();
-        let got = self.session.call(&sample, &mut states.lowered, |id, tensor| {
-            codes.entry(id).and_modify(|slot| *slot = Some(tensor.clone()));
+        let got = self.session.call(&sample, &mut states.lowered, |executor, inputs| {
+            executor.run_observed(inputs, |id, tensor| {
+                codes.entry(id).and_modify(|slot| *slot = Some(tensor.clone()));
+            })
         })?;
         let stored = |place: usize, like: &Tensor| {
             let site: &Site = &self.sites[place];

@@ -18,33 +18,36 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("{path}: {} million multiply-accumulates", graph.summary().macs / 1_000_000);
         println!("  read in {:.1?}", start.elapsed());
         for kernel in Kernel::available() {
-            let start = Instant::now();
-            let executor = Executor::with_kernel(&graph, kernel)?;
-            let prepared = start.elapsed();
-            let times = best_times(&executor)?;
-            println!(
-                "  {kernel}: prepared in {prepared:.1?}, runs in {:.1?}",
-                times.values().sum::<Duration>()
-            );
+            let (executor, inputs) = (Executor::with_kernel(&graph, kernel)?, inputs(&graph));
+            let (mut best, start) = (Duration::MAX, Instant::now());
+            while start.elapsed() < BUDGET {
+                let run = Instant::now();
+                executor.run(&inputs)?;
+                best = best.min(run.elapsed());
+            }
+            let times = best_times(&executor, &inputs)?;
             let slowest = times.iter().sorted_by_key(|&(_, time)| time).rev().take(6);
-            println!("    {}", slowest.map(|(kind, time)| format!("{kind} {time:.1?}")).join(", "));
+            let slowest = slowest.map(|(kind, time)| format!("{kind} {time:.1?}")).join(", ");
+            println!("  {kernel}: {best:.1?} at best; one by one: {slowest}");
         }
     }
     Ok(())
 }
 
-/// For each kind of operator, the sum of each one's quickest run. Other work on the machine only adds time.
-fn best_times(executor: &Executor) -> Result<BTreeMap<OpKind, Duration>, RunError> {
-    let graph = executor.graph();
-    // Small whole numbers suit an input of any type, indices included.
+/// Zeros and ones suit an input of any type, indices included.
+fn inputs(graph: &Graph) -> Vec<Tensor> {
     let pattern = |count| (0..count).map(|at: usize| (at % 2) as i64);
-    let inputs = graph.inputs().iter().map(|&id| &graph[id]);
-    let inputs =
-        inputs.map(|info| Tensor::from_ints(info.dtype, &info.shape, pattern(info.count()))).collect_vec();
+    let ports = graph.inputs().iter().map(|&id| &graph[id]);
+    ports.map(|port| Tensor::from_ints(port.dtype, &port.shape, pattern(port.count()))).collect()
+}
+
+/// For each kind of operator, the sum of each one's quickest run. Other work on the machine only adds time.
+fn best_times(executor: &Executor, inputs: &[Tensor]) -> Result<BTreeMap<OpKind, Duration>, RunError> {
+    let graph = executor.graph();
     let (mut best, start) = (vec![Duration::MAX; graph.tensor_count()], Instant::now());
     while start.elapsed() < BUDGET {
         let mut last = Instant::now();
-        executor.run_observed(&inputs, |id, _| {
+        executor.run_observed(inputs, |id, _| {
             best[id.index()] = best[id.index()].min(last.elapsed());
             last = Instant::now();
         })?;

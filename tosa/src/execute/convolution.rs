@@ -2,11 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::fast::{self, Panels};
+use super::fast::{self, Cache};
 use super::window::Window;
 use super::{Kernel, Outcome, layout, single};
 use crate::tensor::element_count;
-use crate::{DType, Graph, Op, Operator, Tensor};
+use crate::{DType, Op, Tensor};
 
 /// The channels are the last axis of `input` and of `shape`, the result's.
 pub(super) struct Convolution<'a> {
@@ -21,72 +21,30 @@ pub(super) struct Convolution<'a> {
     pub(super) input_zp: i64,
     pub(super) weight_zp: i64,
     pub(super) shape: &'a [usize],
+    /// `None` unless the weights are the same in every run.
+    pub(super) cache: Option<&'a Cache>,
 }
 
-/// Lays out an operator's weights ahead of the runs, where they are constant and a kernel wants it.
-pub(super) fn prepare(graph: &Graph, operator: &Operator, kernel: Kernel) -> Option<Panels> {
-    if kernel == Kernel::PLAIN
-        || !matches!(operator.op, Op::Conv2d { .. } | Op::Conv3d { .. } | Op::TransposeConv2d { .. })
-    {
-        return None;
-    }
-    let (weight, zp) = (graph.constant(operator.inputs[1])?, graph.constant(operator.inputs[4])?);
-    (!weight.dtype().is_float()).then(|| Panels::new(weight, single(zp)))
-}
-
-pub(super) fn convolve(
-    op: &Op,
-    operands: &[Tensor],
-    shape: &[usize],
-    kernel: Kernel,
-    panels: Option<&Panels>,
-) -> Outcome {
-    let [input, weight, bias, input_zp, weight_zp] = operands else {
-        unreachable!("{} takes five operands", op.name())
-    };
-    let (last, depthwise) = (shape.len() - 1, matches!(op, Op::DepthwiseConv2d { .. }));
-    let taps = if depthwise { &weight.shape()[..2] } else { &weight.shape()[1..last] };
-    let convolution = Convolution {
-        window: Window::new(op, input.shape(), shape, taps),
-        depthwise,
-        input: if depthwise { repeat_channels(input, weight.shape()[3]) } else { input.clone() },
-        weight,
-        bias: layout::broadcast(bias, &shape[last..]),
-        input_zp: single(input_zp),
-        weight_zp: single(weight_zp),
-        shape,
-    };
-    convolution.run(kernel, panels)
-}
-
-fn repeat_channels(x: &Tensor, times: usize) -> Tensor {
-    let channels = x.shape()[3];
-    layout::tile(&x.reshape(&[x.count(), 1]), &[x.count(), times])
-        .reshape(&[x.count() / channels, channels * times])
-}
-
-pub(super) fn matmul(operands: &[Tensor], dtype: DType, kernel: Kernel) -> Outcome {
-    let [a, b, a_zp, b_zp] = operands else { unreachable!("MATMUL takes four operands") };
-    let [batches, rows, depth, columns] = [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]];
-    let product = |batch: usize| {
-        let start = [batch as i64, 0, 0];
-        let convolution = Convolution {
-            window: Window::POINTWISE,
-            depthwise: false,
-            input: layout::slice(a, &start, &[1, rows, depth]),
-            weight: &layout::transpose(&layout::slice(b, &start, &[1, depth, columns]), &[2, 0, 1]),
-            bias: Tensor::filled(dtype, &[columns], 0.0),
-            input_zp: single(a_zp),
-            weight_zp: single(b_zp),
-            shape: &[1, rows, columns],
+impl<'a> Convolution<'a> {
+    pub(super) fn new(op: &Op, operands: &'a [Tensor], shape: &'a [usize], cache: Option<&'a Cache>) -> Self {
+        let [input, weight, bias, input_zp, weight_zp] = operands else {
+            unreachable!("{} takes five operands", op.name())
         };
-        convolution.run(kernel, None)
-    };
-    let products: Vec<_> = (0..batches).into_par_iter().map(product).collect::<Outcome<_>>()?;
-    Ok(layout::concat(&products, 0))
-}
+        let (last, depthwise) = (shape.len() - 1, matches!(op, Op::DepthwiseConv2d { .. }));
+        let taps = if depthwise { &weight.shape()[..2] } else { &weight.shape()[1..last] };
+        Self {
+            window: Window::new(op, input.shape(), shape, taps),
+            depthwise,
+            input: if depthwise { repeat_channels(input, weight.shape()[3]) } else { input.clone() },
+            weight,
+            bias: layout::broadcast(bias, &shape[last..]),
+            input_zp: single(input_zp),
+            weight_zp: single(weight_zp),
+            shape,
+            cache,
+        }
+    }
 
-impl Convolution<'_> {
     pub(super) fn input_channels(&self) -> usize {
         self.input.shape()[self.input.shape().len() - 1]
     }
@@ -100,8 +58,8 @@ impl Convolution<'_> {
         self.window.taps() * if self.depthwise { 1 } else { self.input_channels() }
     }
 
-    fn run(&self, kernel: Kernel, panels: Option<&Panels>) -> Outcome {
-        if let Some(result) = fast::convolve(self, kernel, panels) {
+    pub(super) fn run(&self, kernel: Kernel) -> Outcome {
+        if let Some(result) = fast::convolve(self, kernel) {
             return Ok(result);
         }
         let dtype = self.bias.dtype();
@@ -142,4 +100,32 @@ impl Convolution<'_> {
         };
         (0..element_count(self.shape)).into_par_iter().map(result).collect()
     }
+}
+
+fn repeat_channels(x: &Tensor, times: usize) -> Tensor {
+    let channels = x.shape()[3];
+    layout::tile(&x.reshape(&[x.count(), 1]), &[x.count(), times])
+        .reshape(&[x.count() / channels, channels * times])
+}
+
+pub(super) fn matmul(operands: &[Tensor], dtype: DType, kernel: Kernel) -> Outcome {
+    let [a, b, a_zp, b_zp] = operands else { unreachable!("MATMUL takes four operands") };
+    let [batches, rows, depth, columns] = [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]];
+    let product = |batch: usize| {
+        let start = [batch as i64, 0, 0];
+        let convolution = Convolution {
+            window: Window::POINTWISE,
+            depthwise: false,
+            input: layout::slice(a, &start, &[1, rows, depth]),
+            weight: &layout::transpose(&layout::slice(b, &start, &[1, depth, columns]), &[2, 0, 1]),
+            bias: Tensor::filled(dtype, &[columns], 0.0),
+            input_zp: single(a_zp),
+            weight_zp: single(b_zp),
+            shape: &[1, rows, columns],
+            cache: None,
+        };
+        convolution.run(kernel)
+    };
+    let products: Vec<_> = (0..batches).into_par_iter().map(product).collect::<Outcome<_>>()?;
+    Ok(layout::concat(&products, 0))
 }

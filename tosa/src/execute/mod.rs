@@ -11,9 +11,11 @@ mod rescale;
 mod resize;
 mod window;
 
-pub use fast::Kernel;
-use rayon::prelude::*;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use fast::Kernel;
+
+use self::convolution::Convolution;
 use self::rescale::Rescale;
 use self::window::Window;
 use crate::{DType, Graph, Op, OpKind, Operator, Tensor, TensorId, TensorInfo, ValidationError};
@@ -55,7 +57,7 @@ pub enum RunError {
 /// An operator's result, or the REQUIRE that its operands break.
 type Outcome<T = Tensor> = Result<T, String>;
 
-/// A validated graph with its weights laid out for this CPU: make it once, and run it often.
+/// A validated graph, ready to run: make it once, and run it often, from any thread.
 /// A run uses all cores, and its results do not depend on their number.
 #[derive(Debug)]
 pub struct Executor {
@@ -63,14 +65,24 @@ pub struct Executor {
     kernel: Kernel,
     /// One for each operator.
     steps: Vec<Step>,
+    /// A single run is quicker if each layer's laid-out weights reuse the last one's memory, so they
+    /// are kept only from the second run on.
+    has_run: AtomicBool,
 }
 
 #[derive(Debug)]
 struct Step {
-    panels: Option<fast::Panels>,
     /// The tensors that nothing after this step reads.
     last_uses: Vec<TensorId>,
+    /// For a convolution with constant weights.
+    cache: Option<fast::Cache>,
+    /// For RESCALE.
+    rescale: Option<Rescale>,
+    /// The step that alone reads this one's result.
+    only_reader: Option<usize>,
 }
+
+type Observer<'a> = &'a mut dyn FnMut(TensorId, &Tensor);
 
 impl Executor {
     /// Prepares a graph that is valid on some target.
@@ -81,18 +93,30 @@ impl Executor {
     /// Like [`Executor::new`], with a chosen kernel. Integer results are the same with each.
     pub fn with_kernel(graph: &Graph, kernel: Kernel) -> Result<Self, ValidationError> {
         graph.least_target()?;
-        let mut uses = graph.use_counts();
-        let panels =
-            graph.operators().par_iter().map(|operator| convolution::prepare(graph, operator, kernel));
-        let panels: Vec<_> = panels.collect();
-        let steps = graph.operators().iter().zip(panels).map(|(operator, panels)| {
-            let is_last = |id: &TensorId| {
-                uses[id.index()] -= 1;
-                uses[id.index()] == 0
-            };
-            Step { panels, last_uses: operator.inputs.iter().copied().filter(is_last).collect() }
-        });
-        Ok(Self { graph: graph.clone(), kernel, steps: steps.collect() })
+        let (operators, uses) = (graph.operators(), graph.use_counts());
+        let mut last_readers = vec![None; graph.tensor_count()];
+        for (index, operator) in operators.iter().enumerate() {
+            operator.inputs.iter().for_each(|id| last_readers[id.index()] = Some(index));
+        }
+        graph.outputs().iter().for_each(|id| last_readers[id.index()] = None);
+        let step = |(index, operator): (usize, &Operator)| {
+            let has_constant_weights =
+                is_convolution(&operator.op) && graph.constant(operator.inputs[1]).is_some();
+            let result = operator.output.index();
+            Step {
+                last_uses: operator
+                    .inputs
+                    .iter()
+                    .copied()
+                    .filter(|id| last_readers[id.index()] == Some(index))
+                    .collect(),
+                cache: has_constant_weights.then(fast::Cache::new),
+                rescale: Rescale::new(graph, operator),
+                only_reader: last_readers[result].filter(|_| uses[result] == 1),
+            }
+        };
+        let steps = operators.iter().enumerate().map(step).collect();
+        Ok(Self { graph: graph.clone(), kernel, steps, has_run: AtomicBool::new(false) })
     }
 
     /// The graph that it runs.
@@ -102,7 +126,7 @@ impl Executor {
 
     /// Computes the outputs from the inputs, both in the graph's order.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        self.run_observed(inputs, |_, _| {})
+        self.execute(inputs, None)
     }
 
     /// Like [`Executor::run`], and shows `observe` each input and each result but the constants, in turn.
@@ -111,27 +135,63 @@ impl Executor {
         inputs: &[Tensor],
         mut observe: impl FnMut(TensorId, &Tensor),
     ) -> Result<Vec<Tensor>, RunError> {
+        self.execute(inputs, Some(&mut observe))
+    }
+
+    fn execute(
+        &self,
+        inputs: &[Tensor],
+        mut observer: Option<Observer<'_>>,
+    ) -> Result<Vec<Tensor>, RunError> {
         self.check_inputs(inputs)?;
+        let keeps_weights = self.has_run.swap(true, Ordering::Relaxed);
         let mut live = vec![None; self.graph.tensor_count()];
         for (&id, input) in self.graph.inputs().iter().zip(inputs) {
-            observe(id, input);
+            observer.iter_mut().for_each(|observe| observe(id, input));
             live[id.index()] = Some(input.clone());
         }
         for (operator, step) in self.graph.operators().iter().zip(&self.steps) {
-            let operands = fetch(&live, &operator.inputs);
+            if live[operator.output.index()].is_some() {
+                // It ran together with the convolution before it.
+                continue;
+            }
+            let (operands, cache) =
+                (fetch(&live, &operator.inputs), step.cache.as_ref().filter(|_| keeps_weights));
             step.last_uses.iter().for_each(|id| live[id.index()] = None);
-            let result =
-                self.evaluate(operator, step, &operands).map_err(|reason| RunError::Unpredictable {
+            if observer.is_none()
+                && let Some((id, result)) = self.convolve_and_rescale(operator, step, &operands, cache)
+            {
+                live[id.index()] = Some(result);
+                continue;
+            }
+            let result = self.evaluate(operator, step, &operands, cache).map_err(|reason| {
+                RunError::Unpredictable {
                     op: operator.op.kind(),
                     tensor: self.graph[operator.output].name.clone(),
                     reason,
-                })?;
+                }
+            })?;
             if !operator.op.is_constant() {
-                observe(operator.output, &result);
+                observer.iter_mut().for_each(|observe| observe(operator.output, &result));
             }
             live[operator.output.index()] = Some(result);
         }
         Ok(fetch(&live, self.graph.outputs()))
+    }
+
+    /// The result of the RESCALE that alone reads this convolution, if the two can run as one.
+    fn convolve_and_rescale(
+        &self,
+        operator: &Operator,
+        step: &Step,
+        operands: &[Tensor],
+        cache: Option<&fast::Cache>,
+    ) -> Option<(TensorId, Tensor)> {
+        let reader = step.only_reader.filter(|_| is_convolution(&operator.op))?;
+        let rescale = self.steps[reader].rescale.as_ref()?;
+        let convolution = Convolution::new(&operator.op, operands, &self.graph[operator.output].shape, cache);
+        let result = fast::convolve_and_rescale(&convolution, rescale, self.kernel)?;
+        Some((self.graph.operators()[reader].output, result))
     }
 
     fn check_inputs(&self, inputs: &[Tensor]) -> Result<(), RunError> {
@@ -148,20 +208,24 @@ impl Executor {
         Ok(())
     }
 
-    fn evaluate(&self, operator: &Operator, step: &Step, operands: &[Tensor]) -> Outcome {
+    fn evaluate(
+        &self,
+        operator: &Operator,
+        step: &Step,
+        operands: &[Tensor],
+        cache: Option<&fast::Cache>,
+    ) -> Outcome {
         let (op, result) = (&operator.op, &self.graph[operator.output]);
         let shape = &result.shape[..];
         let window = |kernel| Window::new(op, operands[0].shape(), shape, kernel);
+        if let Some(rescale) = &step.rescale {
+            return rescale.apply(&operands[0], self.kernel);
+        }
         Ok(match op {
             Op::Const(value) => value.clone(),
             Op::ConstShape(values) => Tensor::typed(DType::Shape, shape, values.clone()),
             Op::Identity | Op::Reshape => operands[0].reshape(shape),
-            Op::Conv2d { .. }
-            | Op::Conv3d { .. }
-            | Op::DepthwiseConv2d { .. }
-            | Op::TransposeConv2d { .. } => {
-                convolution::convolve(op, operands, shape, self.kernel, step.panels.as_ref())?
-            }
+            _ if is_convolution(op) => Convolution::new(op, operands, shape, cache).run(self.kernel)?,
             Op::MatMul => convolution::matmul(operands, result.dtype, self.kernel)?,
             Op::AvgPool2d { kernel, .. } => pool::average(operands, &window(kernel), shape)?,
             Op::MaxPool2d { kernel, nan_mode, .. } => {
@@ -183,13 +247,16 @@ impl Executor {
             Op::Gather => layout::gather(&operands[0], &operands[1], shape)?,
             Op::Scatter => layout::scatter(&operands[0], &operands[1], &operands[2])?,
             Op::Resize { mode } => resize::resize(*mode, operands, result),
-            &Op::Rescale { rounding, input_unsigned, output_unsigned, .. } => {
-                Rescale::new(operands, rounding, input_unsigned, output_unsigned)
-                    .apply(&operands[0], self.kernel)?
-            }
             _ => elementwise::evaluate(op, operands, result)?,
         })
     }
+}
+
+fn is_convolution(op: &Op) -> bool {
+    matches!(
+        op,
+        Op::Conv2d { .. } | Op::Conv3d { .. } | Op::DepthwiseConv2d { .. } | Op::TransposeConv2d { .. }
+    )
 }
 
 fn fetch(live: &[Option<Tensor>], ids: &[TensorId]) -> Vec<Tensor> {

@@ -1,10 +1,10 @@
 //! RESCALE.
 
-use itertools::izip;
+use itertools::{Itertools, izip};
 
 use super::elementwise::collect_defined;
 use super::{Kernel, Outcome, fast, single};
-use crate::{DType, Rounding, Tensor};
+use crate::{DType, Graph, Op, Operator, Rounding, Tensor};
 
 /// What double rounding adds, away from zero, where the shift is over 31.
 pub(super) const DOUBLE_ROUND: i64 = 1 << 30;
@@ -14,6 +14,7 @@ pub(super) fn round_shift(value: i64, shift: u32) -> i64 {
     (value + (1 << (shift - 1))) >> shift
 }
 
+#[derive(Debug)]
 pub(super) struct Rescale {
     /// One for all channels, or one for each; the same goes for `shifts`.
     pub(super) multipliers: Vec<i64>,
@@ -30,21 +31,16 @@ pub(super) struct Rescale {
 }
 
 impl Rescale {
-    /// Inexact rounding is done as single rounding, which is within its bound.
-    pub(super) fn new(
-        operands: &[Tensor],
-        rounding: Rounding,
-        input_unsigned: bool,
-        output_unsigned: bool,
-    ) -> Self {
-        let [_, multipliers, shifts, input_zp, output_zp] = operands else {
-            unreachable!("RESCALE takes five operands")
-        };
+    /// `None` for another operator. Inexact rounding is done as single rounding, which is within its bound.
+    pub(super) fn new(graph: &Graph, operator: &Operator) -> Option<Self> {
+        let Op::Rescale { rounding, input_unsigned, output_unsigned, .. } = operator.op else { return None };
+        let constants = operator.inputs[1..].iter().map_while(|&id| graph.constant(id));
+        let [multipliers, shifts, input_zp, output_zp] = constants.collect_array()?;
         let mask = |zp: &Tensor, unsigned| if unsigned { (1 << zp.dtype().bits()) - 1 } else { -1 };
         let (input_mask, output_mask) = (mask(input_zp, input_unsigned), mask(output_zp, output_unsigned));
         let half = 1 << (output_zp.dtype().bits() - 1);
         let (min, max) = if output_unsigned { (0, output_mask) } else { (-half, half - 1) };
-        Self {
+        Some(Self {
             multipliers: multipliers.to_ints(),
             shifts: shifts.to_ints(),
             scale32: multipliers.dtype() == DType::Int32,
@@ -55,7 +51,7 @@ impl Rescale {
             min,
             max,
             dtype: output_zp.dtype(),
-        }
+        })
     }
 
     pub(super) fn apply(&self, x: &Tensor, kernel: Kernel) -> Outcome {

@@ -9,14 +9,17 @@ pub(crate) enum Arg {
     Input(DType, Vec<usize>),
     Const(Tensor),
     Shape(Vec<i64>),
+    /// A tensor that the graph has already.
+    Made(TensorId),
 }
 
 impl Arg {
-    pub(crate) fn add_to(&self, graph: &mut Graph) -> TensorId {
+    fn add_to(&self, graph: &mut Graph) -> TensorId {
         match self {
             Self::Input(dtype, shape) => graph.add_input("x", *dtype, shape),
             Self::Const(value) => graph.add_constant("c", value.clone()),
             Self::Shape(values) => graph.add_shape("s", values.iter().copied()),
+            Self::Made(id) => *id,
         }
     }
 }
@@ -96,12 +99,16 @@ impl Case {
         Self { shape: Some(shape.to_vec()), ..self.clone() }
     }
 
-    pub(crate) fn graph(&self) -> Graph {
-        let mut graph = Graph::new();
-        let inputs: Vec<_> = self.args.iter().map(|arg| arg.add_to(&mut graph)).collect();
+    pub(crate) fn add_to(&self, graph: &mut Graph) -> TensorId {
+        let inputs: Vec<_> = self.args.iter().map(|arg| arg.add_to(graph)).collect();
         let shape =
             self.shape.clone().or_else(|| graph.infer_shape(&self.op, &inputs).ok()).unwrap_or_default();
-        let output = graph.add("y", self.op.clone(), &inputs, self.dtype, &shape);
+        graph.add("y", self.op.clone(), &inputs, self.dtype, &shape)
+    }
+
+    pub(crate) fn graph(&self) -> Graph {
+        let mut graph = Graph::new();
+        let output = self.add_to(&mut graph);
         graph.add_output(output);
         graph
     }

@@ -2,9 +2,9 @@
 
 use proptest::prelude::*;
 use tosaic_tosa::DType::{Fp16, Fp32, Int8, Int16, Int32};
-use tosaic_tosa::{Kernel, Op, OpKind};
+use tosaic_tosa::{Executor, Graph, Kernel, Op, OpKind};
 
-use crate::case::{Case, case, conv2d, filled, list, rescale, set, zero};
+use crate::case::{Arg, Case, case, conv2d, filled, list, rescale, set, zero};
 use crate::random::{dice, seeded};
 
 const PRODUCTS: [OpKind; 5] =
@@ -25,6 +25,25 @@ proptest! {
     fn products(mut dice in dice()) {
         let (kind, dtype) = (dice.pick(&PRODUCTS), dice.pick(&[Int8, Int8, Int8, Int16, Fp16, Fp32]));
         kernels_agree(&dice.product(kind, dtype));
+    }
+
+    /// The two run as one. The first run lays the weights out, the second keeps them, and the third reuses them.
+    #[test]
+    fn convolutions_with_their_rescales(mut dice in dice()) {
+        let kind = dice.pick(&PRODUCTS[..4]);
+        let (convolution, mut graph) = (dice.product(kind, Int8), Graph::new());
+        let sums = convolution.add_to(&mut graph);
+        let shape = graph[sums].shape.clone();
+        // Some sums are too wide for a shift of 18.
+        let rescale = dice.rescale_of(Int32, &shape, 18).with(0, Arg::Made(sums));
+        let result = rescale.add_to(&mut graph);
+        graph.add_output(result);
+
+        let plain = Executor::with_kernel(&graph, Kernel::PLAIN).unwrap().run(&[]);
+        for kernel in Kernel::available().into_iter().skip(1) {
+            let executor = Executor::with_kernel(&graph, kernel).unwrap();
+            (0..3).for_each(|_| assert_eq!(executor.run(&[]), plain, "{kernel}"));
+        }
     }
 
     #[test]

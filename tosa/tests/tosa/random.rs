@@ -119,19 +119,24 @@ impl Dice {
         case(op, [x, filters, bias, self.zero_point(input), self.zero_point(weight)], acc_type)
     }
 
+    /// Now and then a shift is too small for some value.
     pub(crate) fn rescale(&mut self) -> Case {
-        let (from, to) = (self.pick(&[Int8, Int16, Int32]), self.pick(&[Int8, Int16, Int32]));
+        let (from, shape) = (self.pick(&[Int8, Int16, Int32]), self.sizes::<2>(1, 40));
+        let least_shift = from.bits() - self.pick(&[0, 0, 0, 1]);
+        self.rescale_of(from, &shape, least_shift)
+    }
+
+    pub(crate) fn rescale_of(&mut self, from: DType, shape: &[usize], least: usize) -> Case {
+        let to = self.pick(&[Int8, Int16, Int32]);
         let unsigned = if from == Int32 || to == Int32 { 0 } else { self.below(3) };
-        let ([rows, channels], per_channel) = (self.sizes(1, 40), self.flag());
+        let (channels, per_channel) = (shape[shape.len() - 1], self.flag());
         let rounding = self.pick(&[Rounding::Single, Rounding::Double]);
         let count = if per_channel { channels } else { 1 };
         let multipliers =
             self.tensor(Int32, &[count]).to_ints().into_iter().map(|value| value & i64::from(i32::MAX));
-        // Now and then a shift is too small for some value.
-        let least = from.bits() - self.pick(&[0, 0, 0, 1]);
         let shifts = Vec::from_iter((0..count).map(|_| (least + self.below(63 - least)) as i32));
         let operands = [
-            self.constant(from, &[rows, channels]),
+            self.constant(from, shape),
             Arg::Const(Tensor::from_ints(Int32, &[count], multipliers)),
             list(Int8, &shifts),
             self.zero_point(from),
@@ -225,13 +230,11 @@ impl Dice {
         let mut graph = Graph::new();
         for _ in 0..1 + self.below(5) {
             let kind = self.pick(&kinds);
-            let Case { op, args, dtype, .. } = self.case(kind);
-            let inputs = Vec::from_iter(args.iter().enumerate().map(|(place, arg)| match arg {
-                Arg::Const(value) if place == 0 => source(&mut graph, value),
-                _ => arg.add_to(&mut graph),
-            }));
-            let shape = graph.infer_shape(&op, &inputs).unwrap();
-            let output = graph.add("y", op, &inputs, dtype, &shape);
+            let mut case = self.case(kind);
+            if let Some(Arg::Const(value)) = case.args.first() {
+                case.args[0] = Arg::Made(source(&mut graph, value));
+            }
+            let output = case.add_to(&mut graph);
             graph.add_output(output);
         }
         graph

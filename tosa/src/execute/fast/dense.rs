@@ -1,11 +1,13 @@
 //! A convolution as a matrix product: each output pixel's window, copied into a row, times the weights.
 
+use std::sync::Arc;
+
 use itertools::izip;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2};
 
 use super::kernel::{LANES, Weights};
-use super::{Convolution, Kernel, in_blocks};
+use super::{Blocks, Convolution, Kernel, by_pixels};
 use crate::{DType, Tensor};
 
 /// The rows of a tile: with AVX2, their sums fill twelve of the sixteen registers.
@@ -25,19 +27,27 @@ pub(in crate::execute) struct Panels {
 
 impl Panels {
     /// The first axis of `weight` is the output channel.
-    pub(in crate::execute) fn new(weight: &Tensor, zero_point: i64) -> Self {
+    pub(super) fn new(weight: &Tensor, zero_point: i64) -> Self {
         let channels = weight.shape()[0];
         let depth = weight.count() / channels;
-        let pairs = depth.div_ceil(2);
-        let mut weights = vec![Weights::default(); channels.div_ceil(LANES) * pairs];
-        let centred = |value: i8| i16::from(value) - zero_point as i16;
-        for (channel, filter) in weight.values::<i8>().chunks(depth).enumerate() {
-            let (panel, lane) = (&mut weights[channel / LANES * pairs..][..pairs], channel % LANES);
-            let (whole, odd) = filter.as_chunks::<2>();
-            izip!(&mut *panel, whole).for_each(|(weights, pair)| weights.0[lane] = pair.map(centred));
-            if let [last] = *odd {
-                panel[pairs - 1].0[lane][0] = centred(last);
+        let (pairs, zero_point) = (depth.div_ceil(2), zero_point as i8);
+        let mut weights = Vec::with_capacity(channels.div_ceil(LANES) * pairs);
+        let mut panel = Vec::new();
+        for filters in weight.values::<i8>().chunks(LANES * depth) {
+            panel.clear();
+            panel.resize(pairs, [[zero_point; 2]; LANES]);
+            for (lane, filter) in izip!(0..LANES, filters.chunks(depth)) {
+                let (whole, odd) = filter.as_chunks();
+                izip!(&mut panel, whole).for_each(|(lanes, pair)| lanes[lane] = *pair);
+                panel[pairs - 1][lane][..odd.len()].copy_from_slice(odd);
             }
+            weights.extend(panel.iter().map(|lanes| {
+                let mut centred = Weights::default();
+                for (to, &from) in izip!(centred.0.as_flattened_mut(), lanes.as_flattened()) {
+                    *to = i16::from(from) - i16::from(zero_point);
+                }
+                centred
+            }));
         }
         Self { weights, pairs }
     }
@@ -69,10 +79,14 @@ fn patches<T: Copy, P: Copy + Default>(
     rows
 }
 
-pub(super) fn int8(convolution: &Convolution<'_>, panels: &Panels, kernel: Kernel) -> Vec<i32> {
+pub(super) fn int8<'a>(
+    convolution: &'a Convolution<'_>,
+    panels: Arc<Panels>,
+    kernel: Kernel,
+) -> Blocks<'a, i32> {
     let (input, bias) = (convolution.input.values::<i8>(), convolution.bias.values::<i32>());
     let (channels, pairs, zero_point) = (bias.len(), panels.pairs, convolution.input_zp as i16);
-    in_blocks(convolution, INT_BLOCK_ROWS, |first, sums: &mut [i32]| {
+    by_pixels(convolution, INT_BLOCK_ROWS, move |first, sums: &mut [i32]| {
         kernel.vectorised(
             #[inline(always)]
             || {
@@ -121,7 +135,7 @@ pub(super) fn float(convolution: &Convolution<'_>) -> Vec<f32> {
         [&convolution.input, convolution.weight, &convolution.bias].map(|x| x.cast(DType::Fp32));
     let (channels, depth) = (convolution.output_channels(), convolution.depth());
     let weight = ArrayView2::from_shape((channels, depth), weight.values::<f32>()).expect(FITS);
-    in_blocks(convolution, FLOAT_BLOCK_ROWS, |first, sums: &mut [f32]| {
+    by_pixels(convolution, FLOAT_BLOCK_ROWS, |first, sums: &mut [f32]| {
         let count = sums.len() / channels;
         let rows = patches(convolution, input.values(), (first, count), depth, |x: f32| x);
         let rows = ArrayView2::from_shape((count, depth), &rows).expect(FITS);
@@ -129,4 +143,5 @@ pub(super) fn float(convolution: &Convolution<'_>) -> Vec<f32> {
         general_mat_mul(1.0, &rows, &weight.t(), 0.0, &mut products);
         izip!(sums, bias.values::<f32>().iter().cycle()).for_each(|(sum, bias)| *sum += bias);
     })
+    .collect()
 }

@@ -4,34 +4,34 @@ use std::ops::AddAssign;
 
 use itertools::izip;
 
-use super::{Convolution, Kernel, in_blocks};
-use crate::{DType, Element};
+use super::{Blocks, Convolution, Kernel, by_pixels};
+use crate::{DType, Element, Tensor};
 
 /// About how many results one task makes.
-const BLOCK: usize = 8192;
+const BLOCK: usize = 4096;
 
-pub(super) fn int8(convolution: &Convolution<'_>, kernel: Kernel) -> Vec<i32> {
+pub(super) fn int8<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, i32> {
     let (input_zp, weight_zp) = (convolution.input_zp as i16, convolution.weight_zp as i16);
-    let weight: Vec<_> =
-        convolution.weight.values::<i8>().iter().map(|&w| i16::from(w) - weight_zp).collect();
+    let weight = convolution.weight.values::<i8>().iter().map(|&w| i16::from(w) - weight_zp).collect();
     let multiply = move |x: i8, w: i16| i32::from(i16::from(x) - input_zp) * i32::from(w);
-    convolve(convolution, kernel, convolution.input.values(), &weight, multiply)
+    convolve(convolution, kernel, &Tensor::new(convolution.weight.shape(), weight), multiply)
 }
 
-pub(super) fn float(convolution: &Convolution<'_>, kernel: Kernel) -> Vec<f32> {
-    let [input, weight] = [&convolution.input, convolution.weight].map(|x| x.cast(DType::Fp32));
-    convolve(convolution, kernel, input.values(), weight.values(), |x: f32, w: f32| x * w)
+pub(super) fn float<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, f32> {
+    convolve(convolution, kernel, &convolution.weight.cast(DType::Fp32), |x: f32, w: f32| x * w)
 }
 
-fn convolve<X: Element, W: Element, S: Element + AddAssign>(
-    convolution: &Convolution<'_>,
+fn convolve<'a, X: Element, W: Element, S: Element + AddAssign>(
+    convolution: &'a Convolution<'_>,
     kernel: Kernel,
-    input: &[X],
-    weight: &[W],
-    multiply: impl Fn(X, W) -> S + Copy + Sync,
-) -> Vec<S> {
-    let (channels, bias) = (convolution.output_channels(), convolution.bias.cast(S::DTYPE));
-    in_blocks(convolution, BLOCK.div_ceil(channels), |first, sums: &mut [S]| {
+    weight: &Tensor,
+    multiply: impl Fn(X, W) -> S + Copy + Sync + 'a,
+) -> Blocks<'a, S> {
+    let (input, weight, bias) =
+        (convolution.input.cast(X::DTYPE), weight.clone(), convolution.bias.cast(S::DTYPE));
+    let channels = convolution.output_channels();
+    by_pixels(convolution, BLOCK.div_ceil(channels), move |first, sums: &mut [S]| {
+        let (input, weight, bias) = (input.values::<X>(), weight.values::<W>(), bias.values::<S>());
         kernel.vectorised(
             #[inline(always)]
             || {
@@ -40,29 +40,16 @@ fn convolve<X: Element, W: Element, S: Element + AddAssign>(
                         pixel,
                         #[inline(always)]
                         |tap, source| {
-                            accumulate(
-                                sums,
-                                &input[source * channels..],
-                                &weight[tap * channels..],
-                                multiply,
-                            );
+                            for (sum, &x, &w) in
+                                izip!(&mut *sums, &input[source * channels..], &weight[tap * channels..])
+                            {
+                                *sum += multiply(x, w);
+                            }
                         },
                     );
-                    izip!(sums, bias.values()).for_each(|(sum, &bias)| *sum += bias);
+                    izip!(sums, bias).for_each(|(sum, &bias)| *sum += bias);
                 }
             },
         );
     })
-}
-
-#[inline(always)]
-fn accumulate<X: Copy, W: Copy, S: AddAssign>(
-    sums: &mut [S],
-    input: &[X],
-    weight: &[W],
-    multiply: impl Fn(X, W) -> S,
-) {
-    for (sum, &x, &w) in izip!(sums, input, weight) {
-        *sum += multiply(x, w);
-    }
 }

@@ -1,65 +1,79 @@
 //! Quick forms of the operators that take a model's time. Each entry point gives `None` where it
 //! cannot be sure of the plain form's result, and the plain form then runs.
 
+mod blocks;
 mod dense;
 mod depthwise;
 mod kernel;
 mod rescale;
 
-use itertools::{iproduct, izip};
-use rayon::prelude::*;
+use std::sync::{Arc, OnceLock};
 
-pub(super) use self::dense::Panels;
+use itertools::{iproduct, izip};
+
+use self::blocks::Blocks;
+use self::dense::Panels;
 pub use self::kernel::Kernel;
 pub(super) use self::rescale::rescale;
 use super::convolution::Convolution;
+use super::rescale::Rescale;
 use crate::tensor::element_count;
 use crate::{DType, Tensor};
 
 /// The largest magnitude of an int8 less a zero point.
 const MAX_CENTRED: i64 = 255;
 
-pub(super) fn convolve(
-    convolution: &Convolution<'_>,
-    kernel: Kernel,
-    panels: Option<&Panels>,
-) -> Option<Tensor> {
-    if kernel == Kernel::PLAIN {
-        return None;
-    }
-    let dtype = convolution.bias.dtype();
-    let Some(range) = dtype.range() else {
-        let sums = if convolution.depthwise {
-            depthwise::float(convolution, kernel)
-        } else {
-            dense::float(convolution)
-        };
-        return Some(Tensor::new(convolution.shape, sums).cast(dtype));
-    };
-    // Only sums that cannot overflow may be added in any order.
-    let largest = |x: &Tensor, zero_point: i64| (1 << (x.dtype().bits() - 1)) + zero_point.abs();
-    let (x, w) = (
-        largest(&convolution.input, convolution.input_zp),
-        largest(convolution.weight, convolution.weight_zp),
-    );
-    let (depth, bias) = (convolution.depth() as i64, convolution.bias.to_ints());
-    let bytes_fit = depth * x.min(MAX_CENTRED) * w.min(MAX_CENTRED) <= i32::MAX.into();
-    (bytes_fit && bias.iter().all(|bias| bias.abs() + depth * x * w <= *range.end())).then(|| match dtype {
-        DType::Int48 => Tensor::new(convolution.shape, int16(convolution, &bias, kernel, panels)),
-        _ => Tensor::new(convolution.shape, int8(convolution, kernel, panels)),
+/// Where constant weights stay from run to run, once they are laid out for the kernels.
+pub(super) type Cache = OnceLock<Arc<Panels>>;
+
+pub(super) fn convolve(convolution: &Convolution<'_>, kernel: Kernel) -> Option<Tensor> {
+    let (dtype, shape) = (convolution.bias.dtype(), convolution.shape);
+    applies(convolution, kernel).then(|| match dtype {
+        DType::Int32 => Tensor::new(shape, int8(convolution, kernel).collect()),
+        DType::Int48 => Tensor::new(shape, int16(convolution, kernel)),
+        _ if convolution.depthwise => {
+            Tensor::new(shape, depthwise::float(convolution, kernel).collect()).cast(dtype)
+        }
+        _ => Tensor::new(shape, dense::float(convolution)).cast(dtype),
     })
 }
 
-fn int8(convolution: &Convolution<'_>, kernel: Kernel, panels: Option<&Panels>) -> Vec<i32> {
-    match panels {
-        _ if convolution.depthwise => depthwise::int8(convolution, kernel),
-        Some(panels) => dense::int8(convolution, panels, kernel),
-        None => dense::int8(convolution, &Panels::new(convolution.weight, convolution.weight_zp), kernel),
+pub(super) fn convolve_and_rescale(
+    convolution: &Convolution<'_>,
+    rescale: &Rescale,
+    kernel: Kernel,
+) -> Option<Tensor> {
+    if convolution.bias.dtype() != DType::Int32 || !applies(convolution, kernel) {
+        return None;
     }
+    rescale::of_blocks(rescale, &int8(convolution, kernel), convolution.shape, kernel)
+}
+
+/// Only integer sums that cannot overflow may be added in any order.
+fn applies(convolution: &Convolution<'_>, kernel: Kernel) -> bool {
+    let Convolution { input, weight, bias, input_zp, weight_zp, .. } = convolution;
+    let largest = |x: &Tensor, zero_point: &i64| (1 << (x.dtype().bits() - 1)) + zero_point.abs();
+    kernel != Kernel::PLAIN
+        && bias.dtype().range().is_none_or(|range| {
+            let (depth, x, w) =
+                (convolution.depth() as i64, largest(input, input_zp), largest(weight, weight_zp));
+            let bytes_fit = depth * x.min(MAX_CENTRED) * w.min(MAX_CENTRED) <= i32::MAX.into();
+            bytes_fit && bias.to_ints().iter().all(|bias| bias.abs() + depth * x * w <= *range.end())
+        })
+}
+
+fn int8<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, i32> {
+    if convolution.depthwise {
+        return depthwise::int8(convolution, kernel);
+    }
+    let lay_out = || Arc::new(Panels::new(convolution.weight, convolution.weight_zp));
+    let panels = convolution.cache.map_or_else(lay_out, |cache| cache.get_or_init(lay_out).clone());
+    dense::int8(convolution, panels, kernel)
 }
 
 /// One int8 convolution for each byte of the input with each byte of the weights.
-fn int16(convolution: &Convolution<'_>, bias: &[i64], kernel: Kernel, panels: Option<&Panels>) -> Vec<i64> {
+fn int16(convolution: &Convolution<'_>, kernel: Kernel) -> Vec<i64> {
+    let bias = convolution.bias.values::<i64>();
     let mut sums = bias.repeat(element_count(convolution.shape) / bias.len());
     let (inputs, weights) =
         (bytes(&convolution.input, convolution.input_zp), bytes(convolution.weight, convolution.weight_zp));
@@ -73,7 +87,7 @@ fn int16(convolution: &Convolution<'_>, bias: &[i64], kernel: Kernel, panels: Op
             ..*convolution
         };
         let shift = x.shift + w.shift;
-        izip!(&mut sums, int8(&part, kernel, panels))
+        izip!(&mut sums, int8(&part, kernel).collect())
             .for_each(|(sum, part)| *sum += i64::from(part) << shift);
     }
     sums
@@ -96,14 +110,13 @@ fn bytes(x: &Tensor, zero_point: i64) -> Vec<Byte> {
     vec![Byte { values: high, zero_point: 0, shift: 8 }, Byte { values: low, zero_point: -128, shift: 0 }]
 }
 
-/// Makes a convolution's result on all cores: `fill` gets the first of at most `pixels` pixels, and their sums.
-fn in_blocks<T: Copy + Default + Send>(
+/// A convolution's result in blocks of `pixels` pixels. `fill` gets a block's first pixel, and its sums.
+fn by_pixels<'a, T>(
     convolution: &Convolution<'_>,
     pixels: usize,
-    fill: impl Fn(usize, &mut [T]) + Sync,
-) -> Vec<T> {
-    let mut sums = vec![T::default(); element_count(convolution.shape)];
-    let blocks = sums.par_chunks_mut(pixels * convolution.output_channels());
-    blocks.enumerate().for_each(|(block, sums)| fill(block * pixels, sums));
-    sums
+    fill: impl Fn(usize, &mut [T]) + Sync + 'a,
+) -> Blocks<'a, T> {
+    let channels = convolution.output_channels();
+    let fill = Box::new(move |start, sums: &mut [T]| fill(start / channels, sums));
+    Blocks { count: element_count(convolution.shape), length: pixels * channels, fill }
 }
