@@ -52,15 +52,22 @@ def main() -> None:
         }
         (work / "job.json").write_text(json.dumps(job))
         schema = ("--operator_fbs", TOOLS / "tosa.fbs")
-        reference: list[str | Path] = [TOOLS / "tosa_reference_model", "--test_desc", work / "job.json", *schema]
+        reference: list[str | Path] = [
+            TOOLS / "tosa_reference_model",
+            "--test_desc",
+            work / "job.json",
+            *schema,
+        ]
         ours: list[str | Path] = [tosaic, "run", "--raw", model, *given, "-o", work / "ours.npz"]
         rounds = [(timed(reference), timed(ours)) for _ in range(ROUNDS)]
         for got, path in zip(np.load(work / "ours.npz").values(), results, strict=True):
             np.testing.assert_array_equal(got, np.load(path))
     print(f"the outputs are equal; medians of {ROUNDS} runs, back to back:")
     for index, measure in enumerate(("wall", "CPU")):
-        theirs, mine = (statistics.median(times[index] for times in side) for side in zip(*rounds, strict=True))
-        print(f"{measure:>4}: reference model {theirs:.3f} s, tosaic {mine:.3f} s, {theirs / mine:.0f} times as fast")
+        theirs, mine = (
+            statistics.median(times[index] for times in side) for side in zip(*rounds, strict=True)
+        )
+        print(f"{measure}: reference {theirs:.3f} s, tosaic {mine:.3f} s, {theirs / mine:.1f} times as fast")
 
 
 if __name__ == "__main__":

@@ -3,9 +3,9 @@
     pip install -r tests/runtimes/requirements.txt
     python tests/runtimes/check.py target/release/tosaic [FOLDER...]
 
-Each FOLDER has a model.pt2 and a calibration.npz; a model with every kind of port is always checked. This needs
-arm-none-eabi-gcc, and a Vulkan driver (such as Mesa's lavapipe) with Arm's emulation layers turned on, as
-docs/vgf.md shows.
+Each FOLDER has a model.pt2 and a calibration.npz; a model with every kind of port is always checked.
+This needs arm-none-eabi-gcc, and a Vulkan driver (such as Mesa's lavapipe) with Arm's emulation layers
+turned on, as docs/vgf.md shows.
 """
 
 import json
@@ -64,7 +64,9 @@ class Model:
     def lower(self, name: str, target: str, *flags: str) -> tuple[Path, dict]:
         path = self.work / name
         quantize = ("--quantize", "int8", "--calibration", self.folder / "calibration.npz")
-        call(self.tosaic, "lower", self.folder / "model.pt2", "-o", path, "--target", target, *quantize, *flags)
+        call(
+            self.tosaic, "lower", self.folder / "model.pt2", "-o", path, "--target", target, *quantize, *flags
+        )
         return path, json.loads(path.with_suffix(".io.json").read_text())
 
     def sample(self, ports: list[dict | None]) -> list[np.ndarray]:
@@ -86,7 +88,10 @@ def in_file_order(ports: list[dict | None]) -> list[dict]:
 
 def with_unread(inputs: list[np.ndarray], interface: dict) -> list[np.ndarray]:
     """A .pte takes every input of the PyTorch model."""
-    read, unread = iter(inputs), (np.zeros(port["shape"], port["dtype"]) for port in interface.get("unread", []))
+    read, unread = (
+        iter(inputs),
+        (np.zeros(port["shape"], port["dtype"]) for port in interface.get("unread", [])),
+    )
     return [next(read if port else unread) for port in interface["inputs"]]
 
 
@@ -129,7 +134,10 @@ def check_tflite(model: Model) -> None:
     for indices, ports in ((subgraph.inputs, interface["inputs"]), (subgraph.outputs, interface["outputs"])):
         for index, port in zip(indices, in_file_order(ports), strict=True):
             tensor = subgraph.tensors[index]
-            assert (list(tensor.shape), tensor.type) == (port["shape"], getattr(litert.TensorType, port["dtype"].upper()))
+            assert (list(tensor.shape), tensor.type) == (
+                port["shape"],
+                getattr(litert.TensorType, port["dtype"].upper()),
+            )
             if "scale" in port:
                 assert list(tensor.quantization.scale) == [np.float32(port["scale"])]
                 assert list(tensor.quantization.zeroPoint) == [port["zero_point"]]
@@ -139,9 +147,20 @@ def check_tflite(model: Model) -> None:
 
 def check_c(model: Model) -> None:
     source, _ = model.lower("model.c", NPU)
-    strict = ("-mcpu=cortex-m55", "-O2", "-Wall", "-Wextra", "-Wconversion", "-Wcast-align", "-pedantic", "-Werror")
+    strict = (
+        "-mcpu=cortex-m55",
+        "-O2",
+        "-Wall",
+        "-Wextra",
+        "-Wconversion",
+        "-Wcast-align",
+        "-pedantic",
+        "-Werror",
+    )
     for language in (("-xc", "-std=c99"), ("-xc++", "-std=c++11")):
-        call("arm-none-eabi-gcc", *language, *strict, "-I", DRIVER, "-c", source, "-o", model.work / "model.o")
+        call(
+            "arm-none-eabi-gcc", *language, *strict, "-I", DRIVER, "-c", source, "-o", model.work / "model.o"
+        )
 
 
 def main() -> None:
