@@ -1,9 +1,9 @@
 //! Other forms of what an NPU can run already, which take it fewer cycles. Each gives the very same numbers.
 
 mod convolution;
+mod movement;
 #[cfg(test)]
 mod tests;
-mod transpose;
 
 use tosa::{Graph, OpKind};
 
@@ -17,7 +17,7 @@ type Saving = for<'e> fn(&Site<'e>, Accelerator) -> Option<Val<'e>>;
 const ROUNDS: [(&[OpKind], Saving); 3] = [
     (&[OpKind::Conv2d, OpKind::DepthwiseConv2d, OpKind::MaxPool2d], convolution::overhang),
     (&[OpKind::Conv2d], convolution::reshaped),
-    (&[OpKind::Transpose], transpose::cheaper),
+    (&[OpKind::Transpose, OpKind::Pad], movement::cheaper),
 ];
 
 pub(super) fn apply(graph: Graph, accelerator: Accelerator) -> Graph {

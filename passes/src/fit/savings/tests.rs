@@ -84,3 +84,12 @@ fn planes_become_pixels_in_one_pass() {
     assert_eq!(saved(U55, text), "TRANSPOSE[3, 320]");
     assert_eq!(saved(U85, text), "CONV2D[1, 3, 40, 8]");
 }
+
+#[test]
+fn a_shallow_image_gains_a_channel_in_one_pass() {
+    for amounts in ["[0,1]", "[1,0]"] {
+        let text =
+            format!("x = input f32[1,16,20,3]; y = pad x [[0,0],[0,0],[0,0],{amounts}] value=2; output y");
+        assert_eq!(saved(U55, &text), "CONV2D[1, 1, 40, 24]");
+    }
+}
