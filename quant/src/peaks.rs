@@ -20,7 +20,7 @@ const CELLS: std::ops::RangeInclusive<usize> = 256..=4096;
 /// How much a squared rounding error counts beside a clipping error. Measured on whole models.
 const ROUNDING_WEIGHT: f64 = 1.5;
 /// Real tails fall faster than exponentially, so the gaps between past records overstate the next.
-const THINNING: f64 = 0.7;
+const THINNING: f64 = 0.6;
 
 /// The extremes over the samples of one batch.
 #[derive(Clone, Debug)]
@@ -87,7 +87,7 @@ impl Peaks {
         self.batches.iter().map(|batch| batch.beyond).fold(self.extent(), Interval::hull)
     }
 
-    /// How many times the span exceeds an ordinary peak. It is about 4 for noise, and large where outliers rule.
+    /// How many times the span exceeds an ordinary peak. It is from 3 to 10 for noise, and large where outliers rule.
     pub(crate) fn crest(&self) -> f64 {
         let cells = self.batches.iter().flat_map(|batch| batch.low.iter().zip(&batch.high));
         let (total, count) = cells.fold((0.0, 0.0), |(total, count), (low, high)| {

@@ -14,7 +14,7 @@ use crate::settings::Choice;
 use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
 
 /// Beyond this crest, int8 leaves a value's ordinary elements only a few steps.
-const MOST_CREST: f64 = 16.0;
+const MOST_CREST: f64 = 11.0;
 
 pub(crate) struct Planner<'a> {
     pub graph: &'a Graph,
@@ -62,18 +62,33 @@ impl Planner<'_> {
             precisions[id] = decided.unwrap_or(match () {
                 () if unmeasured && self.abilities.float => Precision::Float,
                 () if wide && self.allows_int16(id) => Precision::Int16,
-                () if is_free_in_int16(self.graph, self.groups, id) && self.is_ruled_by_outliers(id) => {
-                    Precision::Int16
-                }
+                () if self.outliers_call_for_int16(id) => Precision::Int16,
                 () => Precision::Int8,
             });
         }
         precisions
     }
 
-    fn is_ruled_by_outliers(&self, id: ValueId) -> bool {
-        let peaks = self.calibration.and_then(|calibration| calibration.peaks[id].as_ref());
-        peaks.is_some_and(|peaks| peaks.crest() > MOST_CREST)
+    /// Whether outliers rule a value, and int16 adds no operator for it.
+    fn outliers_call_for_int16(&self, id: ValueId) -> bool {
+        let Self { graph, groups, calibration, abilities, .. } = *self;
+        let crest =
+            || calibration.and_then(|calibration| calibration.peaks[id].as_ref()).map_or(0.0, Peaks::crest);
+        if is_free_in_int16(graph, groups, id) {
+            return crest() > MOST_CREST;
+        }
+        // A linear layer can read int16 too, at twice the multiplications, which pays for the result of a norm.
+        let reads_int16 = |&reader: &ValueId| match &graph[reader].op {
+            Op::Convolution { windows, .. } => windows.is_empty(),
+            op => is_arithmetic(op) || groups.leader[reader] == id,
+        };
+        let members = &groups.members[id];
+        let possible = abilities.int16
+            && matches!(graph[id].op, Op::Binary(BinaryOp::Add | BinaryOp::Mul) | Op::Normalize { .. })
+            && members
+                .iter()
+                .all(|&member| !graph.is_output(member) && groups.readers[member].iter().all(reads_int16));
+        possible && crest() > MOST_CREST
     }
 
     pub(crate) fn allows_int16(&self, leader: ValueId) -> bool {

@@ -139,6 +139,15 @@ fn outliers_get_int16_only_where_it_is_free() {
 }
 
 #[test]
+fn a_linear_layer_reads_outliers_in_int16_where_the_target_can() {
+    let text = "x = input f32[8,64] / s = add x x / w = constant f32[2,64] ... / b = constant f32[2] 0
+                y = convolution s w b / output y";
+    let case = Case::new(text).edit(|_, x| x[0] = 200.0);
+    assert_eq!(case.run().stored("s").width, Width::Int8);
+    assert_eq!(case.on(INT16).run().stored("s").width, Width::Int16);
+}
+
+#[test]
 fn int16_leaves_out_the_products_that_the_target_is_slow_at() {
     let case = Case::new("x = input f32[4,4] / s = sin x / y = mat_mul s s / output y");
     let case = case.on(Abilities { int16_matmul: false, ..INT16 });
