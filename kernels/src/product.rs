@@ -37,7 +37,11 @@ impl Panels {
             // The last strip repeats the last column, and its results are dropped.
             let starts: [_; COLUMNS] =
                 std::array::from_fn(|lane| (first + lane).min(columns - 1) * strides[1]);
-            strips.extend((0..depth).map(|k| Line(starts.map(|start| data[start + k * strides[0]]))));
+            for k in 0..depth {
+                let mut line = [0.0; COLUMNS];
+                line.iter_mut().zip(&starts).for_each(|(x, start)| *x = data[start + k * strides[0]]);
+                strips.push(Line(line));
+            }
         }
         Self { depth, columns, strips }
     }

@@ -36,15 +36,19 @@ pub(super) fn pad<T: Copy>(
     filler: T,
     padded_shape: &[usize],
 ) -> Vec<T> {
-    let mut padded = vec![filler; padded_shape.iter().product()];
-    let padded_strides = strides(padded_shape);
+    let (size, padded_strides) = (padded_shape.iter().product(), strides(padded_shape));
     let start: usize = amounts.iter().zip(&padded_strides).map(|([before, _], stride)| before * stride).sum();
+    // The runs ascend, so the filler goes into the gaps between them, and each element is written once.
+    let mut padded = Vec::with_capacity(size);
+    let mut append = |at: usize, elements: &[T]| {
+        padded.resize(start + at, filler);
+        padded.extend_from_slice(elements);
+    };
     for_each_run(shape, [&strides(shape), &padded_strides], |run| match (run.starts, run.steps) {
-        ([from, to], [1, 1]) => {
-            padded[start + to..][..run.length].copy_from_slice(&data[from..][..run.length])
-        }
-        _ => run.places().for_each(|[from, to]| padded[start + to] = data[from]),
+        ([from, to], [1, 1]) => append(to, &data[from..][..run.length]),
+        _ => run.places().for_each(|[from, to]| append(to, &data[from..=from])),
     });
+    padded.resize(size, filler);
     padded
 }
 
