@@ -104,8 +104,8 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target) -> Result<Lowered, Vec
     let inputs = graph.inputs.iter().map(|port| Some(inputs.get(&port.value)?.1)).collect();
     let mut lowered =
         Lowered { graph: emitter.finish().pruned(), inputs, outputs, tensors, warnings, origins };
-    refusals.extend(lowered.violations(*target, &refusals));
     refusals.extend(fit::lowered(&mut lowered, *target));
+    refusals.extend(lowered.violations(*target, &refusals));
     if refusals.is_empty() {
         Ok(lowered)
     } else {

@@ -1,0 +1,186 @@
+//! Each rule against the graph without it, on random inputs.
+
+mod elements;
+mod windows;
+
+use std::cell::RefCell;
+
+use expect_test::expect;
+use fastrand::Rng;
+use graph::Comparison;
+use itertools::Itertools;
+use strum::IntoEnumIterator;
+use tosa::DType::{Bool, Int8, Int16, Int32, Int48};
+use tosa::{DType, Executor, Graph, NanMode, Op, OpKind, ResizeMode, Tensor};
+
+use super::{fit, matmul, misfits};
+use crate::emit::{Emitter, Val};
+use crate::lower::rescale;
+use crate::{Accelerator, Family, Target};
+
+const U55: Accelerator = Accelerator { family: Family::U55, macs: 128 };
+const NAN_MODE: NanMode = NanMode::Propagate;
+
+/// A graph under construction, with a value for each of its inputs.
+struct Case {
+    emitter: Emitter,
+    rng: RefCell<Rng>,
+    inputs: RefCell<Vec<Tensor>>,
+}
+
+impl Case {
+    /// Numbers of every size, the type's extremes among them.
+    fn noise(&self, dtype: DType, shape: &[usize]) -> Tensor {
+        let (range, mut rng) = (dtype.range().unwrap(), self.rng.borrow_mut());
+        let values = (0..shape.iter().product()).map(|_: usize| match rng.u8(..8) {
+            0 => *rng.choice([range.start(), range.end()]).unwrap(),
+            1..4 => rng.i64(range.clone()) >> rng.u32(..32),
+            _ => rng.i64(range.clone()),
+        });
+        Tensor::from_ints(dtype, shape, values.collect_vec())
+    }
+
+    fn given(&self, tensor: Tensor) -> Val<'_> {
+        self.inputs.borrow_mut().push(tensor.clone());
+        self.emitter.input("x", tensor.dtype(), tensor.shape())
+    }
+
+    fn input(&self, dtype: DType, shape: &[usize]) -> Val<'_> {
+        self.given(self.noise(dtype, shape))
+    }
+
+    fn constant(&self, dtype: DType, shape: &[usize]) -> Val<'_> {
+        self.emitter.constant(self.noise(dtype, shape))
+    }
+
+    /// An operator whose result's shape follows from its operands.
+    fn add<'e>(&'e self, op: Op, operands: &[Val<'e>], dtype: DType) -> Val<'e> {
+        let shape = self.emitter.infer_shape(&op, operands);
+        self.emitter.add(op, operands, dtype, &shape)
+    }
+
+    /// A convolution with a scale for each channel, and an activation.
+    fn convolve<'e>(&'e self, op: Op, x: Val<'e>, weights: Val<'e>, outputs: usize) -> Val<'e> {
+        let (sums, zero_point) = if x.dtype() == Int8 { (Int32, -7) } else { (Int48, 0) };
+        let bias = self.emitter.constant(Tensor::from_ints(
+            sums,
+            &[outputs],
+            (0..outputs as i64).map(|at| 999 * at),
+        ));
+        let sums = self.add(op, &[x, weights, bias, x.zero_point(zero_point), weights.zero_point(3)], sums);
+        let scales = (0..outputs).map(|channel| 1e-3 / (channel + 1) as f64).collect_vec();
+        rescale(sums, 0, &scales, x.dtype(), zero_point)
+            .clamp(-100.0, *x.dtype().range().unwrap().end() as f64)
+    }
+}
+
+/// Checks that the graph needs fitting, fits, and then gives results within `steps` of what it gave.
+fn check(steps: i64, build: impl for<'e> Fn(&'e Case) -> Val<'e>) -> Graph {
+    let case =
+        Case { emitter: Emitter::default(), rng: Rng::with_seed(1).into(), inputs: RefCell::default() };
+    case.emitter.output("y", build(&case));
+    let (plain, inputs) = (case.emitter.finish().pruned(), case.inputs.into_inner());
+    assert_ne!(misfits(&plain, U55), [], "nothing to fit in\n{plain}");
+    let fitted = fit(plain.clone(), U55);
+    assert_eq!(misfits(&fitted, U55), []);
+    fitted.validate(Target::Ethos(U55).tosa()).unwrap_or_else(|error| panic!("{error}\n{fitted}"));
+    let run = |graph: &Graph| {
+        let typed =
+            |(input, &id): (&Tensor, _)| Tensor::from_ints(graph[id].dtype, input.shape(), input.to_ints());
+        let inputs = inputs.iter().zip(graph.inputs()).map(typed).collect_vec();
+        Executor::new(graph)
+            .unwrap()
+            .run(&inputs)
+            .unwrap_or_else(|error| panic!("{error}\n{graph}"))
+            .remove(0)
+    };
+    let (got, expected) = (run(&fitted), run(&plain));
+    assert_eq!(got.shape(), expected.shape());
+    let worst = got.to_ints().iter().zip(expected.to_ints()).map(|(a, b)| (a - b).abs()).max();
+    assert!(worst <= Some(steps), "{worst:?} steps apart: {got:?} for {expected:?} in\n{plain}");
+    fitted
+}
+
+fn count(graph: &Graph, kind: OpKind) -> usize {
+    graph.operators().iter().filter(|operator| operator.op.kind() == kind).count()
+}
+
+#[test]
+fn a_widening_rescale_is_kept_apart_from_a_pool() {
+    let op = Op::MaxPool2d { kernel: [2; 2], stride: [2; 2], pad: [0; 4], nan_mode: NAN_MODE };
+    let fitted = check(0, |case| {
+        rescale(case.add(op.clone(), &[case.input(Int8, &[1, 4, 4, 3])], Int8), 0, &[256.0], Int16, 0)
+    });
+    assert_eq!(count(&fitted, OpKind::Clamp), 1);
+}
+
+#[test]
+fn a_stride_that_vela_would_unroll_is_rebuilt_but_no_misfit() {
+    let (emitter, u85) = (Emitter::default(), Accelerator { family: Family::U85, macs: 256 });
+    let op = Op::MaxPool2d { kernel: [4; 2], stride: [4; 2], pad: [0; 4], nan_mode: NAN_MODE };
+    emitter.output("y", emitter.add(op, &[emitter.input("x", Int8, &[1, 32, 32, 8])], Int8, &[1, 8, 8, 8]));
+    let graph = emitter.finish();
+    assert_eq!(misfits(&graph, u85), []);
+    assert_eq!(fit(graph.clone(), u85), fit(graph, U55));
+}
+
+#[test]
+fn a_table_is_kept_apart_from_a_transpose_on_the_smallest_npus() {
+    let emitter = Emitter::default();
+    emitter.output("y", super::masks::test(emitter.input("x", Int8, &[3, 4]).transpose(&[1, 0]), |x| x > 0));
+    let graph = emitter.finish();
+    let clamps = |macs| count(&fit(graph.clone(), Accelerator { macs, ..U55 }), OpKind::Clamp);
+    assert_eq!([64, 128].map(clamps), [1, 0]);
+}
+
+#[test]
+fn sums_of_more_than_65536_terms() {
+    check(0, |case| case.input(Int8, &[2, 70001]).cast(Int32).reduce(Op::ReduceSum { axis: 1 }, 1));
+    let op =
+        Op::Conv2d { pad: [0; 4], stride: [1; 2], dilation: [1; 2], acc_type: Int32, local_bound: false };
+    check(0, |case| {
+        let (x, weights) = (case.input(Int8, &[1, 1, 2, 70001]), case.constant(Int8, &[2, 1, 1, 70001]));
+        case.add(
+            op.clone(),
+            &[x, weights, case.constant(Int16, &[2]).cast(Int32), x.zero_point(5), x.zero_point(-3)],
+            Int32,
+        )
+    });
+}
+
+#[test]
+fn a_sum_beyond_40_bits_is_a_misfit() {
+    let misfit = |bias: i64| {
+        let emitter = Emitter::default();
+        let (x, weight) = (emitter.input("x", Int16, &[1; 4]), emitter.number(Int8, 4, 1.0));
+        let op =
+            Op::Conv2d { pad: [0; 4], stride: [1; 2], dilation: [1; 2], acc_type: Int48, local_bound: false };
+        let operands =
+            [x, weight, emitter.number(Int48, 1, bias as f64), x.zero_point(0), weight.zero_point(0)];
+        emitter.output("y", rescale(emitter.add(op, &operands, Int48, &[1; 4]), 0, &[1e-9], Int16, 0));
+        misfits(&emitter.finish(), U55).len()
+    };
+    assert_eq!([1 << 38, -(1 << 39)].map(misfit), [0, 1]);
+}
+
+#[test]
+fn every_layer_that_cannot_be_rebuilt_is_refused() {
+    let graph: graph::Graph = "
+        table = input i32[50000,2]
+        ids = input i64[128,1]
+        words = gather table ids axis=0 layer=embedding
+        back = reverse table axis=0 layer=flip
+        output words back
+    "
+    .parse()
+    .unwrap();
+    let lower = |target: &str| crate::lower(&graph, &quant::Plan::float(&graph), &target.parse().unwrap());
+    assert!(lower("ethos-u85-256").is_ok());
+    expect![[r#"
+        `embedding` needs a GATHER of int32[1, 50000, 2]
+          limit: ethos-u65-256 lacks this operator for this type
+          help: a smaller layer can be built from other operators; run this one on the CPU, outside the exported model, or choose an Ethos-U85
+        `flip` needs a REVERSE of int32[50000, 2]
+          limit: ethos-u65-256 lacks this operator for this type
+          help: a smaller layer can be built from other operators; run this one on the CPU, outside the exported model, or choose an Ethos-U85"#]].assert_eq(&lower("ethos-u65-256").unwrap_err().iter().join("\n"));
+}
