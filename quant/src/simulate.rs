@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use graph::{Graph, Interpreter, Tensor, ValueId};
 use rayon::prelude::*;
 
+use crate::pins::is_constant;
 use crate::{Error, Plan, Repr, Samples, Weights};
 
 /// No more samples than this are simulated.
@@ -75,7 +76,7 @@ impl<'a> Simulator<'a> {
                     *value = graph[id].op.evaluate(&[&x, weight, bias]).expect("operands of the same types");
                 }
                 if let (Repr::Quantized(quantization), true) =
-                    (plan.values[id], chosen(id) && graph.constant(id).is_none())
+                    (plan.values[id], chosen(id) && !is_constant(graph, id))
                 {
                     let round = |x: &mut f32| *x = quantization.real(quantization.code(f64::from(*x))) as f32;
                     *value = value.clone().map_floats(|values| values.iter_mut().for_each(round));
