@@ -110,6 +110,8 @@ impl<'a> Walk<'a> {
         let (written_weights, written_inputs) = (written(weights).into_iter().collect(), written(inputs));
         let mut graph = builder.finish().map_err(ReadError::damaged)?;
         graph.states = kept;
+        // A damaged signature can leave a state without its ports.
+        graph.verify().map_err(ReadError::damaged)?;
         Ok(Self { graph, written_weights, written_inputs })
     }
 }

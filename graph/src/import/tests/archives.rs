@@ -99,6 +99,7 @@ fn damage_and_excess_are_named() {
         edited("rows/embedding", "weights_config.json", r#""as_int": 5"#, r#""as_int": 99999999999"#),
         edited("rows/exp", "model.json", r#"{"as_int":3}"#, r#"{"as_int":99999999999}"#),
         edited("rows/exp", "model.json", r#""sizes":["#, &format!(r#""sizes":[{axes}"#)),
+        edited("models/streaming", "model.json", r#""b_hidden":{"dtype":7"#, r#""b_hidden":{"dtype":10"#),
         edited("rows/exp", "model.json", r#""major":8"#, r#""major":9"#),
     ];
     let errors = files.map(|file| read(&file).unwrap_err().to_string());
@@ -112,6 +113,7 @@ fn damage_and_excess_are_named() {
           limit: a tensor has at most 2^30 elements
         the rank of `x_0` is too large
           limit: a tensor has at most 16 axes
+        the archive is damaged: the state `hidden` lacks an input and an output of its type
         the archive has version 9 of PyTorch's export schema, and tosaic reads version 8"#]].assert_eq(&errors.iter().filter_map(|error| error.split("\n  help").next()).join("\n"));
 }
 
