@@ -50,8 +50,9 @@ fn commutes(graph: &Graph, id: ValueId) -> bool {
     let keeps_channels =
         node.operands.iter().all(|&operand| graph[operand].ty.shape.last() == node.ty.shape.last());
     let apart = match &node.op {
-        // A bound such as ReLU6's stays where it is: no channel is raised to it that did not reach it before.
-        Op::Map(Function::Clamp { min, max }) => *min <= 0.0 && *max >= 0.0,
+        // A bound such as ReLU6's stays where it is. No channel's magnitude is raised beyond the largest, so
+        // none meets the bound anew, provided that it bounds the magnitude.
+        Op::Map(Function::Clamp { min, max }) => *min == 0.0 || *min == -max,
         Op::Map(Function::LeakyRelu { .. })
         | Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Min | BinaryOp::Max)
         | Op::Pool { .. }
@@ -62,7 +63,7 @@ fn commutes(graph: &Graph, id: ValueId) -> bool {
         Op::Reduce { reduction, .. } => *reduction != Reduction::Product,
         Op::Permute(order) => order.last() == Some(&last),
         Op::Pad { value, .. } => *value == 0.0,
-        Op::Concat { axis } => *axis != last,
+
         _ => false,
     };
     apart && keeps_channels && node.ty.rank() > 0

@@ -1,11 +1,12 @@
 //! Each value's range: what it reaches, cut to what its readers can tell apart.
 
-use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId, ValueMap};
+use graph::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
 
 use crate::bounds::bounds;
 use crate::calibrate::Calibration;
 use crate::groups::{Groups, Role, carried};
 use crate::interval::Interval;
+use crate::peaks::Peaks;
 use crate::pins::constant;
 use crate::{Precision, Width};
 
@@ -88,27 +89,25 @@ impl Search<'_> {
             (Some(range), _) => range,
             _ if window.is_empty() || graph[id].ty.size() == 0 => Interval::ZERO,
             (None, None) => self.reach(id).clamped(window),
-            (None, Some(peaks)) => {
-                let members = &groups.members[id];
-                let mut readers = members.iter().flat_map(|&member| &groups.readers[member]);
-                let may_clip = !readers.any(|&reader| heeds_extremes(&graph[reader].op));
-                let limits =
-                    members.iter().filter(|&&member| member <= id).map(|&member| limits(&graph[member].op));
-                // Only a chain of feeders holds a limit for the whole group.
-                let chained = members.iter().all(|&member| carried(&graph[member]).len() <= 1)
-                    && !members.iter().any(|&member| matches!(graph[member].op, Op::Pad { .. }));
-                let window = if chained {
-                    limits.fold(Interval::ALL, Interval::clamped).clamped(window)
-                } else {
-                    window
-                };
-                let table = members.iter().filter_map(|&member| looked_up(graph, member));
-                table.fold(peaks.least_error_range(width, window, may_clip), |range, table| {
-                    range.hull(table.clamped(window))
-                })
-            }
+            (None, Some(peaks)) => self.measured_range(&groups.members[id], peaks, width, window),
         };
         chosen.hull(Interval::ZERO)
+    }
+
+    fn measured_range(&self, members: &[ValueId], peaks: &Peaks, width: Width, window: Interval) -> Interval {
+        let Evidence { graph, groups, .. } = *self.evidence;
+        let nodes = || members.iter().map(|&member| &graph[member]);
+        let mut readers = members.iter().flat_map(|&member| &groups.readers[member]);
+        let may_clip = !readers.any(|&reader| heeds_extremes(&graph[reader].op));
+        // One member's limit holds for the whole group unless another brings in elements from elsewhere.
+        let closed = nodes().all(|node| carried(node).len() <= 1 && !matches!(node.op, Op::Pad { .. }));
+        let upstream = members.iter().filter(|&&member| closed && groups.roles[member] != Role::Copy);
+        let window = upstream
+            .map(|&member| limits(&graph[member].op))
+            .fold(Interval::ALL, Interval::clamped)
+            .clamped(window);
+        let tables = nodes().filter_map(|node| looked_up(graph, node)).map(|table| table.clamped(window));
+        tables.fold(peaks.least_error_range(width, window, may_clip), Interval::hull)
     }
 
     /// The interval beyond which `reader` cannot tell the values of one operand apart.
@@ -176,10 +175,9 @@ fn limits(op: &Op) -> Interval {
 }
 
 /// The range of the constant table that this value is looked up in. The samples visit only some of its rows.
-fn looked_up(graph: &Graph, id: ValueId) -> Option<Interval> {
-    let Op::Gather { .. } = graph[id].op else { return None };
-    Some(Interval::around(constant(graph, graph[id].operands[0])?.values()))
-        .filter(|range| range.is_bounded())
+fn looked_up(graph: &Graph, node: &Node) -> Option<Interval> {
+    let Op::Gather { .. } = node.op else { return None };
+    Some(Interval::around(constant(graph, node.operands[0])?.values())).filter(|range| range.is_bounded())
 }
 
 /// The part of `domain` outside which a function stays within `tolerance` of a constant. It is open on a side

@@ -11,6 +11,7 @@ mod lut;
 mod operators;
 mod ports;
 mod python;
+mod quantization;
 mod random_models;
 mod readme;
 mod recipes;

@@ -65,6 +65,15 @@ fn equalisation_rescues_a_quiet_channel_and_keeps_the_function() {
 }
 
 #[test]
+fn no_channel_is_raised_against_a_one_sided_bound() {
+    let text = "x = input f32[64,1] / u = constant f32[2,1] [1,1] / a = constant f32[2] [-50,0] / h = convolution x u a
+                r = clamp h min=-inf max=1 / w = constant f32[2,1] 1 / b = constant f32[2] 0
+                y = convolution r w b groups=2 / output y";
+    assert!(Case::new(text).run().gains.is_empty());
+    assert!(!Case::new(&text.replace("max=1", "max=inf")).run().gains.is_empty());
+}
+
+#[test]
 fn zero_and_tiny_channels_keep_their_bias_within_the_accumulator() {
     let text =
         "x = input f32[9,2] / w = constant f32[4,2] [1,1,0,0,1e-12,0,0,0] / b = constant f32[4] [0,3,3,0]

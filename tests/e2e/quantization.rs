@@ -1,0 +1,48 @@
+//! The quantizer's flags, on the example.
+
+use crate::digits::INT8;
+use crate::support::{Project, sqnr};
+
+const LOWER: &str = "lower model.pt2 --target ethos-u55-128";
+
+/// The example, with few enough calibration samples for a debug build.
+fn project() -> Project {
+    let project = Project::digits();
+    let calibration = project.arrays("calibration.npz")[0].part(0, &[16, 1, 8, 8]);
+    project.save_arrays("calibration.npz", &[("image", &calibration)]);
+    project.save_arrays("few.npz", &[("image", &project.arrays("test.npz")[0].part(0, &[24, 1, 8, 8]))]);
+    project
+}
+
+/// Against PyTorch, on samples that calibration has not seen.
+fn accuracy(project: &Project, flags: &str) -> f64 {
+    project.run(&format!("{LOWER} -o out.tosa {flags}"));
+    project.run("run out.tosa few.npz -o logits.npy");
+    sqnr(&project.arrays("logits.npy")[0], &project.arrays("test.npz")[2].part(0, &[24, 10]))
+}
+
+#[test]
+fn a_saved_plan_gives_the_same_file_without_the_data() {
+    let project = project();
+    project.run(&format!("{LOWER} -o first.tosa {INT8} --weight-bits 6 --save-plan plan.toml"));
+    project.run(&format!("{LOWER} -o again.tosa --plan plan.toml"));
+    assert!(project.read("first.tosa") == project.read("again.tosa"));
+    let refusal = project.fail(1, &format!("{LOWER} -o never.tosa --plan plan.toml --weight-bits 4"));
+    assert!(refusal.contains("leaves nothing to decide"), "{refusal}");
+}
+
+#[test]
+fn effort_pays_with_narrow_weights() {
+    let project = project();
+    let [low, normal] = ["low", "normal"]
+        .map(|effort| accuracy(&project, &format!("{INT8} --weight-bits 4 --effort {effort}")));
+    assert!(normal > low + 1.0, "{low} and {normal} dB");
+}
+
+#[test]
+fn a_least_sqnr_raises_the_real_accuracy() {
+    let project = project();
+    let plain = accuracy(&project, INT8);
+    let raised = accuracy(&project, &format!("{INT8} --min-sqnr 42"));
+    assert!(raised > plain + 1.0, "{plain} and {raised} dB");
+}
