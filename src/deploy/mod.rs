@@ -30,9 +30,9 @@ use crate::program::Program;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Deployment {
-    /// Vela's program, if not the `vela` on `PATH`.
+    /// Vela's program, if not the `vela` beside this program or on `PATH`.
     pub vela: Option<PathBuf>,
-    /// The VGF converter's program, if not the `model-converter` on `PATH`.
+    /// The VGF converter's program, if not the `model-converter` found in the same way.
     pub model_converter: Option<PathBuf>,
     /// The `.ini` file that describes the board, if not the one that comes with Vela.
     pub vela_config: Option<PathBuf>,

@@ -50,8 +50,9 @@ pub(super) struct Model {
 pub(super) struct Placed {
     /// Where it starts in the arena.
     pub(super) offset: usize,
+    /// As Vela has it, which may be that of a RESHAPE next to the port.
+    pub(super) shape: Vec<usize>,
     name: String,
-    count: usize,
     type_code: u8,
     /// Where the file points to its tensor.
     link: usize,
@@ -63,7 +64,7 @@ impl Model {
     pub(super) fn read(file: &[u8], graph: &tosa::Graph) -> Result<Self> {
         let model = Self::parse(file).map_err(unreadable)?;
         for (placed, ids) in [(&model.inputs, graph.inputs()), (&model.outputs, graph.outputs())] {
-            let theirs = placed.iter().map(|port| (&port.name, port.count));
+            let theirs = placed.iter().map(|port| (&port.name, port.shape.iter().product()));
             let ours = ids.iter().map(|&id| (&graph[id].name, graph[id].count()));
             if !theirs.clone().eq(ours.clone()) {
                 return Err(unreadable(format!(
@@ -88,13 +89,11 @@ impl Model {
         let data = |owner: Table<'_, '_>, index| -> Parsed<_> {
             Ok(at(&buffers, owner.scalar(index, 0)?)?.bytes_range(field::BUFFER_DATA)?)
         };
-        let size = |index| -> Parsed<_> {
-            Ok(at(&tensors, index)?
-                .numbers::<i32>(field::TENSOR_SHAPE)?
-                .into_iter()
-                .product::<i32>()
-                .try_into()?)
+        let shape = |index| -> Parsed<Vec<usize>> {
+            let sizes = at(&tensors, index)?.numbers::<i32>(field::TENSOR_SHAPE)?;
+            Ok(sizes.into_iter().map(usize::try_from).try_collect()?)
         };
+        let size = |index| shape(index).map(|shape| shape.iter().product());
 
         let mut metadata = root.tables(field::MODEL_METADATA)?.into_iter();
         let plan = metadata.find(|entry| entry.string(field::METADATA_NAME) == Ok("OfflineMemoryAllocation"));
@@ -108,7 +107,7 @@ impl Model {
             Ok(Placed {
                 offset: at(&offsets, index)?.try_into()?,
                 name: tensor.string(field::TENSOR_NAME)?.to_owned(),
-                count: size(index)?,
+                shape: shape(index)?,
                 type_code: tensor.scalar(field::TENSOR_TYPE, 0)?,
                 link: at(&links, index)?,
             })

@@ -8,6 +8,7 @@ This needs arm-none-eabi-gcc, and a Vulkan driver (such as Mesa's lavapipe) with
 turned on, as docs/vgf.md shows.
 """
 
+import importlib
 import json
 import subprocess
 import sys
@@ -164,6 +165,8 @@ def check_c(model: Model) -> None:
 
 
 def main() -> None:
+    # This registers the operators that quantize and dequantize with the runtime.
+    importlib.import_module("executorch.kernels.quantized")
     tosaic, *folders = sys.argv[1:]
     with tempfile.TemporaryDirectory() as work:
         for folder in [export_ports(Path(work) / "ports"), *map(Path, folders)]:

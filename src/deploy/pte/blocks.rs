@@ -33,7 +33,8 @@ pub(super) fn write(model: &Model, [inputs, outputs]: [Vec<(&Placed, &Port)>; 2]
 
 fn ports(ports: &[(&Placed, &Port)]) -> Vec<u8> {
     let described = ports.iter().flat_map(|(placed, port)| {
-        let shape = std::iter::repeat_n(1, RANK - port.shape.len()).chain(port.shape.iter().copied());
+        let shape = std::iter::repeat_n(1, RANK.saturating_sub(placed.shape.len()))
+            .chain(placed.shape.iter().copied());
         shape.chain([port.dtype.bytes(), placed.offset, ARENA_REGION])
     });
     words([ports.len()].into_iter().chain(described))

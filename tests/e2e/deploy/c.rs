@@ -77,7 +77,6 @@ fn the_driver_gets_what_vela_made_and_the_self_test_tells_right_from_wrong() {
 }
 
 #[test]
-#[ignore = "needs the streaming fixture"]
 fn state_starts_at_its_first_value_and_is_carried_to_the_next_run() {
     let project = Project::empty();
     project.copy_in("fixtures/models/streaming.pt2", "model.pt2");

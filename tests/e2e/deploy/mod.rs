@@ -75,13 +75,15 @@ fn an_ethos_u_pte_has_the_blocks_that_its_runtime_reads() {
     lower(&project, "model.pte", U55[0], "");
     let (vela, file) = (raw::compile(&project.path("model.tosa"), U55), project.read("model.pte"));
     let words = |words: &[usize]| words.iter().flat_map(|&word| (word as u32).to_le_bytes()).collect_vec();
+    // The count; then six sizes, the element's bytes, the offset and the region.
+    let one_port = |shape: &[usize], offset| words(&[&[1], shape, &[1, offset, 1]].concat());
     let blocks = [
         ("vela_bin_stream", vec![]),
         ("cmd_data", vela.cmd_data),
         ("weight_data", vela.weight_data),
         ("scratch_size", words(&[vela.scratch_size])),
-        ("inputs", words(&[1, 1, 1, 1, 1, 8, 8, 1, vela.input_offset[0], 1])),
-        ("outputs", words(&[1, 1, 1, 1, 1, 1, 10, 1, vela.output_offset[0], 1])),
+        ("inputs", one_port(&vela.input_shape[0], vela.input_offset[0])),
+        ("outputs", one_port(&vela.output_shape[0], vela.output_offset[0])),
         ("vela_end_stream", vec![]),
     ];
     let mut at = find(&file, b"vela_bin_stream");

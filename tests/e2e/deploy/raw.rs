@@ -14,6 +14,8 @@ pub struct Raw {
     pub weight_data: Vec<u8>,
     pub scratch_size: usize,
     pub scratch_fast_size: usize,
+    pub input_shape: Vec<Vec<usize>>,
+    pub output_shape: Vec<Vec<usize>>,
     pub input_offset: Vec<usize>,
     pub output_offset: Vec<usize>,
     /// The fields of Vela's summary that the tests compare.
