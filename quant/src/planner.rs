@@ -62,20 +62,22 @@ impl Planner<'_> {
             precisions[id] = decided.unwrap_or(match () {
                 () if unmeasured && self.abilities.float => Precision::Float,
                 () if wide && self.allows_int16(id) => Precision::Int16,
-                () if self.outliers_call_for_int16(id) => Precision::Int16,
+                () if self.calls_for_int16(id) => Precision::Int16,
                 () => Precision::Int8,
             });
         }
         precisions
     }
 
-    /// Whether outliers rule a value, and int16 adds no operator for it.
-    fn outliers_call_for_int16(&self, id: ValueId) -> bool {
+    /// Whether int8 would lose most of a value, and int16 adds no operator for it.
+    fn calls_for_int16(&self, id: ValueId) -> bool {
         let Self { graph, groups, calibration, abilities, .. } = *self;
         let crest =
             || calibration.and_then(|calibration| calibration.peaks[id].as_ref()).map_or(0.0, Peaks::crest);
         if is_free_in_int16(graph, groups, id) {
-            return crest() > MOST_CREST;
+            // A norm amplifies quiet rows, such as a class token, with their rounding errors.
+            let is_norm = |&reader: &ValueId| matches!(graph[reader].op, Op::Normalize { .. });
+            return groups.readers[id].iter().any(is_norm) || crest() > MOST_CREST;
         }
         // A linear layer can read int16 too, at twice the multiplications, which pays for the result of a norm.
         let reads_int16 = |&reader: &ValueId| match &graph[reader].op {

@@ -132,10 +132,19 @@ fn an_unbounded_value_takes_its_range_from_the_example_or_is_refused() {
 
 #[test]
 fn outliers_get_int16_only_where_it_is_free() {
-    let text = "x = input f32[8,64] / y = add x x / n = normalize y [1] / output n";
+    let text = "x = input f32[8,64] / y = add x x / n = reduce y mean [1] / output n";
     let widths = |case: Case| ["x", "y"].map(|name| case.run().stored(name).width);
     assert_eq!(widths(Case::new(text)), [Width::Int8; 2]);
     assert_eq!(widths(Case::new(text).edit(|_, x| x[0] = 200.0)), [Width::Int8, Width::Int16]);
+}
+
+#[test]
+fn a_norm_reads_int16_where_it_is_free() {
+    let quantized = Case::new("x = input f32[8,64] / y = add x x / n = normalize y [1] / output n").run();
+    assert_eq!(
+        ["x", "y", "n"].map(|name| quantized.stored(name).width),
+        [Width::Int8, Width::Int16, Width::Int8]
+    );
 }
 
 #[test]
