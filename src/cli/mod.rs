@@ -28,7 +28,7 @@ use crate::files;
 )]
 enum Command {
     /// Compile an exported PyTorch model
-    Lower(lower::Args),
+    Lower(Box<lower::Args>),
     /// Tell whether a .pt2 can be lowered, or whether a .tosa is valid
     Check(check::Args),
     /// Run a .tosa on one sample or on a data set

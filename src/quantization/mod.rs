@@ -4,8 +4,7 @@ mod files;
 
 pub use files::{Plan, Settings};
 use graph::{DType, Graph, Op, Tensor};
-use passes::Family;
-use quant::{Abilities, Quantized, Width};
+use quant::{Quantized, Width};
 use tosa::Feature;
 
 use crate::data::{Data, Purpose, Samples, Slot};
@@ -72,7 +71,7 @@ pub(crate) fn quantize(
                 Error::new(format!("{flag} was given with --plan, but a plan leaves nothing to decide"));
             return Err(error.help("leave out one of them; a plan can be edited"));
         }
-        return quant::replay(graph, saved, abilities(options)).map_err(refusal);
+        return quant::replay(graph, saved, options.target.0.abilities()).map_err(refusal);
     }
     if options.calibration.is_none() && has_floats(&graph) && !arrives_quantized(&graph) {
         return Err(Error::new("quantizing a float model needs calibration data").help(format!("pass {HOW}")));
@@ -85,7 +84,7 @@ pub(crate) fn quantize(
         graph,
         samples,
         &quant::Options { example, ..quant_options(options) },
-        abilities(options),
+        options.target.0.abilities(),
     )
     .map_err(refusal)?;
     notes.extend(quantized.raised.iter().map(ToString::to_string));
@@ -98,7 +97,8 @@ pub(crate) fn sketch(graph: &Graph, example: Option<Vec<Tensor>>, options: &Opti
     if imported && (options.plan.is_some() || options.calibration.is_none() && arrives_quantized(graph)) {
         return quantize(graph.clone(), example, options, &mut Vec::new());
     }
-    let plan = quant::sketch(graph, &quant_options(options), abilities(options)).map_err(refusal)?;
+    let plan =
+        quant::sketch(graph, &quant_options(options), options.target.0.abilities()).map_err(refusal)?;
     Ok(Quantized::plain(graph.clone(), plan))
 }
 
@@ -120,13 +120,6 @@ fn quant_options(options: &Options) -> quant::Options {
         min_sqnr: options.min_sqnr,
         example: None,
     }
-}
-
-fn abilities(options: &Options) -> Abilities {
-    let target = options.target.0;
-    let int16 = target.has(Feature::Int16);
-    let int16_matmul = int16 && target.accelerator().is_none_or(|npu| npu.family == Family::U85);
-    Abilities { int16, int16_matmul, float: target.has(Feature::Fp) }
 }
 
 fn refusal(error: quant::Error) -> Error {

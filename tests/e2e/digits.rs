@@ -103,7 +103,7 @@ fn options_that_cannot_agree_are_explained() {
     "#]]
     .assert_eq(&refusal("--target ethos-u55-128 --quantize int8"));
     expect![[r#"
-        error: calibration data was given, but nothing is to be quantized
+        error: --calibration was given, but nothing is to be quantized
           help: add --quantize int8
     "#]]
     .assert_eq(&refusal("--target vgf --calibration calibration.npz"));

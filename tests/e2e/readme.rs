@@ -16,6 +16,8 @@ fn every_tosaic_command_of_the_readme_succeeds() {
     let commands = readme
         .lines()
         .filter_map(|line| line.strip_prefix("$ tosaic ").or(line.strip_prefix("cargo run --release -- ")));
-    let count = commands.map(|line| succeed(project.command(line).env("PATH", arm::programs()))).count();
-    assert!(count >= 3);
+    assert!(commands.clone().count() >= 3);
+    for line in commands {
+        succeed(project.command(line).env("PATH", arm::programs()));
+    }
 }

@@ -22,7 +22,8 @@ fn is_bytes(x: Val<'_>) -> bool {
 /// `bytes * k + c` is `(bytes + c / k) * k`, whose scale any convolution takes.
 fn shift_bytes_first<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let [scaled, shift] = site.value.pair(BinaryOp::Add)?;
-    let (bytes, factor) = site.sole(scaled)?.scaled().filter(|&(x, _)| is_bytes(x) && shift.is_fixed())?;
+    let (bytes, factor) =
+        site.sole(scaled)?.scaled().filter(|&(x, _)| is_bytes(x) && shift.holds_constant())?;
     Some((bytes + finite(shift / factor)?) * factor)
 }
 

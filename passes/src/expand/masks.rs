@@ -62,7 +62,7 @@ fn never_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
         |operands| site.value.builder().add(Op::Softmax { axis, log, empty_row: EmptyRow::Nan }, operands);
     let always = |test: Val<'b>| Some(test.evaluated()?.uniform() == Some(1.0));
     match *site.operands {
-        [_, mask] if !mask.is_fixed() => None,
+        [_, mask] if !mask.holds_constant() => None,
         [_, mask] if always(mask)? => Some(plain(&site.operands[..1])),
         [_, mask] if !always(mask.reduce(Reduction::Max, &[axis]))? => None,
         _ => (empty_row != EmptyRow::Nan).then(|| plain(site.operands)),

@@ -37,7 +37,7 @@ fn zero<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 
 fn binary<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let (&Op::Binary(op), &[a, b]) = (site.op, site.operands) else { return None };
-    let is_scalar = |x: Val<'b>| x.is_fixed() && x.size() == 1;
+    let is_scalar = |x: Val<'b>| x.holds_constant() && x.size() == 1;
     // With a scalar it is a function of one tensor, and becomes a table.
     if !a.dtype().is_float() || is_scalar(a) || is_scalar(b) {
         return None;

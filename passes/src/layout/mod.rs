@@ -144,7 +144,7 @@ impl<'b> Layout<'_, 'b> {
         }
         let views = node.operands.iter().map(|&operand| &self.views[operand]);
         let model =
-            views.clone().find(|view| view.shape == node.ty.shape && !self.source(view).is_fixed())?;
+            views.clone().find(|view| view.shape == node.ty.shape && !self.source(view).holds_constant())?;
         let shape = self.source(model).shape();
         let alike = |view: &View| match self.source(view) {
             x if x.size() == 1 => Some(x.reshape(&vec![1; shape.len()])),
@@ -156,7 +156,7 @@ impl<'b> Layout<'_, 'b> {
 
     fn in_best_order(&mut self, id: ValueId, node: &Node) -> Option<View> {
         let views: Vec<_> = node.operands.iter().map(|&operand| self.views[operand].clone()).collect();
-        let mut computed: Vec<_> = views.iter().filter(|view| !self.source(view).is_fixed()).collect();
+        let mut computed: Vec<_> = views.iter().filter(|view| !self.source(view).holds_constant()).collect();
         computed.first()?;
         computed.sort_by_key(|view| std::cmp::Reverse(self.source(view).size()));
         reordered(self.graph, node, &(0..node.ty.rank()).collect::<Vec<_>>())?;
@@ -197,7 +197,7 @@ impl<'b> Layout<'_, 'b> {
         let halves = View { shape: vec![source.size() / channels, channels], ..view.clone() };
         let [rows, within] = <[_; 2]>::try_from(halves.axes()?).ok()?;
         let compact = within.iter().all(|digit| channels % (digit.stride * digit.length) == 0);
-        if view.is_plain() || !compact || (within.len() > 1 && !weight.is_fixed()) {
+        if view.is_plain() || !compact || (within.len() > 1 && !weight.holds_constant()) {
             return None;
         }
 

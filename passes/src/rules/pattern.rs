@@ -31,7 +31,7 @@ pub(crate) trait Pattern<'b>: Sized {
     fn rounds_to(self, number: f64, expected: f64) -> bool;
 
     /// Whether this is a constant, bare or under the `FakeQuant` that a quantized model keeps it in.
-    fn is_fixed(self) -> bool;
+    fn holds_constant(self) -> bool;
 
     /// Works out an expression of constants alone.
     fn evaluated(self) -> Option<Tensor>;
@@ -91,7 +91,7 @@ impl<'b> Pattern<'b> for Val<'b> {
         (number - expected).abs() <= precision * expected.abs()
     }
 
-    fn is_fixed(self) -> bool {
+    fn holds_constant(self) -> bool {
         match self.op() {
             Op::Constant(_) => true,
             Op::FakeQuant(_) => self.operand(0).as_constant().is_some(),

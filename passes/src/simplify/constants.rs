@@ -33,7 +33,7 @@ fn drop_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 fn delay_broadcast<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let broadcasts = |position: usize, axis: usize| match site.op {
         Op::Map(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Cast(_) => true,
-        Op::FakeQuant(grid) => grid.axis != Some(axis) && !site.value.is_fixed(),
+        Op::FakeQuant(grid) => grid.axis != Some(axis) && !site.value.holds_constant(),
         Op::MatMul => axis + 2 < site.value.rank(),
         Op::Softmax { .. } => position == 1,
         Op::Gather { axis: along } | Op::Scatter { axis: along, .. } => position == 1 && axis != *along,
@@ -82,7 +82,7 @@ fn repeats(tensor: &Tensor, axis: usize) -> bool {
 /// Moves a quantized weight beneath its `FakeQuant`, so that its reader still sees the scales.
 fn move_quantized_constant<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let grid_of = |x: Val<'b>| match x.op() {
-        Op::FakeQuant(grid) if x.is_fixed() => Some(grid),
+        Op::FakeQuant(grid) if x.holds_constant() => Some(grid),
         _ => None,
     };
     let first = *site.operands.first()?;
@@ -95,7 +95,7 @@ fn move_quantized_constant<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
             operands = site.operands.iter().map(|part| part.operand(0)).collect();
             joined_grid(&grids, *axis)?
         }
-        Op::Gather { .. } if grid.axis.is_none() && operands[1].is_fixed() => grid,
+        Op::Gather { .. } if grid.axis.is_none() && operands[1].holds_constant() => grid,
         op => moved_grid(grid, op, &first.shape())?,
     };
     is_worth_folding(site).then(|| first.redo(Op::FakeQuant(grid), &[evaluate(site, &operands)]))
@@ -153,11 +153,11 @@ fn moved_grid(grid: Grid, op: &Op, shape: &[usize]) -> Option<Grid> {
 
 fn fold<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let is_tiled =
-        |x: Val<'b>| matches!(x.op(), Op::Tile(_)) && x.operand(0).is_fixed() && x.size() <= MAX_GROWN;
-    if site.value.is_fixed() {
+        |x: Val<'b>| matches!(x.op(), Op::Tile(_)) && x.operand(0).holds_constant() && x.size() <= MAX_GROWN;
+    if site.value.holds_constant() {
         return None;
     }
-    if site.operands.iter().all(|&x| x.is_fixed() || is_tiled(x)) {
+    if site.operands.iter().all(|&x| x.holds_constant() || is_tiled(x)) {
         return is_worth_folding(site).then(|| evaluate(site, site.operands));
     }
     // These do not broadcast, and are of use to the lowering only as constants.

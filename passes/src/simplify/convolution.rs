@@ -17,7 +17,7 @@ fn constant_matmul<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let rank = a.rank();
     let matrix = |x: Val<'b>| {
         let shape = &x.shape()[rank - 2..];
-        (x.is_fixed() && x.size() == shape[0] * shape[1]).then(|| x.reshape(shape))
+        (x.holds_constant() && x.size() == shape[0] * shape[1]).then(|| x.reshape(shape))
     };
     let linear = |x: Val<'b>, weight: Val<'b>| {
         let bias = x.builder().constant(Tensor::full(x.dtype(), &weight.shape()[..1], 0.0));
@@ -47,7 +47,7 @@ impl<'b> Affine<'b> {
             }
             _ => return None,
         };
-        (constant.is_fixed() && x.shape() == value.shape()).then_some(Self { x, op, constant })
+        (constant.holds_constant() && x.shape() == value.shape()).then_some(Self { x, op, constant })
     }
 
     /// The scale or shift by channel that makes `input`, if nothing but convolutions needs its result, and its
@@ -87,7 +87,7 @@ fn absorb_after<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let (Op::Convolution { .. }, &[x, weight, bias]) = (site.sole(layer)?.op(), &layer.operands()[..]) else {
         return None;
     };
-    let each = per_channel(constant, layer).filter(|_| bias.is_fixed())?;
+    let each = per_channel(constant, layer).filter(|_| bias.holds_constant())?;
     let (weight, bias) = match op {
         BinaryOp::Add if is_mask_bias(&constant.evaluated()?) => return None,
         // A bias that arrived quantized keeps its scales.
@@ -109,7 +109,7 @@ fn absorb_before<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
         return None;
     };
     let (Affine { x, op, constant }, each) = Affine::feeding(site, input)?;
-    if weight.as_constant().is_none() || !bias.is_fixed() {
+    if weight.as_constant().is_none() || !bias.holds_constant() {
         return None;
     }
 

@@ -9,7 +9,7 @@ pub(super) const RULES: &[Rule] = &[constant_last, neutral_number, map, logic, c
 fn constant_last<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     use BinaryOp::*;
     let &[a, b] = site.operands else { return None };
-    let misplaced = a.is_fixed() && !b.is_fixed();
+    let misplaced = a.holds_constant() && !b.holds_constant();
     match *site.op {
         Op::Binary(op @ (Add | Mul | Min | Max | And | Or | Xor)) if misplaced => Some(b.binary(op, a)),
         Op::Compare(comparison) if misplaced => Some(b.compare(comparison.mirrored(), a)),

@@ -160,7 +160,7 @@ pub(super) fn hoist<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
         Op::FakeQuant(grid) if grid.axis.is_none() => {}
         _ => return None,
     }
-    let at = site.operands.iter().positions(|x| !x.is_fixed()).exactly_one().ok()?;
+    let at = site.operands.iter().positions(|x| !x.holds_constant()).exactly_one().ok()?;
     let moved = site.operands[at];
     let is_movement = |x: &Val<'b>| matches!(x.op(), Op::Permute(_) | Op::Reshape(_));
     let sole_source = |x: &Val<'b>| site.sole(*x).filter(is_movement).map(|x| x.operand(0));

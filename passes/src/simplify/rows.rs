@@ -56,7 +56,7 @@ fn never_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     };
     let mut kept = finite_places(site.operands[0], MAX_DEPTH)?;
     if let Some(&mask) = site.operands.get(1) {
-        kept = kept & Some(mask).filter(|mask| mask.is_fixed())?;
+        kept = kept & Some(mask).filter(|mask| mask.holds_constant())?;
     }
     let every_row = kept.reduce(Reduction::Max, &[axis]).evaluated()?.uniform() == Some(1.0);
     every_row
@@ -73,7 +73,7 @@ fn finite_places(x: Val<'_>, depth: usize) -> Option<Val<'_>> {
         Op::MatMul | Op::Convolution { .. } | Op::Normalize { .. } | Op::FakeQuant(_) => Some(everywhere()),
         Op::Constant(_) => Some(x.compare(Comparison::Gt, f64::NEG_INFINITY)),
         Op::Binary(Add) => Some(of(0)? & of(1)?),
-        Op::Select if x.operand(0).is_fixed() => Some(x.operand(0).select(of(1)?, of(2)?)),
+        Op::Select if x.operand(0).holds_constant() => Some(x.operand(0).select(of(1)?, of(2)?)),
         Op::Reshape(_) | Op::Permute(_) => (of(0)?.evaluated()?.uniform() == Some(1.0)).then(everywhere),
         _ => x.scaled().filter(|&(_, factor)| factor.is_normal() && factor > 0.0).and_then(|_| of(0)),
     }

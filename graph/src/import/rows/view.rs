@@ -225,7 +225,8 @@ fn strided<'b>(
     offset: Option<usize>,
 ) -> Result<Val<'b>> {
     let addresses = |shape: &[usize], strides: &[usize], offset: usize| {
-        let axes = itertools::izip!(shape.to_vec(), strides.to_vec(), row_major(shape)).collect_vec();
+        let axes =
+            itertools::izip!(shape.iter().copied(), strides.iter().copied(), row_major(shape)).collect_vec();
         let address = move |at: usize| {
             axes.iter().fold(offset, |sum, (length, stride, inner)| {
                 sum.saturating_add(stride.saturating_mul(at / inner % length))
