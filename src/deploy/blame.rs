@@ -3,9 +3,11 @@
 //! The tools name no tensor when they fail. So they are given shorter and shorter starts of the graph,
 //! until the layer is found that brings the same refusal about.
 
+use std::collections::HashSet;
+
 use graph::Diagnostic;
 use itertools::Itertools;
-use tosa::{DType, Graph, Op, Rewrite};
+use tosa::{DType, Graph, Op};
 
 use super::tool::{Installed, Verdict};
 use crate::error::{Error, Result};
@@ -48,13 +50,8 @@ fn trivial() -> Graph {
 
 /// The operators up to this index. Each result that none of them reads is an output.
 fn up_to(graph: &Graph, last: usize) -> Graph {
-    let mut rewrite = Rewrite::new(graph);
-    graph.operators()[..=last].iter().for_each(|operator| _ = rewrite.keep(operator));
-    let (mut start, uses) = (rewrite.graph.clone(), rewrite.graph.use_counts());
-    for operator in rewrite.graph.operators() {
-        if uses[operator.output.index()] == 0 && !operator.op.is_constant() {
-            start.add_output(operator.output);
-        }
-    }
-    start.pruned()
+    let start = &graph.operators()[..=last];
+    let read: HashSet<_> = start.iter().flat_map(|operator| &operator.inputs).collect();
+    let ends = start.iter().filter(|operator| !operator.op.is_constant() && !read.contains(&operator.output));
+    graph.pruned_to(&ends.map(|operator| operator.output).collect_vec())
 }

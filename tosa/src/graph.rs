@@ -1,6 +1,6 @@
 //! Graphs, and how to build one.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 
 use crate::tensor::element_count;
@@ -188,6 +188,36 @@ impl Graph {
             counts[id.index()] += 1;
         }
         counts
+    }
+
+    /// A copy without the operators that no output depends on. Inputs and names stay; ids change.
+    #[must_use]
+    pub fn pruned(&self) -> Self {
+        self.pruned_to(&self.outputs)
+    }
+
+    /// Like [`Graph::pruned`], with these tensors as the outputs.
+    #[must_use]
+    pub fn pruned_to(&self, outputs: &[TensorId]) -> Self {
+        let mut used = vec![false; self.tensors.len()];
+        outputs.iter().for_each(|id| used[id.index()] = true);
+        for operator in self.operators.iter().rev() {
+            if used[operator.output.index()] {
+                operator.inputs.iter().for_each(|id| used[id.index()] = true);
+            }
+        }
+        let (mut copy, mut moved) = (Self::new(), HashMap::new());
+        for &id in &self.inputs {
+            let TensorInfo { name, dtype, shape } = &self[id];
+            moved.insert(id, copy.add_input(name, *dtype, shape));
+        }
+        for Operator { op, inputs, output } in self.operators.iter().filter(|it| used[it.output.index()]) {
+            let TensorInfo { name, dtype, shape } = &self[*output];
+            let inputs: Vec<_> = inputs.iter().map(|id| moved[id]).collect();
+            moved.insert(*output, copy.add(name, op.clone(), &inputs, *dtype, shape));
+        }
+        copy.outputs = outputs.iter().map(|id| moved[id]).collect();
+        copy
     }
 }
 

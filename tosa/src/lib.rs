@@ -28,7 +28,6 @@ mod file;
 pub mod flat;
 mod graph;
 mod op;
-mod rewrite;
 mod summary;
 mod target;
 mod tensor;
@@ -38,12 +37,14 @@ mod validate;
 
 pub use dtype::DType;
 pub use element::Element;
-pub use execute::{Executor, Kernel, RunError};
+// For the tests and the benchmark. Not a stable interface.
+#[doc(hidden)]
+pub use execute::Kernel;
+pub use execute::{Executor, RunError};
 pub use file::{ReadError, WriteError};
 pub use graph::{Graph, Operator, TensorId, TensorInfo};
 pub use half::f16;
 pub use op::{NanMode, Op, OpKind, ResizeMode, Rounding};
-pub use rewrite::Rewrite;
 pub use summary::Summary;
 pub use target::{Feature, Target, TargetError};
 pub use tensor::Tensor;

@@ -26,6 +26,7 @@ use crate::{DType, Graph, Op, OpKind, Operator, Tensor, TensorId, TensorInfo, Va
 pub enum RunError {
     /// Too many inputs were given, or too few.
     #[error("the graph takes {expected} inputs, and was given {found}")]
+    #[non_exhaustive]
     InputCount {
         /// How many the graph takes.
         expected: usize,
@@ -34,6 +35,7 @@ pub enum RunError {
     },
     /// An input has another type or shape than its port.
     #[error("input `{}` is {}{:?}, and was given {dtype}{shape:?}", port.name, port.dtype, port.shape)]
+    #[non_exhaustive]
     Input {
         /// What the graph declares.
         port: TensorInfo,
@@ -44,6 +46,7 @@ pub enum RunError {
     },
     /// The data broke one of the specification's REQUIREs, so a device may compute anything.
     #[error("{op} `{tensor}` has no defined result: {reason}")]
+    #[non_exhaustive]
     Unpredictable {
         /// The operator.
         op: OpKind,
@@ -91,6 +94,7 @@ impl Executor {
     }
 
     /// Like [`Executor::new`], with a chosen kernel. Integer results are the same with each.
+    #[doc(hidden)]
     pub fn with_kernel(graph: &Graph, kernel: Kernel) -> Result<Self, ValidationError> {
         graph.least_target()?;
         let (operators, uses) = (graph.operators(), graph.use_counts());

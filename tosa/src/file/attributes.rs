@@ -17,6 +17,16 @@ pub(super) fn write(out: &mut Writer, op: &Op, dtype: DType) -> Result<Offset, W
         let values: Vec<_> = values.iter().copied().map(int32).try_collect()?;
         Ok(out.vector(&values).into())
     }
+    let convolution =
+        |out: &mut Writer, [pad, stride, dilation]: [&[usize]; 3], local_bound: bool, acc_type| {
+            Ok(vec![
+                list(out, pad)?,
+                list(out, stride)?,
+                list(out, dilation)?,
+                local_bound.into(),
+                coded(acc_type),
+            ])
+        };
     let int = |value: &usize| int32(*value).map(Field::Int);
     let fields = match op {
         Op::ArgMax { axis, nan_mode }
@@ -32,22 +42,10 @@ pub(super) fn write(out: &mut Writer, op: &Op, dtype: DType) -> Result<Offset, W
         }
         Op::Conv2d { pad, stride, dilation, acc_type, local_bound }
         | Op::DepthwiseConv2d { pad, stride, dilation, acc_type, local_bound } => {
-            vec![
-                list(out, pad)?,
-                list(out, stride)?,
-                list(out, dilation)?,
-                (*local_bound).into(),
-                coded(acc_type),
-            ]
+            convolution(out, [pad, stride, dilation], *local_bound, acc_type)?
         }
         Op::Conv3d { pad, stride, dilation, acc_type, local_bound } => {
-            vec![
-                list(out, pad)?,
-                list(out, stride)?,
-                list(out, dilation)?,
-                (*local_bound).into(),
-                coded(acc_type),
-            ]
+            convolution(out, [pad, stride, dilation], *local_bound, acc_type)?
         }
         Op::TransposeConv2d { out_pad, stride, acc_type, local_bound } => {
             vec![list(out, out_pad)?, list(out, stride)?, (*local_bound).into(), coded(acc_type)]

@@ -31,6 +31,7 @@ use crate::{Feature, Graph, Op, OpKind, Operator, Target, TensorId, TensorInfo};
 
 /// Which part of the specification a graph breaks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Layer {
     /// A rule of the operator, which holds on every target.
     Rule,
