@@ -57,6 +57,18 @@ class Api(unittest.TestCase):
             self.assertEqual(Path(folder, "digits.tosa").read_bytes(), Path(self.program).read_bytes())
             self.assertEqual(json.loads(Path(folder, "digits.io.json").read_text()), self.program.interface)
 
+    def test_save_tells_if_the_data_has_changed_since(self):
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(f"{folder}/data.npy", IMAGES)
+            program = tosaic.lower(MODEL, target="TOSA-1.0+INT", calibration=f"{folder}/data.npy")
+            np.save(f"{folder}/data.npy", IMAGES / 2)
+            with self.assertRaisesRegex(tosaic.Error, "has changed"):
+                program.save(f"{folder}/digits.tosa")
+
+    def test_a_flag_takes_an_array(self):
+        with self.assertWarnsRegex(UserWarning, r"byte / 255 - \[0.25\]"):
+            tosaic.lower(MODEL, target="vgf", input_type="uint8", mean=np.array([0.25]))
+
     def test_temporary_files_go_with_the_program(self):
         path = Path(tosaic.lower(MODEL, target="TOSA-1.0+FP"))
         gc.collect()

@@ -22,6 +22,8 @@ class TorchObjects(unittest.TestCase):
         [outputs] = tosaic.run(program, images)
         np.testing.assert_allclose(outputs, model(images).detach(), atol=0.1)
         self.assertGreater(tosaic.compare(exported, program, loader)["outputs"][0]["sqnr_db"], 30)
+        with self.assertRaisesRegex(tosaic.Error, "several arrays"):
+            tosaic.lower(exported, target="TOSA-1.0+INT", calibration=images.split(10))
 
 
 if __name__ == "__main__":

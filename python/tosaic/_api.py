@@ -11,7 +11,7 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ._command import Flag, call, flags
+from ._command import Error, Flag, call, flags
 from ._files import Data, Model, PathLike, data_file, input_count, model_file
 
 
@@ -59,14 +59,34 @@ class Program:
     @property
     def interface(self) -> dict[str, Any]:
         """The contents of its `.io.json`: each port's name, shape, type, scale and zero point."""
-        return dict(json.loads(Path(self).with_suffix(".io.json").read_text(encoding="utf-8")))
+        return _interface(Path(self))
 
     def save(self, path: PathLike, **options: Flag) -> None:
         """Writes the artifact that the extension names, as `tosaic lower -o` does, and the `.io.json`.
 
-        This lowers again, which gives the same bytes. `options` are more flags, such as `max_sram="512KiB"`.
+        `options` are the board's flags, such as `max_sram="512KiB"`. This lowers again, so the files that
+        `lower` was given by their paths must not have changed.
         """
         call("lower", *self._arguments, *flags({"output": Path(path), **options}))
+        saved = _interface(Path(path))
+        if any(saved[key] != self.interface[key] for key in ("sha256", "inputs", "outputs")):
+            raise Error(
+                f"{path} now holds another model than this program: a file that it was lowered from has "
+                "changed, or an option changes the model\n"
+                "  help: call tosaic.lower again, and save what that gives"
+            )
+
+
+def _interface(model: Path) -> dict[str, Any]:
+    return dict(json.loads(model.with_suffix(".io.json").read_text(encoding="utf-8-sig")))
+
+
+def _lowered_input_count(model: Path) -> int | None:
+    """How many inputs a lowered model has. If its `.io.json` is unusable, the command will say why."""
+    try:
+        return len(_interface(model)["inputs"])
+    except (OSError, ValueError, KeyError):
+        return None
 
 
 def lower(
@@ -87,7 +107,9 @@ def lower(
     program = Program()
     file = model_file(model, program._folder)
     if calibration is not None:
-        options["calibration"] = data_file(calibration, program._folder, input_count(model))
+        # A model whose head is cut off has other inputs.
+        inputs = None if options.get("inputs") else input_count(model)
+        options["calibration"] = data_file(calibration, program._folder, inputs)
         quantize = quantize or "int8"
     program._arguments = [
         file,
@@ -118,7 +140,7 @@ def compare(
     """Measures `program` against the float `model` that it was lowered from. `html` names a page to write."""
     with tempfile.TemporaryDirectory() as folder:
         file = model_file(model, Path(folder))
-        samples = data_file(data, Path(folder), input_count(model))
+        samples = data_file(data, Path(folder), _lowered_input_count(Path(program)))
         report = call(
             "compare", file, Path(program).absolute(), samples, *flags({"json": True, "html": html})
         )

@@ -3,11 +3,11 @@
 import os
 import subprocess
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 
-Flag = str | int | float | bool | os.PathLike[str] | Sequence[str | int | float] | None
+Flag = str | int | float | bool | os.PathLike[str] | Iterable[str | int | float] | None
 
 
 class Error(Exception):
@@ -18,14 +18,15 @@ def executable() -> Path:
     """`TOSAIC_EXECUTABLE` if that is set, and else the command that was installed with this package."""
     if chosen := os.environ.get("TOSAIC_EXECUTABLE"):
         return Path(chosen)
-    for file in metadata.files("tosaic") or []:
-        if file.name in ("tosaic", "tosaic.exe"):
-            return Path(file.locate()).resolve()
+    for distribution in metadata.distributions(name="tosaic"):
+        for file in distribution.files or []:
+            if file.name in ("tosaic", "tosaic.exe"):
+                return Path(file.locate()).resolve()
     raise Error("the tosaic command was not installed with this package; set TOSAIC_EXECUTABLE to its path")
 
 
 def flags(options: Mapping[str, Flag]) -> list[str]:
-    """`weight_bits=4` becomes `--weight-bits=4`, a sequence is joined by commas, and True is a bare flag."""
+    """`weight_bits=4` becomes `--weight-bits=4`, a list is joined by commas, and True is a bare flag."""
     words = []
     for name, value in options.items():
         flag = "--" + name.replace("_", "-")
@@ -33,7 +34,7 @@ def flags(options: Mapping[str, Flag]) -> list[str]:
             words.append(flag)
         elif isinstance(value, os.PathLike):
             words.append(f"{flag}={Path(value).absolute()}")
-        elif isinstance(value, Sequence) and not isinstance(value, str):
+        elif isinstance(value, Iterable) and not isinstance(value, str):
             words.append(f"{flag}={','.join(map(str, value))}")
         elif value is not None and value is not False:
             words.append(f"{flag}={value}")
@@ -42,16 +43,7 @@ def flags(options: Mapping[str, Flag]) -> list[str]:
 
 def call(*arguments: str | Path) -> str:
     """The command's output. Its notes and warnings become a Python warning."""
-    command = executable()
-    # The extras put Vela and the VGF converter beside the command, even if no environment is activated.
-    path = os.pathsep.join([str(command.parent), os.environ.get("PATH", os.defpath)])
-    done = subprocess.run(
-        [command, *arguments],
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-        env={**os.environ, "PATH": path},
-    )
+    done = subprocess.run([executable(), *arguments], capture_output=True, encoding="utf-8", errors="replace")
     message = done.stderr.strip()
     if done.returncode != 0:
         raise Error(message.removeprefix("error: ") or f"tosaic ended with status {done.returncode}")

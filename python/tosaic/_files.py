@@ -41,10 +41,13 @@ def input_count(model: Model) -> int | None:
 
 
 def data_file(data: Data, folder: Path, inputs: int | None) -> Path:
-    """Writes one batch at a time. Arrays after a batch's first `inputs`, such as labels, are dropped."""
+    """Writes one batch at a time. A loader's arrays after the first `inputs` are labels, and are dropped."""
     if isinstance(data, str | os.PathLike):
         return Path(data).absolute()
-    batches = [data] if _is_array(data) or isinstance(data, tuple | Mapping) else data
+    batches: Iterable[Any] = data
+    if _is_array(data) or isinstance(data, tuple | Mapping):
+        # A tuple may also be samples, as `Tensor.split` gives them. Given all, the command says so.
+        batches, inputs = [data], None
     folder = folder / "data"
     folder.mkdir()
     for index, batch in enumerate(batches):
