@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use memmap2::Mmap;
-use tempfile::TempPath;
+use tempfile::{TempDir, TempPath};
 
 use crate::error::{Error, Result};
 
-/// The temporary files that exist now. The lock is held while one is made, and while a set is put in place.
+/// The temporary files and folders that may exist now. The lock is held while one is made, and while a set is put in place.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 fn unfinished() -> MutexGuard<'static, Vec<PathBuf>> {
@@ -51,12 +51,27 @@ pub(crate) fn check_destination(path: &Path) -> Result<()> {
     destination(path).map(drop).map_err(|cause| Error::writing(path, cause))
 }
 
+/// A folder for another program's files, which goes when it is dropped or the process is interrupted.
+pub(crate) fn scratch_folder() -> Result<TempDir> {
+    let mut unfinished = unfinished();
+    let folder =
+        TempDir::with_prefix("tosaic-").map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
+    unfinished.retain(|path| path.exists());
+    unfinished.push(folder.path().to_owned());
+    Ok(folder)
+}
+
+/// Whether `path` is a device or a pipe, which must not be replaced and has nothing beside it.
+pub(crate) fn is_stream(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
+}
+
 /// Ends the process, leaving no temporary file and no set of files that is only partly in place.
 pub(crate) fn abandon_and_exit(code: i32) -> ! {
     let unfinished = unfinished();
     for path in unfinished.iter() {
-        // A write that failed has already removed its own.
-        _ = fs::remove_file(path);
+        // Work that has ended has already removed its own.
+        _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
     }
     std::process::exit(code)
 }
@@ -79,10 +94,10 @@ struct Draft {
 }
 
 impl Draft {
-    /// `None` for a device or a pipe, which is written at once, since it must not be replaced.
+    /// `None` for a stream, which is written at once.
     fn write(path: &Path, bytes: &[u8]) -> io::Result<Option<Self>> {
         let destination = destination(path)?;
-        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+        if is_stream(path) {
             return fs::write(path, bytes).map(|()| None);
         }
         let (mut file, temporary) = {

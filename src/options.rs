@@ -5,49 +5,36 @@ use serde::{Deserialize, Serialize};
 use crate::{Data, Layout, Pixels, Plan, Settings, Target};
 
 /// How to lower a model. Start from [`Options::new`], and set the fields that differ.
-// The fields that shape the core graph are recorded in `OUT.io.json`, so that `compare` can build it again. A new one
-// needs `#[serde(default)]`, for the files that lack it, or else `#[serde(skip)]`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+// A field that shapes the core graph also belongs in `interface::recipe`.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Options {
     /// What the model is compiled for.
     pub target: Target,
     /// Shapes, by input name, for a model exported with dynamic sizes. Other sizes are the example's.
-    #[serde(default)]
     pub shapes: Vec<(String, Vec<usize>)>,
     /// The order of the axes of image inputs and outputs.
-    #[serde(default)]
     pub io_layout: Layout,
     /// Take the images as bytes, and fold this normalisation into the first layer.
-    #[serde(default)]
     pub pixels: Option<Pixels>,
     /// Begin with these layers: what they read becomes the inputs. A name is a module's path or a node's name.
-    #[serde(default)]
     pub inputs: Vec<String>,
     /// End with these layers: their results become the outputs.
-    #[serde(default)]
     pub outputs: Vec<String>,
     /// Quantize a float model to this type of activation. A model that arrives quantized needs none.
-    #[serde(default)]
     pub quantize: Option<Precision>,
     /// Typical inputs, from which the quantizer learns each value's range.
-    #[serde(skip)]
     pub calibration: Option<Data>,
     /// The width of the weights, from 4 to 8, which is the default. Narrower ones take less flash and fewer cycles.
-    #[serde(skip)]
     pub weight_bits: Option<u32>,
     /// How much time the quantizer spends on accuracy.
-    #[serde(skip)]
     pub effort: Effort,
     /// Rules for single layers.
-    #[serde(skip)]
     pub settings: Option<Settings>,
     /// Raise the most harmful layers to int16, and then to float if the target has it, until every output has
     /// this signal-to-noise ratio in dB on the calibration data.
-    #[serde(skip)]
     pub min_sqnr: Option<f64>,
     /// Quantize as this plan says, in place of calibrating.
-    #[serde(skip)]
     pub plan: Option<Plan>,
 }
 
@@ -73,9 +60,8 @@ impl Options {
 }
 
 /// The type of a quantized model's activations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[strum(ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Precision {
     /// The fastest.
@@ -85,8 +71,7 @@ pub enum Precision {
 }
 
 /// How much time the quantizer spends on accuracy.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString)]
-#[strum(ascii_case_insensitive)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Effort {
     /// Weights are rounded to the nearest code, and channels are not equalised.

@@ -1,6 +1,7 @@
 //! Images that enter a model as bytes.
 
 use graph::{Graph, Tensor};
+use itertools::{Itertools, izip};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -41,6 +42,15 @@ impl Pixels {
         let graph = self.normalisation().take_bytes(graph).map_err(Error::new)?;
         let pixel = if self.unit() == 1.0 { "byte" } else { "byte / 255" };
         Ok((graph, format!("images enter as bytes, and the model sees ({pixel} - {mean:?}) / {std:?}")))
+    }
+
+    /// The lowest and the highest value that the model sees for any byte.
+    pub(crate) fn span(&self) -> [f64; 2] {
+        let channels = izip!(self.mean.iter().cycle(), self.std.iter().cycle());
+        let ends = channels
+            .take(self.mean.len().max(self.std.len()))
+            .flat_map(|(mean, std)| [0.0, 255.0].map(|byte| (byte / self.unit() - mean) / std));
+        ends.minmax().into_option().unwrap_or_default().into()
     }
 
     /// The bytes that the model would see as `image`.

@@ -1,6 +1,7 @@
 //! A lowered model: storing it, opening it, and running it as the NPU would.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -45,9 +46,10 @@ impl Program {
     /// Reads a `.tosa` file, with the `.io.json` beside it if there is one. A stale one is refused.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let (graph, bytes) = read_graph(path.as_ref())?;
-        let beside = Interface::path_beside(path.as_ref());
-        let interface =
-            if beside.exists() { Interface::read(&beside, &graph, &bytes)? } else { Interface::bare(&graph) };
+        let interface = match Interface::path_beside(path.as_ref()).filter(|beside| beside.exists()) {
+            Some(beside) => Interface::read(&beside, &graph, &bytes)?,
+            None => Interface::bare(&graph),
+        };
         Ok(Self::opened(interface, graph))
     }
 
@@ -127,7 +129,14 @@ impl Program {
             })
         };
         let inputs = &self.interface.inputs;
+        let data = data.normalised_by(self.interface.recorded_options().and_then(|options| options.pixels));
         data.bind(&inputs.iter().enumerate().filter_map(slot).collect_vec(), inputs.len(), purpose)
+    }
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program").field("interface", &self.interface).finish_non_exhaustive()
     }
 }
 

@@ -3,14 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
-
 use crate::error::{Error, Result};
 
 /// What a model is compiled for, parsed from its name in any letter case: `TOSA-1.0+FP`, `TOSA-1.0+INT` or
 /// `TOSA-1.0+INT+FP`, with extensions as in `TOSA-1.0+INT+int16`; an accelerator such as `ethos-u55-128`; or `vgf`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target(pub(crate) passes::Target);
 
 impl FromStr for Target {
@@ -24,19 +21,5 @@ impl FromStr for Target {
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-impl From<Target> for String {
-    fn from(target: Target) -> Self {
-        target.to_string()
-    }
-}
-
-impl TryFrom<String> for Target {
-    type Error = Error;
-
-    fn try_from(name: String) -> Result<Self> {
-        name.parse()
     }
 }

@@ -1,12 +1,12 @@
 //! `tosaic lower`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 use serde_json::json;
 
 use super::{deployment, model, quantization, terminal};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::{Interface, Options, Target, files};
 
 #[derive(clap::Args)]
@@ -49,7 +49,7 @@ impl Args {
         drop(options);
         terminal::report("note", &program.interface.notes);
         terminal::warn(program.warnings());
-        let unquantized = || crate::Error::new("--save-plan was given, but nothing was quantized");
+        let unquantized = || Error::new("--save-plan was given, but nothing was quantized");
         let plan = self.save_plan.as_ref().map(|_| program.plan().ok_or_else(unquantized)).transpose()?;
         let estimate = program.deploy(&self.output, &deployment)?;
         if let Some((plan, path)) = plan.zip(self.save_plan.as_ref()) {
@@ -61,8 +61,8 @@ impl Args {
         if self.json {
             return terminal::print_json(&json!({
                 "output": self.output.to_string_lossy(),
-                "interface": interface.to_string_lossy(),
-                "target": self.target,
+                "interface": interface.as_deref().map(Path::to_string_lossy),
+                "target": self.target.to_string(),
                 "operators": operators,
                 "weight_bytes": summary.weight_bytes,
                 "macs": summary.macs,
@@ -72,9 +72,8 @@ impl Args {
             }));
         }
         terminal::print(format!(
-            "wrote {} and {} for {}\n{}  {operators} operators, {} bytes of weights, {} multiply-accumulates\n",
-            self.output.display(),
-            interface.display(),
+            "wrote {} for {}\n{}  {operators} operators, {} bytes of weights, {} multiply-accumulates\n",
+            [&self.output].into_iter().chain(&interface).map(|path| path.display()).format(" and "),
             self.target,
             program.interface.to_string().lines().format_with("", |line, f| f(&format_args!("  {line}\n"))),
             summary.weight_bytes,

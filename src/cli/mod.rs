@@ -14,6 +14,7 @@ mod terminal;
 
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser};
 
 use crate::error::Result;
@@ -62,6 +63,14 @@ impl Command {
             }
         }
     }
+}
+
+/// A flag's value from a few words. The library's enums derive nothing of clap's, which would become public.
+fn one_of<T: Copy + Send + Sync>(choices: &'static [(&str, T)]) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|&(word, _)| word)).map(|given| {
+        let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(&given));
+        chosen.expect("clap lets only these words through").1
+    })
 }
 
 /// Runs the command that the process was started with.

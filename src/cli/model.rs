@@ -1,7 +1,6 @@
 //! The flags that shape a model's inputs and outputs, for `lower` and `check`.
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-
+use super::one_of;
 use crate::{Layout, Options, Pixels};
 
 #[derive(clap::Args)]
@@ -13,7 +12,7 @@ pub(super) struct Args {
     shape: Vec<(String, Vec<usize>)>,
     /// The order of the axes of rank-4 ports; nhwc spares the NPU their transposes
     #[arg(long, value_name = "LAYOUT", default_value = "nchw", ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(["nchw", "nhwc"]).try_map(|name| name.parse::<Layout>()))]
+    #[arg(value_parser = one_of(&[("nchw", Layout::Nchw), ("nhwc", Layout::Nhwc)]))]
     io_layout: Layout,
     /// Take images as bytes, with --mean and --std folded into the first layer
     #[arg(long, value_name = "TYPE", value_parser = ["uint8"], ignore_case = true)]

@@ -43,9 +43,8 @@ impl Args {
             .filter(|entry| entry.names.iter().any(|name| name.contains(wanted)))
             .collect_vec();
         if entries.is_empty() {
-            return Err(Error::new(format!(
-                "no operator has `{wanted}` in its name\n  help: `program.run_decompositions()` may turn it into others"
-            )));
+            return Err(Error::new(format!("no operator has `{wanted}` in its name"))
+                .help("`program.run_decompositions()` may turn it into others"));
         }
         if self.json {
             return terminal::print_json(&entries);

@@ -2,9 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-
-use super::terminal;
+use super::{one_of, terminal};
 use crate::error::Result;
 use crate::{Data, Effort, Options, Plan, Precision, Settings};
 
@@ -14,7 +12,7 @@ use crate::{Data, Effort, Options, Plan, Precision, Settings};
 pub(super) struct Args {
     /// Quantize a float model, to activations of this type
     #[arg(short, long, value_name = "TYPE", ignore_case = true)]
-    #[arg(value_parser = PossibleValuesParser::new(["int8", "int16"]).try_map(|name| name.parse::<Precision>()))]
+    #[arg(value_parser = one_of(&[("int8", Precision::Int8), ("int16", Precision::Int16)]))]
     quantize: Option<Precision>,
     /// Typical inputs: a .npz or .npy, or a folder of those or of PNG and JPEG images
     #[arg(short, long, value_name = "DATA")]
@@ -24,7 +22,7 @@ pub(super) struct Args {
     weight_bits: Option<u32>,
     /// How much time to spend on accuracy
     #[arg(long, value_name = "LEVEL", ignore_case = true, default_value = "normal")]
-    #[arg(value_parser = PossibleValuesParser::new(["low", "normal", "high"]).try_map(|name| name.parse::<Effort>()))]
+    #[arg(value_parser = one_of(&[("low", Effort::Low), ("normal", Effort::Normal), ("high", Effort::High)]))]
     effort: Effort,
     /// Rules for single layers: type of activation, weight bits, range
     #[arg(long, value_name = "FILE.toml")]
@@ -38,6 +36,7 @@ pub(super) struct Args {
 }
 
 impl Args {
+    /// Comes after the flags for the ports, which say how the data is normalised.
     pub(super) fn apply(self, options: &mut Options) -> Result<()> {
         options.quantize = self.quantize;
         options.weight_bits = self.weight_bits;
@@ -46,6 +45,7 @@ impl Args {
         options.min_sqnr = self.min_sqnr;
         options.plan = self.plan.map(Plan::open).transpose()?;
         let data = self.calibration.map(Data::open).transpose()?;
+        let data = data.map(|data| data.normalised_by(options.pixels.clone()));
         options.calibration = data.map(|data| terminal::with_progress(data, "calibrating"));
         Ok(())
     }

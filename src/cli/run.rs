@@ -1,7 +1,7 @@
 //! `tosaic run`
 
 use std::io::Cursor;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use graph::npz;
 use itertools::Itertools;
@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::terminal;
 use crate::data::{Data, Purpose};
 use crate::error::{Error, Result};
-use crate::{Program, files};
+use crate::{ElementType, Interface, Program, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -28,6 +28,10 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         let program = if self.raw { Program::open_raw(&self.model) } else { Program::open(&self.model) }?;
+        if !self.raw && lacks_scales(&program, &self.model) {
+            let note = "the model has no .io.json beside it, so nothing is quantized or dequantized";
+            terminal::report("note", [note]);
+        }
         files::check_destination(&self.output)?;
         let data = match &self.inputs[..] {
             [one] => Data::open(one),
@@ -62,6 +66,13 @@ impl Args {
             arrays.map(|(port, array)| format!("  {}: {}{:?}\n", port.name, array.dtype(), array.shape()));
         terminal::print(format!("wrote {}\n{}", self.output.display(), lines.format("")))
     }
+}
+
+/// Whether a port may hold codes, and the file that would say what they mean is missing.
+fn lacks_scales(program: &Program, path: &Path) -> bool {
+    let mut ports = program.interface.inputs.iter().flatten().chain(&program.interface.outputs);
+    ports.any(|port| matches!(port.dtype, ElementType::Int8 | ElementType::Int16))
+        && Interface::path_beside(path).is_none_or(|beside| !beside.exists())
 }
 
 /// A name that recurs, as when a model returns one tensor twice, gets its place appended.

@@ -49,7 +49,7 @@ pub(super) fn with_progress(data: Data, doing: &'static str) -> Data {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}").expect("the template is valid");
     let bar =
         ProgressBar::no_length().with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear);
-    data.observed(move |_, count| {
+    data.observed(move |count| {
         // Calibration may go over the samples several times.
         bar.update(|state| {
             state.set_len(count as u64);

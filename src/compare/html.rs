@@ -118,8 +118,8 @@ impl LayerReport {
         html! { figure id={ "layer-" (self.position) } {
             figcaption { b { (self.layer) } }
             svg viewBox={ "0 0 " (width) " " (height) } role="img" aria-label="histogram" {
-                rect.range x=(from) width=((to - from).max(1.0)) height=(height) {}
                 polygon.bars points=(points([(0.0, height)].into_iter().chain(tops).chain([(width, height)]))) {}
+                rect.range x=(from) width=((to - from).max(1.0)) height=(height) {}
             }
             small.axis { span { (short(*low)) } span { (short(*high)) } }
             small { "range " (span(self.range)) " · " (percent(self.clipped)) " clipped · " (decibels(self.own_sqnr_db)) }

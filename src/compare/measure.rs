@@ -10,11 +10,11 @@ use rayon::prelude::*;
 use super::sites::{self, Site};
 use super::tally::{Histogram, Noise, Share};
 use super::{Comparison, LayerReport, OutputReport, Table};
-use crate::data::Samples;
+use crate::data::{Data, Purpose, Samples};
 use crate::error::{Error, Result};
 use crate::pipeline::Core;
 use crate::program::Session;
-use crate::{ElementType, Options, Program};
+use crate::{ElementType, Port, Program};
 
 /// This many samples set the extent of the histograms.
 const FIRST_LOOK: usize = 4;
@@ -51,9 +51,14 @@ struct LayerSums {
     histogram: Histogram,
 }
 
-pub(super) fn measure(model: &Path, program: &Program, samples: &Samples) -> Result<Comparison> {
-    let graph = &Core::build(model, &recorded_options(program)?)?.graph;
+pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Comparison> {
+    let options = program.interface.recorded_options().ok_or_else(|| {
+        Error::new("the lowered model has no .io.json that says how it was made")
+            .help("lower it again, and keep the .io.json beside the .tosa")
+    })?;
+    let graph = &Core::build(model, &options)?.graph;
     check_ports(graph, program, model)?;
+    let samples = &program.samples(data, Purpose::Calibration)?;
     let mut notes = samples.notes().collect_vec();
     let sites = sites::find(graph, program).unwrap_or_else(|| {
         notes.push(
@@ -68,7 +73,7 @@ pub(super) fn measure(model: &Path, program: &Program, samples: &Samples) -> Res
     let bench = Bench { graph, program, samples, interpreter, session, sites, places };
     let Sums { outputs, layers } = bench.sum_all()?;
 
-    let output = |(port, (noise, same_class)): (&crate::Port, (Noise, Share))| OutputReport {
+    let output = |(port, (noise, same_class)): (&Port, (Noise, Share))| OutputReport {
         name: port.name.clone(),
         sqnr_db: noise.sqnr_db(),
         max_error: noise.largest,
@@ -84,25 +89,17 @@ pub(super) fn measure(model: &Path, program: &Program, samples: &Samples) -> Res
     })
 }
 
-fn recorded_options(program: &Program) -> Result<Options> {
-    let options = program.interface.options.clone().and_then(|options| serde_json::from_value(options).ok());
-    options.ok_or_else(|| {
-        Error::new("the lowered model has no .io.json that says how it was made")
-            .help("lower it again, and keep the .io.json beside the .tosa")
-    })
-}
-
 fn check_ports(graph: &Graph, program: &Program, model: &Path) -> Result<()> {
-    let shapes = |ports: &[graph::Port]| {
-        ports[..ports.len() - graph.states.len()].iter().map(|port| &graph[port.value].ty.shape).collect_vec()
-    };
-    let (inputs, given) = (shapes(&graph.inputs), &program.interface.inputs);
-    let same = inputs.len() == given.len()
-        && inputs
+    let types = |ports: &[graph::Port]| {
+        ports[..ports.len() - graph.states.len()]
             .iter()
-            .zip(given)
-            .all(|(&shape, port)| port.as_ref().is_none_or(|port| port.shape == *shape))
-        && shapes(&graph.outputs).into_iter().eq(program.interface.outputs.iter().map(|port| &port.shape));
+            .map(|port| graph[port.value].ty.clone())
+            .collect_vec()
+    };
+    let (inputs, given) = (types(&graph.inputs), &program.interface.inputs);
+    let same = inputs.len() == given.len()
+        && izip!(inputs, given).all(|(ty, port)| port.as_ref().is_none_or(|port| port.torch_type() == ty))
+        && types(&graph.outputs).into_iter().eq(program.interface.outputs.iter().map(Port::torch_type));
     let error =
         || Error::new(format!("{} has other inputs or outputs than the lowered model", model.display()));
     if same { Ok(()) } else { Err(error().help("give the .pt2 that it was lowered from")) }

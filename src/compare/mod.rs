@@ -14,9 +14,8 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::data::{Data, Purpose};
 use crate::error::Result;
-use crate::{ElementType, Program};
+use crate::{Data, ElementType, Program};
 
 /// How a lowered model differs from the float one. Its `Display` is a table; the precision, as in `{:.10}`, limits the
 /// number of layers.
@@ -89,5 +88,5 @@ struct Table {
 
 /// Runs `data` through the exported `model` in float, and through `program`, which was lowered from it.
 pub fn compare(model: impl AsRef<Path>, program: &Program, data: &Data) -> Result<Comparison> {
-    measure::measure(model.as_ref(), program, &program.samples(data, Purpose::Calibration)?)
+    measure::measure(model.as_ref(), program, data)
 }

@@ -4,7 +4,9 @@
 //! sample at a time.
 
 mod binding;
+mod frame;
 mod samples;
+mod slot;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -13,24 +15,26 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use binding::{Purpose, Slot};
 pub(crate) use samples::Samples;
+pub(crate) use slot::{Purpose, Slot};
 use source::Source;
 
+use crate::Pixels;
 use crate::array::Array;
 use crate::error::{Error, Result};
 
-type Observer = Arc<dyn Fn(usize, usize) + Send + Sync>;
+type Observer = Arc<dyn Fn(usize) + Send + Sync>;
 
 /// Samples of a model's inputs.
 ///
 /// Arrays meet the inputs by name, or else in order. Each has its input's shape, or one more axis in front, or a
 /// batch axis of any length. Arrays that fit no input, such as labels, are left aside. Files are read a sample at
 /// a time.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Data {
     parts: Vec<Part>,
     observer: Option<Observer>,
+    pixels: Option<Pixels>,
 }
 
 /// Arrays that together hold one or more samples.
@@ -53,21 +57,25 @@ enum Kind {
 }
 
 impl Data {
+    fn new(parts: Vec<Part>) -> Self {
+        Self { parts, observer: None, pixels: None }
+    }
+
     /// A `.npz` or `.npy` file, or a folder of such files or of PNG and JPEG images.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let parts = if path.is_dir() { folder_parts(path)? } else { vec![Part::of_file(path)?] };
-        Ok(Self { parts, observer: None })
+        Ok(Self::new(parts))
     }
 
     /// A `.npy` file for each input, in order.
-    pub fn open_each(paths: &[impl AsRef<Path>]) -> Result<Self> {
+    pub(crate) fn open_each(paths: &[impl AsRef<Path>]) -> Result<Self> {
         let mut arrays = Vec::new();
         for path in paths {
             arrays.extend(Source::list(path.as_ref())?);
         }
         let part = Part { label: "the list of input files".into(), arrays, kind: Kind::Ordered };
-        Ok(Self { parts: vec![part], observer: None })
+        Ok(Self::new(vec![part]))
     }
 
     /// Samples or batches in memory, each with an array for each input, in order.
@@ -77,14 +85,17 @@ impl Data {
             arrays: arrays.into_iter().map(|array| Source::Memory(array.0)).collect(),
             kind: Kind::Ordered,
         };
-        Self { parts: samples.into_iter().enumerate().map(part).collect(), observer: None }
+        Self::new(samples.into_iter().enumerate().map(part).collect())
     }
 
-    /// Calls `observer` with a sample's index and the number of samples, each time that one is read. Calibration
-    /// reads from several threads, and may read a sample more than once.
-    #[must_use]
-    pub fn observed(self, observer: impl Fn(usize, usize) + Send + Sync + 'static) -> Self {
+    /// Calls `observer` with the number of samples each time that one is read, from any thread.
+    pub(crate) fn observed(self, observer: impl Fn(usize) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// With `pixels`, an input of bytes also takes the floats that they are normalised to.
+    pub(crate) fn normalised_by(&self, pixels: Option<Pixels>) -> Self {
+        Self { pixels, ..self.clone() }
     }
 }
 

@@ -2,12 +2,15 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use graph::{Op, Tensor, npz};
+use graph::{DType, Op, Tensor, npz};
 use itertools::Itertools;
 
-use super::binding::{Arrangement, Binder, Fit};
-use super::source::{Frame, Source};
+use super::binding::{Binder, Binding};
+use super::frame::Frame;
+use super::slot::{Arrangement, Fit, Meaning};
+use super::source::Source;
 use super::{Data, Observer, Purpose, Slot};
+use crate::Pixels;
 use crate::array::joined;
 use crate::error::{Error, Result};
 
@@ -15,6 +18,7 @@ pub(crate) struct Samples {
     columns: Vec<Column>,
     count: usize,
     observer: Option<Observer>,
+    notes: Vec<String>,
 }
 
 /// The rows of one input, over all arrays.
@@ -22,6 +26,9 @@ struct Column {
     slot: Slot,
     pieces: Vec<Piece>,
     rows: usize,
+    meaning: Meaning,
+    /// How normalised floats become bytes.
+    pixels: Option<Pixels>,
     /// The file that was read last, with its piece's place. A folder may have more files than can be open at once.
     open: Mutex<Option<(usize, Arc<npz::Reader>)>>,
 }
@@ -35,17 +42,22 @@ struct Piece {
 impl Data {
     /// `slots` are the inputs that the model reads, of the `declared` that it has.
     pub(crate) fn bind(&self, slots: &[Slot], declared: usize, purpose: Purpose) -> Result<Samples> {
-        let columns = Binder { slots, declared, purpose }.bind(&self.parts)?;
-        let columns =
-            slots.iter().zip(columns).map(|(slot, sources)| Column::new(slot, sources)).collect_vec();
+        let binder = Binder { slots, declared, purpose, takes_normalised: self.pixels.is_some() };
+        let Binding { columns, notes } = binder.bind(&self.parts)?;
+        let column = |(slot, sources)| Column::new(slot, sources, self.pixels.clone());
+        let columns: Vec<_> = slots.iter().zip(columns).map(column).try_collect()?;
         let counts: Vec<_> = columns.iter().map(|column| column.sample_count(purpose)).try_collect()?;
-        let Ok(count) =
-            counts.iter().all_equal_value().copied().or_else(|_| counts.is_empty().then_some(1).ok_or(()))
-        else {
+        if !counts.iter().all_equal() {
             let each = slots.iter().zip(counts).map(|(slot, count)| format!("{count} for {slot}")).join(", ");
             return Err(Error::new(format!("the inputs have unequal numbers of samples: {each}")));
-        };
-        Ok(Samples { columns, count, observer: self.observer.clone() })
+        }
+        let notes = notes.into_iter().chain(columns.iter().flat_map(Column::notes)).collect();
+        Ok(Samples {
+            count: counts.first().copied().unwrap_or(1),
+            columns,
+            observer: self.observer.clone(),
+            notes,
+        })
     }
 }
 
@@ -57,7 +69,7 @@ impl Samples {
 
     /// A tensor for each slot, in its shape. Its type is the slot's, unless it holds codes.
     pub(crate) fn get(&self, index: usize) -> Result<Vec<Tensor>> {
-        self.observer.iter().for_each(|observe| observe(index, self.count));
+        self.observer.iter().for_each(|observe| observe(self.count));
         self.columns.iter().map(|column| column.sample(index)).collect()
     }
 
@@ -78,30 +90,46 @@ impl Samples {
 
     /// What was assumed about the data.
     pub(crate) fn notes(&self) -> impl Iterator<Item = String> {
-        let has_images =
-            |column: &&Column| column.pieces.iter().any(|piece| matches!(piece.source, Source::Image(_)));
-        self.columns.iter().filter(has_images).filter_map(|Column { slot, .. }| {
-            let Frame { height, width, .. } = Frame::of(slot)?;
-            let values = match slot.ty.dtype.is_float() {
-                true => "0 to 1; if the model expects other values, lower it with --input-type uint8, --mean and --std",
-                false => "0 to 255",
-            };
-            Some(format!(
-                "images for `{}` are scaled and cropped to {height}x{width}, with values from {values}",
-                slot.name
-            ))
-        })
+        self.notes.iter().cloned()
     }
 }
 
 impl Column {
-    fn new(slot: &Slot, sources: Vec<(Source, Fit)>) -> Self {
+    fn new(slot: &Slot, sources: Vec<(Source, Fit, Meaning)>, pixels: Option<Pixels>) -> Result<Self> {
+        if let Some(((one, ..), (other, ..))) = sources.iter().tuple_windows().find(|(a, b)| a.2 != b.2) {
+            return Err(Error::new(format!("input {slot} is given both {one} and {other}"))
+                .help("save all samples as floats, or all as integers"));
+        }
+        let meaning = sources.first().map_or(Meaning::Values, |&(.., meaning)| meaning);
         let (mut pieces, mut rows) = (Vec::new(), 0usize);
-        for (source, fit) in sources.into_iter().filter(|(_, fit)| fit.rows > 0) {
+        for (source, fit, _) in sources.into_iter().filter(|(_, fit, _)| fit.rows > 0) {
             pieces.push(Piece { source, fit, first_row: rows });
             rows = rows.saturating_add(fit.rows);
         }
-        Self { slot: slot.clone(), pieces, rows, open: Mutex::default() }
+        Ok(Self { slot: slot.clone(), pieces, rows, meaning, pixels, open: Mutex::default() })
+    }
+
+    fn notes(&self) -> impl Iterator<Item = String> + use<> {
+        let (slot, name) = (&self.slot, &self.slot.name);
+        let has_images = self.pieces.iter().any(|piece| matches!(piece.source, Source::Image(_)));
+        let images = Frame::of(slot).filter(|_| has_images).map(|Frame { height, width, .. }| {
+            let values = match slot.ty.dtype.is_float() {
+                true => "0 to 1; if the model expects other values, lower it with --input-type uint8, --mean and --std",
+                false => "0 to 255",
+            };
+            format!("images for `{name}` are scaled and cropped to {height}x{width}, with values from {values}")
+        });
+        let meaning = match self.meaning {
+            Meaning::Values => None,
+            Meaning::Codes(_) => Some(format!("the integers for `{name}` are taken as its quantized codes")),
+            Meaning::Normalised => {
+                Some(format!("the floats for `{name}` are taken as normalised, and rounded to bytes"))
+            }
+        };
+        let filled = (!self.rows.is_multiple_of(slot.rows().max(1))).then(|| {
+            format!("input {slot} is given {} rows, so its last batch is filled up from the first", self.rows)
+        });
+        [images, meaning, filled].into_iter().flatten()
     }
 
     fn sample_count(&self, purpose: Purpose) -> Result<usize> {
@@ -128,7 +156,7 @@ impl Column {
     }
 
     fn sample(&self, index: usize) -> Result<Tensor> {
-        let Slot { ty, codes, .. } = &self.slot;
+        let ty = &self.slot.ty;
         let (mut row, end) = (index * self.slot.rows(), (index + 1) * self.slot.rows());
         let mut parts = Vec::new();
         while row < end && ty.size() > 0 {
@@ -139,13 +167,34 @@ impl Column {
             parts.push(self.read_rows(place, first, count)?);
             row += count;
         }
-        let dtype = codes.filter(|&codes| parts.iter().all(|part| part.dtype() == codes)).unwrap_or(ty.dtype);
-        let mut ints = parts.iter().filter_map(Tensor::as_ints).flatten();
-        match ints.find(|int| dtype.range().is_none_or(|range| !range.contains(*int))) {
+        match (self.meaning, &self.pixels) {
+            (Meaning::Codes(dtype), _) => Ok(joined(dtype, &ty.shape, &parts)),
+            (Meaning::Normalised, Some(pixels)) => self.bytes(&joined(DType::F32, &ty.shape, &parts), pixels),
+            _ => self.check_integers(&parts, index).map(|()| joined(ty.dtype, &ty.shape, &parts)),
+        }
+    }
+
+    fn check_integers(&self, parts: &[Tensor], index: usize) -> Result<()> {
+        let Some(range) = self.slot.ty.dtype.range() else { return Ok(()) };
+        match parts.iter().filter_map(Tensor::as_ints).flatten().find(|int| !range.contains(*int)) {
             Some(outlier) => {
                 Err(Error::new(format!("input {} cannot hold the {outlier} of sample {index}", self.slot)))
             }
-            None => Ok(joined(dtype, &ty.shape, &parts)),
+            None => Ok(()),
+        }
+    }
+
+    fn bytes(&self, normalised: &Tensor, pixels: &Pixels) -> Result<Tensor> {
+        // Noise and augmentation may leave the span a little. Bytes that were saved as floats leave it far.
+        let [low, high] = pixels.span();
+        let plausible = low - (high - low)..=high + (high - low);
+        match normalised.values().find(|value| !plausible.contains(value)) {
+            None => Ok(pixels.bytes_of(normalised, self.slot.channels_last)),
+            Some(outlier) => Err(Error::new(format!(
+                "input {} is given the float {}, but its bytes stand for {low:.3} to {high:.3}",
+                self.slot, outlier as f32
+            ))
+            .help("if the data is bytes, save it as uint8; if it is normalised, check --mean and --std")),
         }
     }
 

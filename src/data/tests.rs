@@ -166,16 +166,12 @@ fn what_is_ambiguous_or_wrong_is_named() {
 
 #[test]
 fn a_folder_is_read_in_natural_order() {
-    let folder = tempfile::tempdir().unwrap();
-    let files = [
+    let folder = folder_of(&[
         ("10.npy", ramp(DType::F32, &[1, 2, 2], 4)),
         ("2.npy", floats(&[1, 1, 2, 2])),
         ("labels.npy", ramp(DType::I64, &[2], 0)),
         ("._2.npy", floats(&[7, 7])),
-    ];
-    for (name, tensor) in files {
-        npz::write_npy(File::create(folder.path().join(name)).unwrap(), &tensor).unwrap();
-    }
+    ]);
     assert_eq!(values(&Data::open(&folder).unwrap(), &[image()], Purpose::Inference).unwrap(), TWO_SAMPLES);
 }
 
@@ -192,4 +188,101 @@ fn images_take_the_size_order_and_type_of_the_input() {
     assert_eq!(read(DType::F32, &[1, 3, 1, 2]), [1.0, 1.0, 0.0, 0.0, 0.2, 0.2]);
     assert_eq!(read(DType::U8, &[1, 2, 1, 3]), [255.0, 0.0, 51.0, 255.0, 0.0, 51.0]);
     assert_eq!(read(DType::U8, &[1, 1, 1, 2]), [82.0, 82.0]);
+}
+
+fn folder_of(files: &[(&str, Tensor)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, tensor) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        npz::write_npy(File::create(path).unwrap(), tensor).unwrap();
+    }
+    folder
+}
+
+fn notes(data: &Data, slots: &[Slot], purpose: Purpose) -> String {
+    data.bind(slots, slots.len(), purpose).unwrap().notes().join("\n")
+}
+
+fn twins() -> [Slot; 2] {
+    [slot("a", 0, DType::F32, &[1, 1]), slot("b", 1, DType::F32, &[1, 1])]
+}
+
+fn number(value: i64) -> Tensor {
+    ramp(DType::F32, &[1, 1], value)
+}
+
+#[test]
+fn a_folder_for_each_sample_gives_them_all() {
+    let files = [("0/a.npy", 1), ("0/b.npy", 2), ("1/a.npy", 3), ("1/b.npy", 4)];
+    let folder = folder_of(&files.map(|(name, value)| (name, number(value))));
+    let data = Data::open(&folder).unwrap();
+    assert_eq!(values(&data, &twins(), Purpose::Inference).unwrap(), [[1.0, 2.0], [3.0, 4.0]]);
+    assert_eq!(notes(&data, &twins(), Purpose::Inference), "");
+}
+
+#[test]
+fn an_archive_that_was_zipped_again_keeps_its_meaning() {
+    for [second, first] in [["arr_1", "arr_0"], ["data/arr_1", "data/arr_0"], ["data/b", "data/a"]] {
+        let arrays = [(second, number(2)), (first, number(1))];
+        assert_eq!(from_npz(&arrays, &twins(), Purpose::Inference).unwrap(), [[1.0, 2.0]], "{first}");
+    }
+}
+
+#[test]
+fn a_colour_image_is_not_three_grey_ones() {
+    assert!(from_npz(&[("x", floats(&[2, 3, 2, 2]))], &[image()], Purpose::Calibration).is_err());
+}
+
+#[test]
+fn what_was_assumed_is_noted() {
+    let of_folder = |files: &[(&str, Tensor)], slots: &[Slot]| {
+        let folder = folder_of(files);
+        notes(&Data::open(&folder).unwrap(), slots, Purpose::Calibration)
+    };
+    let quantized = Slot { codes: Some(DType::I16), ..slot("x", 0, DType::F32, &[1, 1]) };
+    let all = [
+        of_folder(&[("left.npy", number(1)), ("right.npy", number(2))], &twins()),
+        of_folder(&[("a.npy", number(1)), ("a_2.npy", number(2))], &twins()[..1]),
+        of_folder(&[("x.npy", floats(&[3, 1]))], &[slot("x", 0, DType::F32, &[2, 1])]),
+        of_folder(&[("x.npy", ramp(DType::I16, &[1, 1], 0))], &[quantized]),
+    ];
+    expect![[r#"
+        by their order alone, `left` (float32 [1, 1]) feeds `a`, `right` (float32 [1, 1]) feeds `b`; the inputs' names as keys would settle it
+        only the files that are named after an input are read, and not `a_2` (float32 [1, 1])
+        input `x` (float32 [2, 1]) is given 3 rows, so its last batch is filled up from the first
+        the integers for `x` are taken as its quantized codes"#]].assert_eq(&all.join("\n"));
+}
+
+#[test]
+fn bytes_may_be_given_as_the_floats_that_they_are_normalised_to() {
+    let read = |samples: &[Tensor]| {
+        let data = Data::from_samples(samples.iter().map(|sample| vec![Array(sample.clone())]));
+        let data = data.normalised_by(Some(Pixels::new([100.0], [50.0])));
+        values(&data, &[slot("x", 0, DType::U8, &[1, 2])], Purpose::Inference).map_err(|it| it.to_string())
+    };
+    let pair = |values: [f32; 2]| Tensor::floats(&[1, 2], values.into());
+    assert_eq!(read(&[pair([-1.0, 4.0])]).unwrap(), [[50.0, 255.0]]);
+    expect![[r#"
+        input `x` (uint8 [1, 2]) is given the float 200, but its bytes stand for -2.000 to 3.100
+          help: if the data is bytes, save it as uint8; if it is normalised, check --mean and --std"#]]
+    .assert_eq(&read(&[pair([0.0, 200.0])]).unwrap_err());
+    expect![[r#"
+        input `x` (uint8 [1, 2]) is given both an array (float32 [1, 2]) and an array (uint8 [1, 2])
+          help: save all samples as floats, or all as integers"#]]
+    .assert_eq(&read(&[pair([0.0, 1.0]), ramp(DType::U8, &[1, 2], 0)]).unwrap_err());
+}
+
+#[test]
+fn an_image_is_turned_upright_and_cropped_about_its_centre() {
+    use ::image::{ExtendedColorType, ImageEncoder, codecs::png::PngEncoder};
+    // A little-endian TIFF header with one tag: orientation 6, a quarter turn to the right.
+    const TURNED: &[u8] = b"II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0";
+    let file = tempfile::Builder::new().suffix(".png").tempfile().unwrap();
+    let mut encoder = PngEncoder::new(file.as_file());
+    encoder.set_exif_metadata(TURNED.to_vec()).unwrap();
+    encoder.write_image(&[1, 2, 3, 4, 5, 6, 7, 8], 4, 2, ExtendedColorType::L8).unwrap();
+    let read =
+        values(&Data::open(&file).unwrap(), &[slot("x", 0, DType::U8, &[1, 1, 2, 2])], Purpose::Inference);
+    assert_eq!(read.unwrap(), [[6.0, 2.0, 7.0, 3.0]]);
 }

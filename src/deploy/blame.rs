@@ -24,7 +24,7 @@ pub(super) fn explain<T>(
     let fails_alike = |graph: &Graph| matches!(attempt(graph), Ok(Err(again)) if again == said);
     let unplaced = Error::new(format!("{} failed: {said}", tool.name()));
     if fails_alike(&trivial()) {
-        return unplaced;
+        return unplaced.help("it fails so on any model: check the board's options, and the installation");
     }
     let computed = graph.operators().iter().enumerate().filter(|(_, operator)| !operator.op.is_constant());
     let origins = computed.filter_map(|(index, operator)| Some((index, program.origin(operator.output)?)));

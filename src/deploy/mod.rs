@@ -1,6 +1,7 @@
 //! From a lowered model to the file that firmware or an app loads. The file's extension chooses which.
 
 mod blame;
+mod board;
 mod c;
 mod estimate;
 mod pte;
@@ -87,8 +88,8 @@ enum Route {
 impl Deployment {
     /// Fails as [`Program::deploy`] would if the file does not suit the target or a tool is missing,
     /// so that a model is not lowered in vain.
-    pub fn check(&self, path: impl AsRef<Path>, target: crate::Target) -> Result<()> {
-        self.route(Artifact::of(path.as_ref())?, target.0).map(drop)
+    pub(crate) fn check(&self, path: &Path, target: crate::Target) -> Result<()> {
+        self.route(Artifact::of(path)?, target.0).map(drop)
     }
 
     fn route(&self, artifact: Artifact, target: Target) -> Result<Route> {
@@ -169,9 +170,9 @@ impl Program {
                 Some(bytes)
             }
         };
-        let (beside, description) = (Interface::path_beside(path), interface.to_json(&tosa));
-        let mut all = vec![(path, converted.as_deref().unwrap_or(&tosa)), (&beside, description.as_bytes())];
-        all.extend(header.iter().map(|(path, text)| (path.as_path(), text.as_bytes())));
+        let description = Interface::path_beside(path).map(|beside| (beside, interface.to_json(&tosa)));
+        let mut all = vec![(path, converted.as_deref().unwrap_or(&tosa))];
+        all.extend(description.iter().chain(&header).map(|(path, text)| (path.as_path(), text.as_bytes())));
         files::write_all(&all).map(|()| estimate)
     }
 

@@ -11,6 +11,7 @@ use itertools::Itertools;
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
+use crate::files;
 
 type Version = [u32; 3];
 
@@ -85,7 +86,7 @@ impl Installed {
         graph: &tosa::Graph,
         arguments: impl FnOnce(&Path, &Path) -> Vec<OsString>,
     ) -> Result<Verdict<Work>> {
-        let folder = tempfile::tempdir().map_err(|cause| Error::writing(&std::env::temp_dir(), cause))?;
+        let folder = files::scratch_folder()?;
         let input = folder.path().join("model.tosa");
         fs::write(&input, super::flatbuffer(graph)?).map_err(|cause| Error::writing(&input, cause))?;
         let output = Command::new(&self.path).args(arguments(&input, folder.path())).output();
@@ -126,9 +127,10 @@ fn last_words(output: &Output) -> String {
     let text = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes)).join("\n");
     let marked = text.lines().find_map(|line| Some(line.split_once("error: ")?.1));
     let last = || text.lines().map(str::trim).rfind(|line| !line.is_empty());
-    let line =
-        marked.or_else(last).map(|line| line.rsplit("Error: ").next().unwrap_or(line).trim_end_matches('\''));
-    line.map_or_else(|| output.status.to_string(), str::to_owned)
+    let Some(line) = marked.or_else(last) else { return output.status.to_string() };
+    // An exception's name is noise before a sentence, but a lone word needs it, as in `KeyError: 'SRAM'`.
+    let sentence = line.rsplit("Error: ").next().filter(|reason| reason.contains(' '));
+    sentence.map_or(line, |sentence| sentence.trim_end_matches(['\'', '"'])).to_owned()
 }
 
 #[test]

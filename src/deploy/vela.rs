@@ -1,14 +1,14 @@
 //! Compiling for an Ethos-U with Vela, and reading its reports.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use indexmap::IndexMap;
-use passes::{Accelerator, Family};
+use passes::Accelerator;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
+use super::board::Board;
 use super::estimate::{Estimate, LayerEstimate};
 use super::tflite::Model;
 use super::tool::{Installed, Work};
@@ -21,52 +21,6 @@ pub(super) struct Build {
     pub(super) estimate: Estimate,
 }
 
-/// The system that Vela compiles for.
-struct Board<'a> {
-    accelerator: Accelerator,
-    config: PathBuf,
-    system: &'a str,
-    memory: &'a str,
-}
-
-impl<'a> Board<'a> {
-    /// The defaults are the systems of Arm's Corstone reference designs, with the weights outside SRAM.
-    fn new(accelerator: Accelerator, options: &'a Deployment) -> Self {
-        let (system, memory) = match accelerator.family {
-            Family::U55 => ("Ethos_U55_High_End_Embedded", "Shared_Sram"),
-            Family::U65 => ("Ethos_U65_High_End", "Dedicated_Sram_384KB"),
-            Family::U85 => ("Ethos_U85_SYS_DRAM_Mid", "Shared_Sram"),
-        };
-        // Vela looks for `folder/file.ini` among its own files, so the user's is made absolute.
-        let own = |path: &PathBuf| {
-            std::path::absolute(path).ok().filter(|path| path.exists()).unwrap_or(path.clone())
-        };
-        Self {
-            accelerator,
-            config: options.vela_config.as_ref().map_or("Arm/vela.ini".into(), own),
-            system: options.system_config.as_deref().unwrap_or(system),
-            memory: options.memory_mode.as_deref().unwrap_or(memory),
-        }
-    }
-
-    fn arguments(&self, input: &Path, folder: &Path, strategy: Option<&str>) -> Vec<OsString> {
-        let paths = [
-            input.into(),
-            "--output-dir".into(),
-            folder.into(),
-            "--config".into(),
-            self.config.clone().into(),
-        ];
-        let flags = [
-            format!("--accelerator-config={}", self.accelerator),
-            format!("--system-config={}", self.system),
-            format!("--memory-mode={}", self.memory),
-            "--enable-debug-db".to_owned(),
-        ];
-        paths.into_iter().chain(flags.map(Into::into)).chain(strategy.map(Into::into)).collect()
-    }
-}
-
 /// The fastest build that fits the SRAM budget, or else the smallest.
 pub(super) fn build(
     program: &Program,
@@ -74,10 +28,13 @@ pub(super) fn build(
     accelerator: Accelerator,
     options: &Deployment,
 ) -> Result<Build> {
-    let board = Board::new(accelerator, options);
+    let board = Board::new(accelerator, options)?;
     let compile = |strategy: Option<&str>| {
-        let attempt =
-            |graph: &tosa::Graph| vela.run(graph, |input, folder| board.arguments(input, folder, strategy));
+        let arguments = |input: &Path, folder: &Path| {
+            let files = [input.into(), "--output-dir".into(), folder.into(), "--enable-debug-db".into()];
+            files.into_iter().chain(board.arguments()).chain(strategy.map(Into::into)).collect()
+        };
+        let attempt = |graph: &tosa::Graph| vela.run(graph, arguments);
         let work = attempt(&program.graph)?.map_err(|said| blame::explain(program, vela, &said, attempt))?;
         let model = Model::read(&work.read("model_vela.tflite")?, &program.graph)?;
         Ok(Build { estimate: estimate(program, &board, &model, &work)?, model })

@@ -1,14 +1,13 @@
 //! The interface of a model that has just been lowered.
 
-use std::collections::BTreeMap;
-
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use graph::ValueId;
 use itertools::Itertools;
 use passes::{Encoding, Lowered};
 use quant::{Quantization, Quantized, Repr};
 
+use super::recipe::Recipe;
 use super::{FORMAT, Interface, Layout, Port, Probe, State};
 use crate::{ElementType, Options};
 
@@ -60,7 +59,7 @@ impl Interface {
             outputs: outputs.into_iter().map(laid_out).collect(),
             notes,
             tools: BTreeMap::new(),
-            options: serde_json::to_value(options).ok(),
+            options: serde_json::to_value(Recipe::of(options)).ok(),
             probes: probes(quantized, lowered),
         }
     }

@@ -2,6 +2,7 @@
 
 mod describe;
 mod port;
+mod recipe;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,6 +15,7 @@ use sha2::{Digest, Sha256};
 pub use port::{Layout, Port, State};
 
 use crate::error::{Error, Result};
+use crate::files;
 
 const FORMAT: u32 = 1;
 
@@ -42,9 +44,9 @@ pub struct Interface {
     /// The version of each of Arm's tools that the file went through.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, String>,
-    /// The [`Options`](crate::Options) that the model was lowered with. Only `compare` needs to understand them.
+    /// A `Recipe`, kept as it was read, so that one which a later release wrote does not make the file unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) options: Option<serde_json::Value>,
+    options: Option<serde_json::Value>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) probes: Vec<Probe>,
 }
@@ -74,9 +76,9 @@ impl Probe {
 }
 
 impl Interface {
-    /// Where the interface of the model at `path` is stored.
-    pub(crate) fn path_beside(path: &Path) -> PathBuf {
-        path.with_extension("io.json")
+    /// Where the interface of the model at `path` is stored. A pipe or a device has none.
+    pub(crate) fn path_beside(path: &Path) -> Option<PathBuf> {
+        (!files::is_stream(path)).then(|| path.with_extension("io.json"))
     }
 
     /// The ports as the file has them, with no meaning attached.
@@ -137,6 +139,9 @@ impl Interface {
         if !inputs.iter().map(|&(place, _)| place).sorted().eq(0..graph.inputs().len()) {
             return Err("its inputs are not those of the graph".into());
         }
+        if !outputs.iter().map(|&(place, _)| place).all_unique() {
+            return Err("two of its outputs have one place in the graph".into());
+        }
         for (ports, ids) in [(inputs, graph.inputs()), (outputs, graph.outputs())] {
             let suits = |place: usize, port: &Port| ids.get(place).is_some_and(|&id| port.suits(&graph[id]));
             if let Some((_, port)) = ports.into_iter().find(|&(place, port)| !suits(place, port)) {
@@ -145,7 +150,7 @@ impl Interface {
         }
         match self.state.iter().find(|state| !state.has_initial_elements()) {
             Some(state) => {
-                Err(format!("the initial elements of its state `{}` do not fill it", state.port.name))
+                Err(format!("the initial elements of its state `{}` do not suit it", state.port.name))
             }
             None => Ok(()),
         }

@@ -12,9 +12,8 @@ use crate::array::ElementType;
 use crate::error::{Error, Result};
 
 /// The order of an image's axes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::EnumString)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-#[strum(ascii_case_insensitive)]
 #[non_exhaustive]
 pub enum Layout {
     /// PyTorch's own order.
@@ -108,7 +107,9 @@ impl Port {
         let size = self.shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length));
         let sound = |grid: Grid| {
             let codes = tensor.dtype.range().unwrap_or(0..=0);
-            grid.scales[0] > 0.0
+            grid.scales[0].is_normal()
+                && grid.scales[0] > 0.0
+                && codes.contains(&grid.zero_points[0])
                 && grid.min < grid.max
                 && codes.contains(&grid.min)
                 && codes.contains(&grid.max)
@@ -116,6 +117,7 @@ impl Port {
         size == Some(tensor.count())
             && (self.layout.is_none() || self.shape.len() == 4)
             && self.dtype == ElementType::of_tosa(tensor.dtype)
+            && self.scale.is_some() == self.zero_point.is_some()
             && self.grid().is_none_or(sound)
     }
 
@@ -196,13 +198,20 @@ impl State {
     }
 
     pub(super) fn has_initial_elements(&self) -> bool {
-        [1, self.port.torch_type().size()].contains(&self.initial.len())
+        let codes = self.port.dtype.core().range();
+        let fits = |value: &Value| match &codes {
+            Some(codes) => value.as_i64().is_some_and(|code| codes.contains(&code)),
+            None => number(value).is_some(),
+        };
+        [1, self.port.torch_type().size()].contains(&self.initial.len()) && self.initial.iter().all(fits)
     }
 
     /// The row-major elements before the first call, as the file holds them: codes, if the state is quantized.
     pub fn initial(&self) -> Vec<f64> {
-        let number =
-            |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok()).unwrap_or(f64::NAN);
-        self.initial.iter().map(number).cycle().take(self.port.torch_type().size()).collect()
+        self.initial.iter().filter_map(number).cycle().take(self.port.torch_type().size()).collect()
     }
+}
+
+fn number(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| value.as_str()?.parse().ok())
 }

@@ -61,3 +61,12 @@ fn the_page_stands_alone_and_keeps_names_as_text() {
     assert!(page.contains("<h1>&lt;b&gt;.tosa</h1>") && page.contains("256 int8 entries"));
     assert!(["<script", "src=", "url(", "http", "NaN"].iter().all(|word| !page.contains(word)));
 }
+
+#[test]
+fn a_model_that_was_lowered_from_a_plan_compares_alike() {
+    let project = lowered("");
+    project.run(&format!("lower model.pt2 -o out.tosa --target ethos-u55-128 {INT8} --save-plan plan.toml"));
+    let calibrated = compare(&project, "few.npz");
+    project.run("lower model.pt2 -o out.tosa --target ethos-u55-128 --plan plan.toml");
+    assert_eq!(compare(&project, "few.npz"), calibrated);
+}

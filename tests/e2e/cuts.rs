@@ -33,6 +33,19 @@ fn bytes_give_pytorchs_logits_for_the_normalised_image() {
 }
 
 #[test]
+fn normalised_floats_stand_for_their_bytes() {
+    let project = Project::digits();
+    save_bytes(&project);
+    project
+        .run("lower model.pt2 -o out.tosa --target TOSA-1.0+INT+FP --input-type uint8 --mean 15 --std 240");
+    let [bytes, floats] = ["bytes.npz", "test.npz"].map(|data| {
+        project.run(&format!("run out.tosa {data} -o logits.npy"));
+        (project.read("logits.npy"), project.run(&format!("compare model.pt2 out.tosa {data}")))
+    });
+    assert!(bytes == floats);
+}
+
+#[test]
 fn bytes_reach_the_first_convolution_without_arithmetic() {
     let project = Project::digits();
     project.run(&format!(
@@ -58,10 +71,12 @@ fn the_two_parts_of_a_cut_model_give_the_whole() {
 #[test]
 fn wrong_flags_are_explained() {
     let project = Project::digits();
-    let fail =
-        |status, flags| project.fail(status, &format!("lower model.pt2 -o out.tosa --target vgf {flags}"));
+    let fail = |status, flags: &str| {
+        project.fail(status, &format!("lower model.pt2 -o out.tosa --target vgf {flags}"))
+    };
     assert!(fail(1, "--outputs block.expnd").contains("the nearest name is `block.expand`"));
     assert!(fail(1, "--input-type uint8 --std 0").contains("above zero"));
     assert!(fail(1, "--input-type uint8 --mean 0.4,0.5,0.6").contains("one for each channel"));
+    assert!(fail(1, &format!("--input-type uint8 --std 2550 {INT8}")).contains("check --mean and --std"));
     assert!(fail(2, "--mean 0.5").contains("--input-type"));
 }

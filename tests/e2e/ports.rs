@@ -104,7 +104,10 @@ fn an_edited_interface_that_disagrees_with_the_graph_is_refused() {
         ("/inputs/0", json!(null)),
         ("/outputs/0/shape", json!([1000])),
         ("/state/0/output", json!(99)),
+        ("/state/0/output", json!(0)),
         ("/state/0/initial", json!([])),
+        ("/state/0/initial", json!(["none"])),
+        ("/inputs/0", json!({"name": "x", "shape": [1, 3], "dtype": "float32", "zero_point": 1})),
     ] {
         let mut edited = whole.clone();
         *edited.pointer_mut(place).unwrap() = edit;
@@ -165,11 +168,57 @@ fn compare_refuses_a_model_with_other_ports() {
 }
 
 /// `tests/stored/` holds files as each release wrote them. They must keep opening, and are never made again.
-#[test]
-fn files_of_format_1_keep_running() {
-    let project = Project::digits();
-    project.copy_in("tests/stored/digits-0.1.tosa", "out.tosa");
-    project.copy_in("tests/stored/digits-0.1.io.json", "out.io.json");
-    assert!(crate::digits::accuracy(&project) > 30.0);
-    assert!(project.run("compare model.pt2 out.tosa calibration.npz").starts_with("output `output`: 3"));
+mod stored {
+    use super::*;
+    use crate::digits::{INT8, accuracy};
+
+    fn copy_in(project: &Project, stem: &str) {
+        for extension in ["tosa", "io.json"] {
+            project.copy_in(&format!("tests/stored/{stem}.{extension}"), &format!("out.{extension}"));
+        }
+    }
+
+    #[test]
+    fn a_model_keeps_running_and_comparing() {
+        let project = Project::digits();
+        copy_in(&project, "digits-0.1");
+        assert!(accuracy(&project) > 30.0);
+        assert!(project.run("compare model.pt2 out.tosa calibration.npz").starts_with("output `output`: 3"));
+    }
+
+    /// Made with `--input-type uint8 --mean 15 --std 240 --io-layout nhwc --outputs classifier`.
+    #[test]
+    fn the_options_of_a_model_keep_their_meaning() {
+        let project = Project::digits();
+        copy_in(&project, "digits-bytes-0.1");
+        assert!(accuracy(&project) > 30.0);
+        assert!(
+            project.run("compare model.pt2 out.tosa calibration.npz").starts_with("output `classifier`: 3")
+        );
+    }
+
+    #[test]
+    fn a_model_keeps_its_state() {
+        let project = Project::empty();
+        copy_in(&project, "streaming-0.1");
+        let [steps, expected] = ["in", "out"].map(|prefix| stacked(&recorded("streaming", prefix)));
+        project.save_arrays("steps.npz", &[("x", &steps)]);
+        project.run("run out.tosa steps.npz -o out.npz");
+        assert!(sqnr(&project.arrays("out.npz")[0], &expected) > 25.0);
+    }
+
+    /// The plan was made with the settings, which have every key.
+    #[test]
+    fn settings_and_a_plan_keep_their_meaning() {
+        let project = Project::digits();
+        project.copy_in("tests/stored/digits-0.1.settings.toml", "settings.toml");
+        project.copy_in("tests/stored/digits-0.1.plan.toml", "plan.toml");
+        for flags in [&format!("{INT8} --settings settings.toml"), "--plan plan.toml"] {
+            project.run(&format!("lower model.pt2 -o out.tosa --target ethos-u55-128 {flags}"));
+            let interface = project.json("out.io.json");
+            assert_eq!(interface["inputs"][0]["scale"].as_f64().unwrap() as f32, 2.0 / 255.0, "{flags}");
+            assert_eq!(interface["outputs"][0]["dtype"], "int16", "{flags}");
+            assert!(accuracy(&project) > 25.0, "{flags}");
+        }
+    }
 }

@@ -130,7 +130,7 @@ fn the_layers_cycles_add_up_and_go_to_the_convolutions() {
 #[test]
 fn the_users_own_board_is_passed_on() {
     let project = Project::digits();
-    let board = "[System_Config.Mine]\ncore_clock=123e6\naxi0_port=Sram\naxi1_port=OffChipFlash\n\
+    let board = "\u{feff}[System_Config.Mine]\r\n; at 25 °C\r\ncore_clock=123e6\naxi0_port=Sram\naxi1_port=OffChipFlash\n\
                  Sram_clock_scale=1.0\nOffChipFlash_clock_scale=0.25\n\
                  [Memory_Mode.Shared_Sram]\nconst_mem_area=Axi1\narena_mem_area=Axi0\ncache_mem_area=Axi0\n";
     std::fs::create_dir(project.path("boards")).unwrap();
@@ -139,6 +139,7 @@ fn the_users_own_board_is_passed_on() {
     assert_eq!(estimate["clock_hz"], 123_000_000);
     expect![[r#"
         error: vela failed: Incorrect argument to CLI option --system-config=Ethos_U55_High_End_Embedded: Section System_Config.Ethos_U55_High_End_Embedded not found in Vela config file
+          help: it fails so on any model: check the board's options, and the installation
     "#]].assert_eq(&refusal(&project, "other.tflite", "--vela-config boards/mine.ini"));
 }
 

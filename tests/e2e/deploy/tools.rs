@@ -1,4 +1,4 @@
-//! Stand-ins for Vela that are too old, or refuse a layer.
+//! Stand-ins for Vela that are too old, refuse a layer, or are interrupted.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -8,11 +8,22 @@ use expect_test::expect;
 use super::{U55, line};
 use crate::support::Project;
 
-fn refusal_by(script: &str) -> String {
+fn with_vela(script: &str) -> Project {
     let project = Project::digits();
     project.write("vela", format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(project.path("vela"), Permissions::from_mode(0o755)).unwrap();
-    project.fail(1, &line("model.tflite", U55[0], "--vela ./vela"))
+    project
+}
+
+fn refusal_by(script: &str) -> String {
+    with_vela(script).fail(1, &line("model.tflite", U55[0], "--vela ./vela"))
+}
+
+#[test]
+fn an_interrupt_leaves_no_file_and_no_temporary_folder() {
+    let project = with_vela(r#"[ "$1" = --version ] && echo 5.2.0 && exit; kill -TERM $PPID; sleep 5"#);
+    let mut lower = project.command(&line("model.tflite", U55[0], "--vela ./vela"));
+    project.refusal(130, lower.env("TMPDIR", project.path("")));
 }
 
 #[test]

@@ -1,0 +1,43 @@
+//! The options that shape the core graph. They are recorded in `OUT.io.json`, so that `compare` can build it again.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Interface, Layout};
+use crate::{Options, Pixels, Precision};
+
+/// Files of earlier releases lack the fields that came later.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Recipe {
+    shapes: Vec<(String, Vec<usize>)>,
+    io_layout: Layout,
+    pixels: Option<Pixels>,
+    inputs: Vec<String>,
+    outputs: Vec<String>,
+    quantize: Option<Precision>,
+}
+
+impl Recipe {
+    pub(super) fn of(options: &Options) -> Self {
+        // A plan asks for integers as `quantize` does, and their width does not shape the graph.
+        let quantize = options.quantize.or(options.plan.as_ref().map(|_| Precision::Int8));
+        Self {
+            shapes: options.shapes.clone(),
+            io_layout: options.io_layout,
+            pixels: options.pixels.clone(),
+            inputs: options.inputs.clone(),
+            outputs: options.outputs.clone(),
+            quantize,
+        }
+    }
+}
+
+impl Interface {
+    /// Options that give the core graph which was lowered; `None` if this release cannot tell them.
+    pub(crate) fn recorded_options(&self) -> Option<Options> {
+        let Recipe { shapes, io_layout, pixels, inputs, outputs, quantize } =
+            Recipe::deserialize(self.options.as_ref()?).ok()?;
+        let defaults = Options::new(self.target.parse().ok()?);
+        Some(Options { shapes, io_layout, pixels, inputs, outputs, quantize, ..defaults })
+    }
+}
