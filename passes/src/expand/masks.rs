@@ -37,6 +37,10 @@ fn extract_mask<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let Op::Softmax { axis, log, empty_row } = *site.op else { return None };
     let x = site.operands[0];
     let Masked { mut kept, scores, hider, added } = Masked::of(x, MAX_DEPTH)?;
+    // With no scores beside them, huge numbers are the scores themselves, at a low temperature.
+    if scores.size() == 1 && hider.is_finite() {
+        return None;
+    }
     let absorbs = hider <= if x.dtype() == DType::F16 { half::f16::MIN.into() } else { ABSORBING };
     let given = site.operands.get(1).copied();
     let empty_row = match (hider, given) {

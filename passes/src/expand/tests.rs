@@ -147,9 +147,12 @@ fn a_loop_projects_all_its_steps_at_once() {
 
 #[test]
 fn a_low_temperature_is_no_mask() {
-    let text =
-        "s = input f32[2,4]\nc = constant f32[1,1] -2e4\nsharp = mul s c\ny = softmax sharp axis=1\noutput y";
-    assert_eq!(operators(&rewritten(expanded, text)), "mul softmax");
+    for factor in [-2e4, -1e9] {
+        let text = format!(
+            "s = input f32[2,4]\nc = constant f32[1,1] {factor}\nsharp = mul s c\ny = softmax sharp axis=1\noutput y"
+        );
+        assert_eq!(operators(&rewritten(expanded, &text)), "mul softmax");
+    }
 }
 
 proptest! {

@@ -8,7 +8,6 @@ use tosa::{DType, Tensor};
 use super::Lowering;
 use super::fixed::{Channel, Codes, Wide, narrow_channels};
 use super::site::Site;
-use super::value::Storage;
 use super::window::{Sliding, accumulator};
 use crate::emit::Val;
 
@@ -113,22 +112,5 @@ impl<'e> Site<'_, 'e> {
             .plus(bias.reshape(&shape).codes(Width::Int16, f64::INFINITY, result).wide())
             .narrow(result)
             .val)
-    }
-
-    pub(super) fn check_accumulator(&self, dtype: DType, bound: f64) -> Lowering<()> {
-        if dtype.range().is_some_and(|range| bound < *range.end() as f64) {
-            return Ok(());
-        }
-        let refusal = self.refusal(format!("adds up products that can reach {bound:.2e} steps"));
-        let refusal = refusal.limit(format!("they are summed in {dtype}"));
-        Err(refusal.help("quantize this layer to int16, or split it into two and export again").into())
-    }
-
-    /// An operand as a float: of the result's type, if that is one.
-    pub(super) fn float(&self, index: usize) -> Val<'e> {
-        match self.storage {
-            Storage::Float(_) => self.operand(index),
-            Storage::Quantized(_) | Storage::Int32 | Storage::Bool => self.float32(index),
-        }
     }
 }

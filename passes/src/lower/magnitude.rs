@@ -40,6 +40,8 @@ fn unwrapped(graph: &Graph, node: &Node, magnitudes: &ValueMap<f64>) -> f64 {
     };
     match &node.op {
         Op::Constant(tensor) => tensor.values().map(f64::abs).fold(0.0, f64::max),
+        // A negative number becomes a large uint8.
+        Op::Cast(_) | Op::Binary(BinaryOp::Sub) if node.ty.dtype == DType::U8 => f64::INFINITY,
         Op::Binary(op) => match op {
             BinaryOp::Add | BinaryOp::Sub => operand(0) + operand(1),
             BinaryOp::Mul => operand(0) * operand(1),
@@ -60,8 +62,6 @@ fn unwrapped(graph: &Graph, node: &Node, magnitudes: &ValueMap<f64>) -> f64 {
             operand(0) + operand(2) * graph[node.operands[2]].ty.shape[*axis] as f64
         }
         Op::Scatter { accumulate: false, .. } => operand(0).max(operand(2)),
-        // A negative number becomes a large uint8.
-        Op::Cast(DType::U8) => f64::INFINITY,
         Op::Gather { .. } | Op::Cast(_) => operand(0),
         Op::Select
         | Op::Reshape(_)

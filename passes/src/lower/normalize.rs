@@ -26,8 +26,13 @@ impl<'e> Site<'_, 'e> {
         let variance = mean(deviation.wide().times(deviation.wide(), count));
         let epsilon = epsilon.max(variance.scale);
         let factor = variance.plus_constant(epsilon).rsqrt(epsilon, self.context.target, result.width);
-        // A row that deviates by under a quarter of a step holds nothing but rounding noise.
-        deviation.wide().times_rows(factor, epsilon.sqrt().recip().min(4.0 / step), result).val
+        let factor = match (x.quantization.width, result.width) {
+            // A row that deviates by under a quarter of a step holds nothing but rounding noise.
+            (Width::Int8, Width::Int8) => factor.in_16_bits(epsilon.sqrt().recip().min(4.0 / step)),
+            // The rows of an int16 tensor can differ in size by all of 16 bits.
+            (Width::Int16, _) | (_, Width::Int16) => factor,
+        };
+        deviation.wide().times(factor, 1.0).narrow(result).val
     }
 }
 

@@ -22,6 +22,7 @@ impl<'e> Site<'_, 'e> {
         let storage = self.operands[0].storage().unwrap_or(self.storage);
         let x = self.operands[0].stored_as(storage);
         let is_dilated = windows.iter().any(|window| window.extent() > window.kernel);
+        let is_padded = windows.iter().any(|window| window.before + window.after > 0);
         let (x, ref windows) = match *windows {
             [depth, down, across]
                 if kind == PoolKind::Average
@@ -41,21 +42,31 @@ impl<'e> Site<'_, 'e> {
             (PoolKind::Average, ..) if is_dilated => {
                 return Err(self.refusal("is a dilated average pool").into());
             }
-            (PoolKind::Average, Storage::Quantized(own), Storage::Quantized(result)) if windows.len() < 3 => {
-                return Ok(average(Codes::new(x, own), windows, result, self.context.target).val);
+            (PoolKind::Average, Storage::Quantized(own), Storage::Quantized(result))
+                if windows.len() < 3 && !is_padded =>
+            {
+                let x = Codes::new(x, own);
+                self.check_accumulator(accumulator(x.val.dtype()), largest_sum(x, windows))?;
+                return Ok(average(x, windows, result, self.context.target).val);
             }
-            (PoolKind::Average, ..) => {
-                separably(x, windows, |input| input.average_pool(storage.encode(0.0) as i32))
+            (PoolKind::Average, Storage::Quantized(own), _) => {
+                self.check_accumulator(DType::Int32, largest_sum(Codes::new(x, own), windows))?;
+                separably(x, windows, |input| input.average_pool(own.zero_point))
             }
+            (PoolKind::Average, ..) => separably(x, windows, |input| input.average_pool(0)),
         };
         Ok(self.context.computed(pooled, storage).stored_as(self.storage))
     }
 }
 
-/// An average over one or two axes.
+fn largest_sum(x: Codes<'_>, windows: &[Window]) -> f64 {
+    windows.iter().map(|window| window.kernel as f64).product::<f64>() * x.reach()
+}
+
+/// An average over one or two axes, without padding.
 ///
 /// AVG_POOL2D rounds at its input's scale, which is far coarser than a mean needs, so this is a depthwise
-/// convolution by ones where it can be. An NPU pools up to four times as fast as it convolves, so there the
+/// convolution by ones where the scales differ. An NPU pools up to four times as fast as it convolves, so there the
 /// columns of a large window are pooled first: their roundings average out, and the results lie side by side,
 /// as the NPU makes them.
 pub(super) fn average<'e>(
@@ -66,8 +77,8 @@ pub(super) fn average<'e>(
 ) -> Codes<'e> {
     let own = x.quantization;
     let sliding = |x, windows: &[Window]| Sliding::new(x, windows, own.zero_point.into());
-    if own == result || windows.iter().any(|window| window.before + window.after > 0) {
-        return Codes::new(sliding(x.val, windows).average_pool(own.zero_point), own).convert(result);
+    if own == result && largest_sum(x, windows) < f64::from(i32::MAX) {
+        return Codes::new(sliding(x.val, windows).average_pool(own.zero_point), own);
     }
     let input = match *windows {
         [down, across]

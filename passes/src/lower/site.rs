@@ -21,6 +21,14 @@ impl<'e> Site<'_, 'e> {
         self.operands[index].stored_as(self.storage)
     }
 
+    /// An operand as a float: of the result's type, if that is one.
+    pub(super) fn float(&self, index: usize) -> Val<'e> {
+        match self.storage {
+            Storage::Float(_) => self.operand(index),
+            Storage::Quantized(_) | Storage::Int32 | Storage::Bool => self.float32(index),
+        }
+    }
+
     /// An operand in float32, for arithmetic that float16 would overflow or blur.
     pub(super) fn float32(&self, index: usize) -> Val<'e> {
         self.operands[index].stored_as(Storage::Float(DType::Fp32))
@@ -28,6 +36,19 @@ impl<'e> Site<'_, 'e> {
 
     pub(super) fn refusal(&self, problem: impl Into<String>) -> Diagnostic {
         Diagnostic::new(&self.node.origin, problem)
+    }
+
+    /// Refuses a layer whose sums, at worst `bound`, may overflow `dtype`.
+    pub(super) fn check_accumulator(&self, dtype: DType, bound: f64) -> Lowering<()> {
+        if dtype.range().is_some_and(|range| bound < *range.end() as f64) {
+            return Ok(());
+        }
+        let help = match self.node.op {
+            Op::Pool { .. } => "pool in two steps with smaller kernels, and export again",
+            _ => "quantize this layer to int16, or split it into two and export again",
+        };
+        let refusal = self.refusal(format!("adds up terms that can reach {bound:.2e} steps"));
+        Err(refusal.limit(format!("they are summed in {dtype}")).help(help).into())
     }
 
     /// The result of a node that needs no operator: a constant, a quantized constant, or nothing at all.

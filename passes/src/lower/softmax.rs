@@ -40,17 +40,15 @@ impl<'e> Site<'_, 'e> {
         let span = f64::from(width.max_code() - width.min_code());
         let below = || Wide { bound: span, ..x.wide().minus(largest.wide()) };
 
-        let lowest = match width {
-            Width::Int8 => -span * x.quantization.scale,
-            Width::Int16 => LOWEST_EXPONENT.max(-span * x.quantization.scale),
-        };
+        // A whole number of steps, so that the table's first entry is for all that lies below it.
+        let lowest = (LOWEST_EXPONENT / x.quantization.scale).floor().max(-span) * x.quantization.scale;
         let shares = Quantization::covering(Width::Int16, 0.0, 1.0);
         let mut powers = below().lookup([lowest, 0.0], f64::exp, 1.0, target, result.width).narrow(shares);
-        if let Some(mask) = mask {
-            let counted = match empty_row {
-                EmptyRow::Uniform => mask | !fold_axes(mask, Reduction::Max, &[axis]),
-                EmptyRow::Zeros | EmptyRow::Nan => mask,
-            };
+        let counted = mask.map(|mask| match empty_row {
+            EmptyRow::Uniform => mask | !fold_axes(mask, Reduction::Max, &[axis]),
+            EmptyRow::Zeros | EmptyRow::Nan => mask,
+        });
+        if let Some(counted) = counted {
             let top = self.context.emitter.number(powers.val.dtype(), x.val.rank(), shares.max.into());
             powers = powers.pick(Codes { val: counted.select(top, 0.0), ..powers }, Val::min);
         }
@@ -59,13 +57,17 @@ impl<'e> Site<'_, 'e> {
         let sum = if mask.is_some() { sum.at_least(1.0) } else { sum };
 
         if !log {
-            // A row whose largest share is far beyond the result's range saturates anyway.
-            let ceiling = (64.0 * result.real(result.max)).clamp(1e-6, 1.0);
-            return powers.wide().times_rows(sum.reciprocal(1.0, target, result.width), ceiling, result);
+            let inverse = sum.reciprocal(1.0, target, result.width);
+            let inverse = match result.width {
+                // A row whose largest share is far beyond the result's range saturates anyway.
+                Width::Int8 => inverse.in_16_bits((64.0 * result.real(result.max)).clamp(1e-6, 1.0)),
+                Width::Int16 => inverse,
+            };
+            return powers.wide().times(inverse, 1.0).narrow(result);
         }
         let logs = below().plus(sum.log(target, result.width).negated()).narrow(result);
-        let Some(mask) = mask else { return logs };
-        Codes { val: mask.select(logs.val, f64::from(result.min)), ..logs }
+        let Some(counted) = counted else { return logs };
+        Codes { val: counted.select(logs.val, f64::from(result.min)), ..logs }
     }
 }
 

@@ -178,15 +178,26 @@ impl<'e> Value<'e> {
             Held::Computed(_, Storage::Quantized(own)) => *own,
             Held::Computed(..) => otherwise,
             Held::Constant(tensor) => {
-                let (low, high) =
-                    tensor.values().fold((0.0, 0.0), |(low, high), x| (x.min(low), x.max(high)));
-                if low == high {
-                    Quantization::new(width, otherwise.scale, 0)
-                } else {
-                    Quantization::covering(width, low.max(-limit), high.min(limit))
-                }
+                finest(tensor, width, limit).unwrap_or(Quantization::new(width, otherwise.scale, 0))
             }
         };
         Codes::new(self.stored_as(Storage::Quantized(quantization)), quantization)
     }
+}
+
+/// The finest quantization of a constant that is cut to `±limit`, and that keeps whole numbers whole if it can.
+/// `None` if the constant is all zeros.
+fn finest(constant: &Tensor, width: Width, limit: f64) -> Option<Quantization> {
+    let (low, high) = constant.values().fold((0.0, 0.0), |(low, high), x| (x.min(low), x.max(high)));
+    let (low, high) = (low < high).then_some((low.max(-limit), high.min(limit)))?;
+    let covering = Quantization::covering(width, low, high);
+    if covering.scale > 1.0 || constant.values().any(|x| x.fract() != 0.0) {
+        return Some(covering);
+    }
+    let scale = covering.scale.log2().ceil().exp2();
+    let zero_point = match width {
+        Width::Int8 => width.min_code() - (low / scale).round() as i32,
+        Width::Int16 => 0,
+    };
+    Some(Quantization::new(width, scale, zero_point))
 }

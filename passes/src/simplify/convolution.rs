@@ -81,6 +81,13 @@ pub(crate) fn finite(expression: Val<'_>) -> Option<Val<'_>> {
     all_finite.then(|| expression.builder().constant(tensor))
 }
 
+/// The value of a weight that was scaled, unless that took it beyond either end of its type's range.
+fn scaled_weight(expression: Val<'_>) -> Option<Val<'_>> {
+    let weight = finite(expression)?;
+    let is_normal = |x: f64| x.abs() >= half::f16::MIN_POSITIVE.to_f64();
+    (weight.dtype() != DType::F16 || weight.as_constant()?.values().any(is_normal)).then_some(weight)
+}
+
 /// Batch norm, a bias, a scale.
 fn absorb_after<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let Affine { x: layer, op, constant } = Affine::of(site.value)?;
@@ -91,13 +98,15 @@ fn absorb_after<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let (weight, bias) = match op {
         BinaryOp::Add if is_mask_bias(&constant.evaluated()?) => return None,
         // A bias that arrived quantized keeps its scales.
-        BinaryOp::Add if bias.evaluated()?.values().all(|x| x == 0.0) => (weight, each),
+        BinaryOp::Add if bias.evaluated()?.values().all(|x| x == 0.0) => {
+            (weight, finite(each).and(Some(each))?)
+        }
         BinaryOp::Add => (weight, finite(bias + each)?),
         _ if weight.as_constant().is_none() => return None,
         BinaryOp::Sub => (-weight, finite(each - bias)?),
         _ => {
             let by_output = each.with_rank(weight.rank()).move_axis(weight.rank() - 1, 0);
-            (finite(weight.binary(op, by_output))?, finite(bias.binary(op, each))?)
+            (scaled_weight(weight.binary(op, by_output))?, finite(bias.binary(op, each))?)
         }
     };
     Some(layer.redo(layer.op(), &[x, weight, bias]))
@@ -127,7 +136,7 @@ fn absorb_before<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let (weight, bias) = match op {
         BinaryOp::Add => (weight, shifted()?),
         BinaryOp::Sub => (-weight, shifted()?),
-        _ => (finite(grouped.binary(op, each).reshape(&shape))?, bias),
+        _ => (scaled_weight(grouped.binary(op, each).reshape(&shape))?, bias),
     };
     Some(site.with(&[x, weight, bias]))
 }

@@ -93,7 +93,7 @@ fn normalize<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let uncentered =
         y.pair(Sub).filter(|&[x, center]| mean(center) == Some((x, axes.clone()))).map(|[x, _]| x);
     let op = Op::Normalize { axes, centered: uncentered.is_some(), epsilon };
-    (squared && epsilon >= 0.0).then(|| uncentered.unwrap_or(y).apply(op))
+    (squared && (0.0..f64::INFINITY).contains(&epsilon)).then(|| uncentered.unwrap_or(y).apply(op))
 }
 
 fn mean(y: Val<'_>) -> Option<(Val<'_>, Vec<usize>)> {

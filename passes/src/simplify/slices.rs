@@ -8,14 +8,14 @@ pub(super) const RULES: &[Rule] = &[slice_earlier];
 
 fn slice_earlier<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     let Op::Slice(spans) = site.op else { return None };
-    // A strided slice is several operators, which each operand would repeat.
-    let x = site.sole(site.operands[0]).filter(|_| spans.iter().all(|span| span.step == 1))?;
-    slice_operands(x, spans)
+    slice_operands(site.sole(site.operands[0])?, spans)
 }
 
 /// The slice `spans` of `x`, with at least one axis cut before the operator that makes `x`.
 pub(crate) fn slice_operands<'b>(x: Val<'b>, spans: &[Span]) -> Option<Val<'b>> {
     match x.op() {
+        // A strided slice is several operators, which each operand would repeat.
+        _ if spans.iter().any(|span| span.step > 1) => None,
         Op::Permute(order) => {
             Some(x.redo(x.op(), &[x.operand(0).apply(Op::Slice(permuted(spans, &inverse(&order))))]))
         }

@@ -58,6 +58,7 @@ fn softmax_and_norms_become_whole() {
     assert_eq!(function(&format!("{steps}; l = log t; y = sub s l")), "softmax");
     let rms = "p = power x exponent=2; v = reduce p mean [1]; w = add v c1e-6; r = rsqrt w; y = mul x r";
     assert_eq!(function(rms), "normalize");
+    assert!(!function(&rms.replace("c1e-6", "cinf")).contains("normalize"));
     let centered = "m = reduce x mean [1]; d = sub x m; p = mul d d; v = reduce p mean [1]";
     assert_eq!(function(&format!("{centered}; w = add v c1e-5; r = sqrt w; y = div d r")), "normalize");
     let not = "yes = constant bool[1,1] 1; e = eq x c-inf; n = xor e yes; any = reduce n max [1]; none = xor any yes";
@@ -146,6 +147,25 @@ fn a_shift_stays_before_a_padded_convolution() {
         y = convolution scaled w b pad=[[1,1]]
         output y";
     assert_eq!(operators(&rewritten(simplify, text)), "add convolution");
+}
+
+#[test]
+fn a_scale_stays_out_of_float16_weights_that_it_would_flush() {
+    let layers = |scale: &str| {
+        let text = format!(
+            "x = input f16[2,3]\nc = constant f16[1,1] {scale}\nsmall = mul x c
+            w = constant f16[3,4] ... range=[-0.01,0.01]\ny = mat_mul small w\noutput y"
+        );
+        operators(&simplify(&text.parse().unwrap()))
+    };
+    assert_eq!(["0.5", "1e-4"].map(layers), ["convolution", "mul convolution"]);
+}
+
+#[test]
+fn an_infinite_shift_is_no_bias() {
+    let text = "x = input f32[2,3]\nw = constant f32[3,2] ...\nscores = mat_mul x w
+        c = constant f32[1,2] [0.5,-inf]\ny = add scores c\noutput y";
+    assert_eq!(operators(&rewritten(simplify, text)), "convolution add");
 }
 
 #[test]

@@ -17,8 +17,10 @@ pub fn fuse_tables(graph: &Graph) -> Graph {
     graph.rewrite(|builder, id, operands| {
         let value = match regions.function(id) {
             Some((variable, chain)) => {
-                let x = builder.val(moved[variable]);
-                x.map(Function::Chain(Arc::new(rounded_first(chain, x.grid())))).cast(graph[id].ty.dtype)
+                let (x, dtype) = (builder.val(moved[variable]), graph[id].ty.dtype);
+                let function = Function::Chain(Arc::new(rounded_first(chain, x.grid())));
+                // The function works in the wider type, since its values may not fit float16.
+                if dtype == DType::F32 { x.cast(dtype).map(function) } else { x.map(function).cast(dtype) }
             }
             None => builder.add(graph[id].op.clone(), operands),
         };

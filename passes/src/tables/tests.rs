@@ -104,3 +104,9 @@ fn bools_and_tensors_of_constants_end_a_function() {
         output flag scaled";
     assert_eq!(operators(&rewritten(fuse_tables, text)), "chain gt mul");
 }
+
+#[test]
+fn a_function_of_float16_may_outgrow_it() {
+    let text = "x = input f16[8]\nwide = cast x f32\nc = constant f32[1] 1e6\ny = mul wide c\noutput y";
+    assert_eq!(operators(&rewritten(fuse_tables, text)), "cast chain");
+}

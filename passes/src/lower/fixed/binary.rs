@@ -12,8 +12,8 @@ use crate::lower::integer::divide;
 use crate::lower::site::Site;
 use crate::lower::value::{Storage, Value};
 
-/// A constant this near a code, in steps, is that code: the two differ only by float32 rounding.
-const ON_THE_GRID: f64 = 1e-2;
+/// A constant this near a code, for its size, is that code: the two differ only by float32 rounding.
+const ON_THE_GRID: f64 = 4.0 * f32::EPSILON as f64;
 
 impl<'e> Site<'_, 'e> {
     pub(crate) fn fixed_binary(&self, op: BinaryOp, result: Quantization) -> Lowering<Val<'e>> {
@@ -120,7 +120,8 @@ fn compare_with_constant<'e>(x: Codes<'e>, comparison: Comparison, constant: &gr
     let beyond = x.reach() + 1.0;
     let threshold = |real: f64| {
         let steps = real / x.quantization.scale;
-        let steps = if (steps - steps.round()).abs() < ON_THE_GRID { steps.round() } else { steps };
+        let is_code = (steps - steps.round()).abs() < ON_THE_GRID * steps.abs();
+        let steps = if is_code { steps.round() } else { steps };
         let whole = match comparison {
             Comparison::Lt | Comparison::Le if real.is_nan() => -beyond,
             _ if real.is_nan() => beyond,

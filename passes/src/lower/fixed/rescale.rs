@@ -108,7 +108,7 @@ pub(super) fn narrow<'e>(
         factors.iter().map(|&factor| Multiplier::new(factor, DType::Int32).input_limit() - 1.0).collect_vec();
     let is_safe =
         itertools::izip!(channels, &factors, &limits).all(|(channel, &factor, &limit)| match x.dtype() {
-            DType::Int48 => channel.bound * factor < f64::from(i32::MAX) && factor < LARGEST_16_BIT_FACTOR,
+            DType::Int48 => channel.bound * factor <= WIDE_BOUND && factor < LARGEST_16_BIT_FACTOR,
             _ => channel.bound <= limit || limit >= f64::from(i32::MAX),
         });
     let dtype = code_type(result.width);

@@ -13,6 +13,8 @@ use crate::lower::reduce::fold_axes;
 pub(super) const WIDE_BOUND: f64 = (1 << 28) as f64;
 /// The largest sum or product that is made, which leaves room to add two.
 const SUM_BOUND: f64 = (1 << 30) as f64;
+/// A longer sum is made of partial ones, since room for all of its terms would round each too coarsely.
+const MOST_TERMS: usize = 1024;
 
 /// An element stands for `element * scale`, and none is larger than `bound`.
 #[derive(Clone, Copy)]
@@ -81,10 +83,31 @@ impl<'e> Wide<'e> {
         }
     }
 
+    /// Reduces each of `axes` to length 1.
     pub(crate) fn sum(self, axes: &[usize]) -> Self {
-        let count = axes.iter().map(|&axis| self.val.shape()[axis] as f64).product();
-        let x = self.with_room(count);
-        x.with(fold_axes(x.val, Reduction::Sum, axes), count)
+        axes.iter().rev().fold(self, |x, &axis| x.sum_along(axis))
+    }
+
+    fn sum_along(self, axis: usize) -> Self {
+        let (mut shape, [outer, length, _]) = (self.val.shape(), self.val.around_shape(axis));
+        if length <= MOST_TERMS || self.bound * length as f64 <= SUM_BOUND {
+            let x = self.with_room(length as f64);
+            return x.with(fold_axes(x.val, Reduction::Sum, &[axis]), length as f64);
+        }
+        // Parts that divide the axis spare a padded copy.
+        let fewest = length.div_ceil(MOST_TERMS);
+        let parts = (fewest..2 * fewest).find(|&parts| length.is_multiple_of(parts)).unwrap_or(fewest);
+        let terms = length.div_ceil(parts);
+        let padded = Self { val: self.val.pad_axis(axis, [0, parts * terms - length], 0.0), ..self };
+        let rows = |count, length| [&[count, length], &shape[axis + 1..]].concat();
+        let partial = padded.reshape(&rows(outer * parts, terms)).sum_along(1);
+        let total = partial.reshape(&rows(outer, parts)).sum_along(1);
+        shape[axis] = 1;
+        total.reshape(&shape)
+    }
+
+    fn reshape(self, shape: &[usize]) -> Self {
+        Self { val: self.val.reshape(shape), ..self }
     }
 
     /// The difference from a tensor at the same scale.
@@ -115,23 +138,16 @@ impl<'e> Wide<'e> {
         self.with(self.val.max((real / self.scale).round().max(1.0)), 1.0)
     }
 
-    /// The product, with room to add `count` of its elements.
+    /// The product, with room for a [`Self::sum`] of `count` of its elements.
     pub(crate) fn times(self, other: Self, count: f64) -> Self {
         let bound = self.bound * other.bound;
-        let shift = (bound * count / SUM_BOUND).log2().ceil().max(0.0);
+        let shift = (bound * count.min(MOST_TERMS as f64) / SUM_BOUND).log2().ceil().max(0.0);
         let val = self.val.mul_shifted(other.val, shift as u32);
         Self { val, scale: self.scale * other.scale * shift.exp2(), bound: bound / shift.exp2() }
     }
 
-    /// Times one factor for each row, rounded to `result`. For an int8 result, 16 bits of a factor up to
-    /// `ceiling` are plenty, and an NPU multiplies those several times as fast as 32.
-    pub(crate) fn times_rows(self, factor: Self, ceiling: f64, result: Quantization) -> Codes<'e> {
-        let factor = match result.width {
-            Width::Int8 if self.bound <= 32768.0 => {
-                factor.narrow(Quantization::covering(Width::Int16, 0.0, ceiling)).wide()
-            }
-            Width::Int8 | Width::Int16 => factor,
-        };
-        self.times(factor, 1.0).narrow(result)
+    /// A positive factor in 16 bits, cut at `ceiling`. An NPU multiplies those several times as fast as 32.
+    pub(crate) fn in_16_bits(self, ceiling: f64) -> Self {
+        self.narrow(Quantization::covering(Width::Int16, 0.0, ceiling)).wide()
     }
 }

@@ -35,6 +35,13 @@ fn narrow_integers_wrap() {
 }
 
 #[test]
+fn a_small_difference_of_bytes_wraps_to_a_large_one() {
+    let text = "a = input u8[2] / n = constant u8[1] 4 / r = remainder a n / d = sub r n / y = cast d i8
+        z = cast y i32 / output z";
+    assert_exact(&Case::new(text).with(0, &[1.0, 7.0]), &[INT]);
+}
+
+#[test]
 fn bools_are_combined_reduced_and_gathered() {
     let hows = [
         "and a b",

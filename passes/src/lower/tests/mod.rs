@@ -4,6 +4,7 @@ mod exact;
 mod forms;
 mod operators;
 mod refusals;
+mod scales;
 
 use graph::{Graph, Interpreter, Op, Tensor, ValueMap};
 use itertools::Itertools;
@@ -16,6 +17,8 @@ const FP: &str = "TOSA-1.0+FP";
 const INT: &str = "TOSA-1.0+INT";
 const INT16: &str = "TOSA-1.0+INT+int16";
 const BOTH: &str = "TOSA-1.0+INT+FP";
+const U55: &str = "ethos-u55-128";
+const U85: &str = "ethos-u85-256";
 
 /// A graph with one sample of its inputs.
 struct Case {
@@ -156,7 +159,7 @@ impl Case {
     #[track_caller]
     fn check(&self, int8_steps: f64, int16_steps: f64) {
         self.assert_within(1e-5, &Plan::float(&self.graph), BOTH);
-        for target in [INT, "ethos-u55-128", "ethos-u85-256"] {
+        for target in [INT, U55, U85] {
             self.assert_within(int8_steps, &self.plan(Width::Int8), target);
         }
         self.assert_within(int16_steps, &self.plan(Width::Int16), INT16);
