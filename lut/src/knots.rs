@@ -11,13 +11,7 @@ const SEGMENTS: usize = (1 << i16::BITS) / SPAN;
 const MAX_RISE: i32 = i16::MAX as i32;
 const POLISHING_SWEEPS: usize = 4;
 
-/// What TABLE and a rounding shift by 7 make of `code`, given the 513 `entries` of an int16 table.
-pub fn interpolate(entries: &[i16], code: i16) -> i32 {
-    let place = (i32::from(code) - i32::from(i16::MIN)) as usize;
-    let segment = place / SPAN;
-    between(entries[segment].into(), entries[segment + 1].into(), place % SPAN)
-}
-
+/// What TABLE and a rounding shift by 7 give, `offset` codes past the knot `left`.
 #[inline]
 fn between(left: i32, right: i32, offset: usize) -> i32 {
     const HALF: I25F7 = I25F7::lit("0.5");

@@ -7,8 +7,6 @@ mod sample;
 
 use std::ops::RangeInclusive;
 
-pub use knots::interpolate;
-
 /// What the codes on one side of a table mean: a code stands for `(code - zero_point) * scale`.
 ///
 /// An input code outside `min..=max` counts as the nearest one inside, and outputs saturate to that range.
@@ -50,7 +48,7 @@ pub fn int8(f: impl Fn(f64) -> f64, input: Codes, output: Codes) -> Table<i8> {
     }
 }
 
-/// The 513 knots for codes -32768 to 32768, fitted so that [`interpolate`] has the least worst error.
+/// The 513 knots for codes -32768 to 32768, fitted for the least worst error of TABLE and a rounding shift by 7.
 ///
 /// NaN is treated as by [`int8`].
 pub fn int16(f: impl Fn(f64) -> f64, input: Codes, output: Codes) -> Table<i16> {

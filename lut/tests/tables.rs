@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tosaic_lut::{Codes, Table, int8, int16, interpolate};
+use tosaic_lut::{Codes, Table, int8, int16};
 
 type Function = fn(f64) -> f64;
 
@@ -36,7 +36,6 @@ fn measure(entries: &[i16], f: Function, input: Codes, output: Codes) -> f64 {
         let (base, next) = (i32::from(entries[index]), i32::from(entries[index + 1]));
         assert!(i16::try_from(next - base).is_ok(), "knots {base} and {next} are too far apart");
         let got = (base * 128 + (next - base) * i32::from(code & 127) + 64) >> 7;
-        assert_eq!(got, interpolate(entries, code));
         (f64::from(got) - exact_code(f, code.into(), input, output)).abs()
     };
     (i16::MIN..=i16::MAX).map(error).fold(0.0, f64::max)

@@ -1,6 +1,7 @@
 //! Building TOSA graphs with handles that read like the formula.
 
 mod fold;
+mod linear;
 mod movement;
 mod pointwise;
 
@@ -9,6 +10,7 @@ use std::collections::HashMap;
 
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
+pub(crate) use linear::accumulator;
 pub(crate) use movement::{MAX_RANK, moving_blocks};
 
 /// A TOSA graph under construction.

@@ -4,14 +4,12 @@
 //! each of its readers reshapes it: nothing then needs it, and it is dropped.
 
 use itertools::Itertools;
-use tosa::Op;
+use tosa::{Level, Op};
 
 use super::Val;
 
-/// TOSA's 8K level allows no more axes than this.
-pub(crate) const MAX_RANK: usize = 6;
-/// Nor more operands of one CONCAT.
-const MAX_PARTS: usize = 64;
+pub(crate) const MAX_RANK: usize = Level::EIGHT_K.max_rank;
+const MAX_PARTS: usize = Level::EIGHT_K.max_tensor_list;
 
 impl<'e> Val<'e> {
     /// The tensor that this one is a reshape of, or else this one.

@@ -3,7 +3,7 @@
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Neg, Not, Sub};
 
 use graph::Comparison;
-use tosa::{DType, NanMode, Op};
+use tosa::{DType, NanMode, Op, Tensor};
 
 use super::Val;
 
@@ -112,6 +112,12 @@ impl<'e> Val<'e> {
     /// From a float to an integer CAST rounds and saturates; between integers it keeps the low bits.
     pub(crate) fn cast(self, dtype: DType) -> Self {
         if self.dtype() == dtype { self } else { self.emitter.add(Op::Cast, &[self], dtype, &self.shape()) }
+    }
+
+    /// TABLE. An int16 one interpolates, and gives int32 with seven fraction bits.
+    pub(crate) fn table(self, entries: Tensor) -> Self {
+        let dtype = if self.dtype() == DType::Int8 { DType::Int8 } else { DType::Int32 };
+        self.emitter.add(Op::Table, &[self, self.emitter.constant(entries)], dtype, &self.shape())
     }
 
     /// The logical operator for bools, and the bitwise one for integers.

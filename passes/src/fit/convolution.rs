@@ -5,7 +5,6 @@ use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::{narrow, uniform};
 use super::limits::AXIS;
-use super::matmul;
 use super::site::Site;
 use super::windows::Window;
 use crate::emit::Val;
@@ -77,7 +76,7 @@ pub(super) fn variable<'e>(site: &Site<'e>) -> Option<Val<'e>> {
         if x.dtype() == DType::Int16 && zero_points[1] != 0 {
             return None;
         }
-        matmul::native(rows.reshape(&[1, pixels, depth]), narrow(columns, x.dtype()), zero_points)
+        rows.reshape(&[1, pixels, depth]).matmul(narrow(columns, x.dtype()), zero_points)
     } else if site.dtype == DType::Int32 {
         let channels = x.shape()[3];
         let centred = |x: Val<'e>, zero_point: i32| rescale(x, zero_point, &[1.0], DType::Int16, 0);

@@ -59,7 +59,7 @@ fn marked_rows<'e>(hot: Val<'e>, rows: Val<'e>) -> Option<Val<'e>> {
     let sums = if batch == 1 && rows.as_constant().is_some() {
         matmul::by_convolution(hot, rows.reshape(&[count, channels]).transpose(&[1, 0]), 0)
     } else {
-        matmul::native(hot, rows, [0, 0])
+        hot.matmul(rows, [0, 0])
     };
     Some(narrow(sums, DType::Int8).reshape(&[batch, hot.shape()[1], channels]))
 }

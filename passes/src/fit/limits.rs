@@ -30,6 +30,8 @@ pub(super) struct Limits {
     reversed_channels: bool,
     /// Whether tables have memory of their own. If not, Vela forgets to set some aside in a TRANSPOSE.
     table_memory: bool,
+    /// Vela compiles int16 tables for every NPU, but users have reported wrong results from some chips.
+    pub(super) trusted_int16_tables: bool,
     /// The longest axis of a TRANSPOSE in int8 or int16, and in int32.
     pub(super) transposed_axis: [usize; 2],
 }
@@ -76,6 +78,7 @@ const U55: Limits = Limits {
     argmax: Some(127),
     reversed_channels: false,
     table_memory: true,
+    trusted_int16_tables: false,
     transposed_axis: [AXIS, AXIS / 4],
 };
 
@@ -90,6 +93,7 @@ const U85: Limits = Limits {
     argmax: None,
     reversed_channels: true,
     table_memory: true,
+    trusted_int16_tables: true,
     transposed_axis: [usize::MAX; 2],
 };
 
@@ -119,7 +123,8 @@ impl Limits {
     pub(super) fn of(accelerator: Accelerator) -> &'static Self {
         match (accelerator.family, accelerator.macs) {
             (Family::U55, ..=64) => &Self { table_memory: false, ..U55 },
-            (Family::U55 | Family::U65, _) => &U55,
+            (Family::U55, _) => &U55,
+            (Family::U65, _) => &Self { trusted_int16_tables: true, ..U55 },
             (Family::U85, _) => &U85,
         }
     }

@@ -34,13 +34,8 @@ pub(super) fn rebuild<'e>(site: &Site<'e>) -> Val<'e> {
 
 /// The mask of where `holds` is true of `x`, saturated to int8.
 pub(super) fn test(x: Val<'_>, holds: fn(i8) -> bool) -> Val<'_> {
-    let table = Tensor::new(&[256], (i8::MIN..=i8::MAX).map(|code| i8::from(holds(code))).collect());
-    x.emitter().add(
-        Op::Table,
-        &[narrow(x, DType::Int8), x.emitter().constant(table)],
-        DType::Int8,
-        &x.shape(),
-    )
+    let entries = (i8::MIN..=i8::MAX).map(|code| i8::from(holds(code))).collect();
+    narrow(x, DType::Int8).table(Tensor::new(&[256], entries))
 }
 
 /// A small number with the sign of `a - b`, which itself may overflow.

@@ -1,11 +1,11 @@
 //! Matrix products in types that the NPU multiplies only element by element.
 
-use tosa::{DType, Op};
+use tosa::{Op, Tensor};
 
 use super::arithmetic::widen;
 use super::indexing::MOST_SLICES;
 use super::site::Site;
-use crate::emit::Val;
+use crate::emit::{Val, accumulator};
 
 /// The most products of one operator. Each costs a few cycles, so this many take about a second.
 const MOST_PRODUCTS: usize = 1 << 27;
@@ -41,26 +41,15 @@ pub(super) fn wide<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     by_elements(a, b, shift, |sums| site.finish_scaled(sums, f64::from(shift).exp2()))
 }
 
-/// A MATMUL, with the zero points of `a` and `b`.
-pub(super) fn native<'e>(a: Val<'e>, b: Val<'e>, zero_points: [i32; 2]) -> Val<'e> {
-    let dtype = if a.dtype() == DType::Int8 { DType::Int32 } else { DType::Int48 };
-    let operands = [a, b, a.zero_point(zero_points[0]), b.zero_point(zero_points[1])];
-    a.emitter().add(Op::MatMul, &operands, dtype, &[a.shape()[0], a.shape()[1], b.shape()[2]])
-}
-
 /// `x[.., H, W, K]` times constant int8 `weights[M, K]` less their zero point, as a convolution of rank 4.
 pub(super) fn by_convolution<'e>(x: Val<'e>, weights: Val<'e>, zero_point: i32) -> Val<'e> {
     let ([outputs, depth, _], shape) = (weights.around_shape(1), x.shape());
     let width = shape[shape.len() - 2];
     let height = x.size() / (width * depth);
-    let acc_type = if x.dtype() == DType::Int8 { DType::Int32 } else { DType::Int48 };
-    let op = Op::Conv2d { pad: [0; 4], stride: [1; 2], dilation: [1; 2], acc_type, local_bound: false };
-    let operands = [
-        x.reshape(&[1, height, width, depth]),
+    let no_bias = x.emitter().constant(Tensor::filled(accumulator(x.dtype()), &[outputs], 0.0));
+    x.reshape(&[1, height, width, depth]).conv2d(
         weights.reshape(&[outputs, 1, 1, depth]),
-        x.emitter().constant(tosa::Tensor::filled(acc_type, &[outputs], 0.0)),
-        x.zero_point(0),
-        weights.zero_point(zero_point),
-    ];
-    x.emitter().add(op, &operands, acc_type, &[1, height, width, outputs])
+        zero_point,
+        no_bias,
+    )
 }

@@ -100,6 +100,10 @@ pub(crate) fn has(accelerator: Accelerator, kind: OpKind, dtype: DType) -> bool 
     !Limits::of(accelerator).lacks(kind, dtype)
 }
 
+pub(crate) fn trusts_int16_tables(accelerator: Accelerator) -> bool {
+    Limits::of(accelerator).trusted_int16_tables
+}
+
 /// One round of rules. `None` if none applies.
 fn rewrite(old: &Graph, limits: &Limits) -> Option<Graph> {
     round(old, limits.bools, |operator| limits.excess(old, operator), rebuild)

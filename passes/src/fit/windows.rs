@@ -6,7 +6,7 @@ use tosa::{DType, Op, Tensor};
 use super::arithmetic::narrow;
 use super::limits::STRIDE;
 use super::site::Site;
-use crate::emit::Val;
+use crate::emit::{Val, accumulator};
 use crate::lower::rescale;
 
 /// How a convolution or a pool slides over height and width.
@@ -32,6 +32,11 @@ impl Window {
         Some(Self { kernel, stride, dilation, pad: [[top, bottom], [left, right]] })
     }
 
+    /// Whether the windows cover the input, and each element once.
+    pub(super) fn is_tiling(self) -> bool {
+        self.kernel == self.stride && self.dilation == [1; 2] && self.pad == [[0; 2]; 2]
+    }
+
     /// The site's operator with this window, finished. `data` replaces its first operands.
     pub(super) fn apply<'e>(self, site: &Site<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
         let mut op = site.op.clone();
@@ -54,7 +59,6 @@ pub(super) fn shorter_stride<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     let mut window = Window::of(site)?;
     let side = window.stride.iter().position(|&stride| stride > STRIDE)?;
     let (axis, stride) = (side + 1, window.stride[side]);
-    let is_tiling = window.kernel == window.stride && window.dilation == [1; 2] && window.pad == [[0; 2]; 2];
     let remaining = (1..=STRIDE).rfind(|&divisor| stride.is_multiple_of(divisor))?;
     let factor = stride / remaining;
     Some(if site.shape[axis] == 1 {
@@ -62,7 +66,7 @@ pub(super) fn shorter_stride<'e>(site: &Site<'e>) -> Option<Val<'e>> {
         window.apply(site, &[], &site.shape)
     } else if matches!(site.op, Op::Conv2d { .. }) && site.inputs[1].dtype() == DType::Int8 {
         folded_into_channels(site, window, side, factor)
-    } else if is_tiling {
+    } else if window.is_tiling() {
         by_tiles(site, window)
     } else {
         let mut shape = site.shape.clone();
@@ -114,7 +118,7 @@ pub(super) fn average_by_convolution<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     const SHIFT: u32 = 30;
     let Op::AvgPool2d { kernel, stride, pad, .. } = site.op else { return None };
     let (x, emitter, channels) = (site.inputs[0], site.emitter, site.shape[3]);
-    let acc_type = if x.dtype() == DType::Int8 { DType::Int32 } else { DType::Int48 };
+    let acc_type = accumulator(x.dtype());
     let ones = emitter.constant(Tensor::filled(DType::Int8, &[kernel[0], kernel[1], channels, 1], 1.0));
     let bias = emitter.constant(Tensor::filled(acc_type, &[channels], 0.0));
     let op = Op::DepthwiseConv2d { pad, stride, dilation: [1; 2], acc_type, local_bound: false };

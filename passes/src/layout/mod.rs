@@ -17,6 +17,9 @@ use view::{Digit, View};
 use crate::rules::{Pattern, inverse, permuted};
 use crate::simplify::simplify_with;
 
+/// How many of an operator's operands may suggest its order, which keeps a long concat's time linear.
+const MAX_CANDIDATES: usize = 4;
+
 /// The layout of the user's inputs and outputs that have four axes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(ascii_case_insensitive)]
@@ -217,6 +220,3 @@ impl<'b> Layout<'_, 'b> {
         ))
     }
 }
-
-/// How many of an operator's operands may suggest its order, which keeps a long concat's time linear.
-const MAX_CANDIDATES: usize = 4;

@@ -5,10 +5,8 @@ use std::cmp::Reverse;
 use graph::{Val, ValueId};
 use itertools::Itertools;
 
+use crate::emit::MAX_RANK;
 use crate::rules::{inverse, permuted};
-
-/// The most axes that a TOSA tensor has, and so a permute.
-const MAX_RANK: usize = 6;
 
 /// One place of the mixed-radix number that counts a view's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

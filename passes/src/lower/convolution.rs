@@ -8,8 +8,8 @@ use tosa::{DType, Tensor};
 use super::Lowering;
 use super::fixed::{Channel, Codes, Wide, narrow_channels};
 use super::site::Site;
-use super::window::{Sliding, accumulator};
-use crate::emit::Val;
+use super::window::Sliding;
+use crate::emit::{Val, accumulator};
 
 impl<'e> Site<'_, 'e> {
     pub(super) fn convolution(

@@ -4,8 +4,8 @@ use itertools::Itertools;
 use tosa::{DType, NanMode, Op, Tensor};
 
 use super::site::Site;
-use super::value::Storage;
 use crate::emit::Val;
+use crate::rules::{inverse, permuted};
 
 /// Constant indices in at most this many runs become slices, which every NPU has.
 const MOST_RUNS: usize = 16;
@@ -64,7 +64,7 @@ pub(super) fn gather<'e>(x: Val<'e>, axis: usize, indices: Val<'e>) -> Val<'e> {
     if x.dtype() == DType::Bool {
         let dtype = if indices.dtype().is_float() { DType::Fp32 } else { DType::Int8 };
         let picked = gather(x.select(x.emitter().number(dtype, x.rank(), 1.0), 0.0), axis, indices);
-        return if dtype.is_float() { picked.greater(0.0) } else { picked.cast(Storage::Bool.dtype()) };
+        return if dtype.is_float() { picked.greater(0.0) } else { picked.cast(DType::Bool) };
     }
     let rows = Rows::new(&x.shape(), axis, &indices.shape());
     let [batch, count, _] = rows.fold_shape(&indices.shape());
@@ -109,9 +109,8 @@ impl Rows {
     }
 
     fn unfold<'e>(&self, x: Val<'e>) -> Val<'e> {
-        let mut shape = self.order.iter().map(|&axis| self.shape[axis]).collect_vec();
+        let mut shape = permuted(&self.shape, &self.order);
         shape[self.middle] = x.shape()[1];
-        let inverse = (0..shape.len()).sorted_by_key(|&place| self.order[place]).collect_vec();
-        x.reshape(&shape).transpose(&inverse)
+        x.reshape(&shape).transpose(&inverse(&self.order))
     }
 }

@@ -1,14 +1,13 @@
 //! Products of two computed matrices.
 
 use quant::Width;
-use tosa::{Feature, Op};
+use tosa::Feature;
 
 use super::Lowering;
 use super::fixed::{Channel, narrow_channels};
 use super::site::Site;
 use super::value::Storage;
-use super::window::accumulator;
-use crate::emit::Val;
+use crate::emit::{Val, accumulator};
 
 impl<'e> Site<'_, 'e> {
     pub(super) fn matmul(&self) -> Lowering<Val<'e>> {
@@ -38,8 +37,6 @@ impl<'e> Site<'_, 'e> {
         let filled = |x: Val<'e>, axes: usize| x.broadcast_to(&[&batch[..axes], &x.shape()[axes..]].concat());
         let (a, b) = (filled(a, batch.len()), filled(b, kept));
         let rows = a.size() / count / depth;
-        let (a, b) = (a.reshape(&[count, rows, depth]), b.reshape(&[count, depth, columns]));
-        let operands = [a, b, a.zero_point(a_zero), b.zero_point(b_zero)];
-        self.context.emitter.add(Op::MatMul, &operands, accumulator(a.dtype()), &[count, rows, columns])
+        a.reshape(&[count, rows, depth]).matmul(b.reshape(&[count, depth, columns]), [a_zero, b_zero])
     }
 }

@@ -9,9 +9,9 @@ use super::Lowering;
 use super::fixed::{Channel, Codes, narrow_channels};
 use super::site::Site;
 use super::value::Storage;
-use super::window::{Sliding, accumulator};
+use super::window::Sliding;
 use crate::Target;
-use crate::emit::Val;
+use crate::emit::{Val, accumulator};
 
 /// The shortest side of a window whose columns are worth pooling first.
 const LARGE_WINDOW: usize = 4;

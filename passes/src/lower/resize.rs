@@ -8,8 +8,7 @@ use super::fixed::{Channel, Wide, narrow_channels};
 use super::indexing::gather;
 use super::site::Site;
 use super::value::Storage;
-use super::window::accumulator;
-use crate::emit::Val;
+use crate::emit::{Val, accumulator};
 
 /// The steps into which an integer interpolation divides the distance between two elements.
 const WEIGHT_STEPS: f64 = 4096.0;

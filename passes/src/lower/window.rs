@@ -2,14 +2,11 @@
 
 use graph::Window;
 use itertools::Itertools;
-use tosa::{DType, NanMode, Op};
+use tosa::{DType, Level, NanMode, Op};
 
 use super::Lowering;
 use super::site::Site;
-use crate::emit::Val;
-
-/// TOSA's 8K level allows no larger kernel, stride or padding.
-const MAX_WINDOW: usize = 8192;
+use crate::emit::{Val, accumulator};
 
 /// An input of `[batch, spatial.., channels]`, and windows that fit it exactly.
 pub(super) struct Sliding<'e> {
@@ -117,15 +114,6 @@ impl<'e> Sliding<'e> {
     }
 }
 
-/// The type that sums of products of `dtype` are kept in.
-pub(super) fn accumulator(dtype: DType) -> DType {
-    match dtype {
-        DType::Int8 => DType::Int32,
-        DType::Int16 => DType::Int48,
-        _ => DType::Fp32,
-    }
-}
-
 /// The shape of `x` with one batch axis and at least two spatial ones. An NPU works through a batch one entry
 /// at a time, reading the weights anew for each, so batch axes become spatial ones where no window minds.
 fn image_shape(x: Val<'_>, windows: &[Window]) -> Vec<usize> {
@@ -144,20 +132,18 @@ fn image_shape(x: Val<'_>, windows: &[Window]) -> Vec<usize> {
 
 impl Site<'_, '_> {
     pub(super) fn check_windows(&self, windows: &[Window], help: &str) -> Lowering<()> {
+        let Level { max_kernel, max_stride, .. } = Level::EIGHT_K;
         let lengths = self.node.ty.shape.iter().rev().skip(1);
         for (window, &count) in windows.iter().rev().zip(lengths) {
             let stride = if count == 1 { 1 } else { window.stride };
             let sizes = [
-                ("kernel", window.extent()),
-                ("stride", stride),
-                ("padding", window.before.max(window.after)),
+                ("kernel", window.extent(), max_kernel),
+                ("stride", stride, max_stride),
+                ("padding", window.before.max(window.after), max_kernel),
             ];
-            if let Some((what, size)) = sizes.into_iter().find(|&(_, size)| size > MAX_WINDOW) {
+            if let Some((what, size, most)) = sizes.into_iter().find(|&(_, size, most)| size > most) {
                 let refusal = self.refusal(format!("has a {what} {size} wide"));
-                return Err(refusal
-                    .limit(format!("TOSA level 8K allows at most {MAX_WINDOW}"))
-                    .help(help)
-                    .into());
+                return Err(refusal.limit(format!("TOSA level 8K allows at most {most}")).help(help).into());
             }
         }
         Ok(())

@@ -7,6 +7,9 @@ use crate::rules::{Pattern, Rule, Site};
 
 pub(super) const RULES: &[Rule] = &[softmax, safe_softmax, never_empty, normalize];
 
+/// How far above a softmax its scores are followed.
+const MAX_DEPTH: usize = 6;
+
 /// The operand and the axes of a reduction.
 fn reduced(y: Val<'_>, expected: Reduction) -> Option<(Val<'_>, Vec<usize>)> {
     match y.op() {
@@ -62,8 +65,6 @@ fn never_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     every_row
         .then(|| site.value.builder().add(Op::Softmax { axis, log, empty_row: EmptyRow::Nan }, site.operands))
 }
-
-const MAX_DEPTH: usize = 6;
 
 /// An expression of constants that is true where `x` is not masked. A layer's own results count as finite.
 fn finite_places(x: Val<'_>, depth: usize) -> Option<Val<'_>> {

@@ -1,5 +1,6 @@
 //! Random graphs, rich in what the rewrites look for.
 
+use fastrand::Rng;
 use graph::{
     BinaryOp, Builder, Comparison, DType, EmptyRow, Function, Graph, Grid, Op, PoolKind, Reduction, Span,
     Tensor, Type, Val, Window,
@@ -17,11 +18,11 @@ pub(crate) fn config() -> ProptestConfig {
 pub(crate) fn graphs() -> impl Strategy<Value = Graph> {
     (any::<u64>(), prop::collection::vec(any::<u64>(), 1..14)).prop_map(|(first, seeds)| {
         let builder = Builder::default();
-        let mut dice = Dice(first);
+        let mut dice = Dice(Rng::with_seed(first));
         let shape: Vec<_> = (0..=dice.below(4)).map(|_| dice.pick(&[1, 2, 3, 4, 6])).collect();
         let mut values = vec![builder.input("x", Type::new(DType::F32, shape))];
         for seed in seeds {
-            let mut dice = Dice(seed);
+            let mut dice = Dice(Rng::with_seed(seed));
             let x = if dice.below(5) == 0 { dice.pick(&values) } else { values[values.len() - 1] };
             let y = dice.step(x, &values);
             values.extend(Some(y).filter(|y| (1..=MAX_SIZE).contains(&y.size())));
@@ -34,12 +35,11 @@ pub(crate) fn graphs() -> impl Strategy<Value = Graph> {
     })
 }
 
-struct Dice(u64);
+struct Dice(Rng);
 
 impl Dice {
     fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % bound
+        self.0.usize(..bound)
     }
 
     fn pick<T: Clone>(&mut self, items: &[T]) -> T {
@@ -47,7 +47,7 @@ impl Dice {
     }
 
     fn shuffled(&mut self, mut items: Vec<usize>) -> Vec<usize> {
-        (1..items.len()).for_each(|at| items.swap(at, self.below(at + 1)));
+        self.0.shuffle(&mut items);
         items
     }
 

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use tosa::{DType, Op};
 
 use crate::emit::Val;
-use crate::fit::limits::Limits;
+use crate::fit::limits::{Limits, STRIDE};
 use crate::fit::site::Site;
 use crate::fit::windows::Window;
 use crate::{Accelerator, Family};
@@ -14,8 +14,6 @@ const STEP_DEPTH: usize = 8;
 const STEP_TAPS: usize = 4;
 /// The channels of one brick, the unit in which an NPU stores feature maps.
 const BRICK: usize = 16;
-/// No NPU strides further.
-const LONGEST_STRIDE: usize = 3;
 /// The tallest kernel that Vela runs as one operation.
 const TALLEST_KERNEL: usize = 64;
 
@@ -38,7 +36,7 @@ pub(super) fn overhang<'e>(site: &Site<'e>, _: Accelerator) -> Option<Val<'e>> {
         let (stride, axis) = (window.stride[side], side + 1);
         let after = stride.checked_sub(from[axis] - to[axis]).filter(|&after| after > 0)?;
         let fits = !matches!(site.op, Op::MaxPool2d { .. }) || after < window.kernel[side];
-        if !fits || window.pad[side][1] > 0 || stride > LONGEST_STRIDE || shape[axis] < FEWEST_WINDOWS {
+        if !fits || window.pad[side][1] > 0 || stride > STRIDE || shape[axis] < FEWEST_WINDOWS {
             return None;
         }
         (window.pad[side][1], shape[axis]) = (after, shape[axis] + 1);
@@ -61,8 +59,7 @@ pub(super) fn reshaped<'e>(site: &Site<'e>, accelerator: Accelerator) -> Option<
 fn patches<'e>(site: &Site<'e>, window: Window, accelerator: Accelerator) -> Option<Val<'e>> {
     let (x, weights) = (site.inputs[0], site.inputs[1]);
     let ([height, width], [outputs, _, _, channels]) = (window.kernel, weights.shape().try_into().ok()?);
-    let is_tiling = window.kernel == window.stride && window.dilation == [1; 2] && window.pad == [[0; 2]; 2];
-    if !is_tiling || !(LONGEST_STRIDE + 1..=TALLEST_KERNEL).contains(&height) {
+    if !window.is_tiling() || !(STRIDE + 1..=TALLEST_KERNEL).contains(&height) {
         return None;
     }
     let to_channels_last =

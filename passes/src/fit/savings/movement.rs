@@ -73,19 +73,11 @@ fn picked(
     fill: i64,
     source: impl Fn(usize) -> Option<(usize, usize)>,
 ) -> Val<'_> {
-    let (emitter, shape) = (x.emitter(), x.shape());
-    let (rows, runs, depth) = (shape[1], shape[2], shape[3]);
+    let (emitter, rows, depth) = (x.emitter(), x.shape()[1], x.shape()[3]);
     let ones =
         iproduct!(0..outputs, 0..rows, 0..depth).map(|(to, row, at)| i8::from(source(to) == Some((row, at))));
     let bias = (0..outputs).map(|to| if source(to).is_some() { 0 } else { fill });
-    let operands = [
-        x,
-        emitter.constant(Tensor::new(&[outputs, rows, 1, depth], ones.collect())),
-        emitter.constant(Tensor::from_ints(DType::Int32, &[outputs], bias)),
-        x.zero_point(0),
-        x.zero_point(0),
-    ];
-    let acc_type = DType::Int32;
-    let op = Op::Conv2d { pad: [0; 4], stride: [1; 2], dilation: [1; 2], acc_type, local_bound: false };
-    rescale(emitter.add(op, &operands, acc_type, &[1, 1, runs, outputs]), 0, &[1.0], DType::Int8, 0)
+    let weights = emitter.constant(Tensor::new(&[outputs, rows, 1, depth], ones.collect()));
+    let bias = emitter.constant(Tensor::from_ints(DType::Int32, &[outputs], bias));
+    rescale(x.conv2d(weights, 0, bias), 0, &[1.0], DType::Int8, 0)
 }

@@ -144,11 +144,8 @@ fn reversals_and_long_transposes() {
 fn an_int16_matmul_is_within_a_step() {
     for (depth, rows) in [(1, 3), (7, 3), (64, 40)] {
         check(1, |case| {
-            let sums = matmul::native(
-                case.input(Int16, &[2, rows, depth]),
-                case.input(Int16, &[2, depth, 20]),
-                [0, 0],
-            );
+            let sums =
+                case.input(Int16, &[2, rows, depth]).matmul(case.input(Int16, &[2, depth, 20]), [0, 0]);
             rescale(sums, 0, &[1.3e-5 / (depth as f64).sqrt()], Int16, 0)
         });
     }
@@ -160,7 +157,7 @@ fn sums_of_the_largest_int16_products_do_not_overflow() {
         check(1, |case| {
             let [a, b] = [[1, 1, depth], [1, depth, 1]]
                 .map(|shape| case.given(Tensor::filled(Int16, &shape, -32768.0)));
-            rescale(matmul::native(a, b, [0, 0]), 0, &[1e-6], Int16, 0)
+            rescale(a.matmul(b, [0, 0]), 0, &[1e-6], Int16, 0)
         });
     }
 }

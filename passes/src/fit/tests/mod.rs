@@ -13,7 +13,7 @@ use strum::IntoEnumIterator;
 use tosa::DType::{Bool, Int8, Int16, Int32, Int48};
 use tosa::{DType, Executor, Graph, NanMode, Op, OpKind, ResizeMode, Tensor};
 
-use super::{fit, matmul, misfits};
+use super::{fit, misfits};
 use crate::emit::{Emitter, Val};
 use crate::lower::rescale;
 use crate::{Accelerator, Family, Target};

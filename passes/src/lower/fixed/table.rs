@@ -2,12 +2,12 @@
 
 use itertools::Itertools;
 use quant::{Quantization, Width};
-use tosa::{DType, Feature, Op, Tensor};
+use tosa::{Feature, Tensor};
 
 use super::codes::{Codes, code_type};
 use super::rescale::Multiplier;
 use super::wide::Wide;
-use crate::{Family, Target};
+use crate::{Target, fit};
 
 /// An int16 TABLE has a knot at every 128th code, and as many steps between two results.
 const KNOT_SPACING: i32 = 128;
@@ -72,17 +72,12 @@ impl<'e> Codes<'e> {
     }
 
     fn table8(self, entries: Vec<i8>, result: Quantization) -> Self {
-        let table = self.val.emitter().constant(Tensor::new(&[entries.len()], entries));
-        Self::new(
-            self.val.emitter().add(Op::Table, &[self.val, table], DType::Int8, &self.val.shape()),
-            result,
-        )
+        Self::new(self.val.table(Tensor::new(&[entries.len()], entries)), result)
     }
 
     /// `scale` is that of the knots.
     fn table16(self, knots: Vec<i16>, scale: f64) -> Wide<'e> {
-        let table = self.val.emitter().constant(Tensor::new(&[knots.len()], knots));
-        let val = self.val.emitter().add(Op::Table, &[self.val, table], DType::Int32, &self.val.shape());
+        let val = self.val.table(Tensor::new(&[knots.len()], knots));
         Wide { val, scale: scale / f64::from(KNOT_SPACING), bound: f64::from(KNOT_SPACING << 15) }
     }
 
@@ -136,8 +131,8 @@ impl Wide<'_> {
     }
 }
 
-/// Users have reported wrong int16 tables on real Ethos-U55 chips, so there only an int16 result gets one.
+/// Whether a lookup is an int16 TABLE. Where that is in doubt, only an int16 result gets one.
 fn interpolates(target: Target, precision: Width) -> bool {
-    let is_u55 = target.accelerator().is_some_and(|accelerator| accelerator.family == Family::U55);
-    target.has(Feature::Int16) && (precision == Width::Int16 || !is_u55)
+    let is_trusted = target.accelerator().is_none_or(fit::trusts_int16_tables);
+    target.has(Feature::Int16) && (precision == Width::Int16 || is_trusted)
 }

@@ -31,17 +31,13 @@ impl Case {
     fn new(text: &str) -> Self {
         let graph: Graph =
             text.replace(" / ", "\n").parse().unwrap_or_else(|error| panic!("{text}: {error}"));
-        let mut state = 1u64;
-        let mut uniform = || {
-            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-            (state >> 40) as f32 / (1 << 24) as f32
-        };
+        let mut rng = fastrand::Rng::with_seed(1);
         let inputs = (1..).zip(&graph.inputs).map(|(place, port): (u8, _)| {
             let ty = &graph[port.value].ty;
             let mut draw = || match ty.dtype {
-                graph::DType::Bool => f32::from(uniform() < 0.6),
-                dtype if dtype.is_float() => (uniform() * 5.0 - 2.0) / f32::from(place),
-                _ => (uniform() * 19.0).floor() - 9.0,
+                graph::DType::Bool => f32::from(rng.f32() < 0.6),
+                dtype if dtype.is_float() => (rng.f32() * 5.0 - 2.0) / f32::from(place),
+                _ => rng.i8(-9..=9).into(),
             };
             Tensor::floats(&ty.shape, (0..ty.size()).map(|_| draw()).collect()).cast(ty.dtype)
         });
