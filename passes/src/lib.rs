@@ -8,6 +8,7 @@ mod fit;
 mod layout;
 mod lower;
 mod ports;
+mod reach;
 mod recipes;
 mod rules;
 mod simplify;

@@ -34,6 +34,7 @@ pub(crate) use self::fixed::rescale;
 use self::site::Site;
 use self::value::{Context, Value};
 use crate::emit::{Emitter, Val};
+use crate::reach::upstream;
 use crate::{Target, fit};
 
 /// A TOSA graph, and how it relates to the core graph that it was made from.
@@ -74,13 +75,15 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target) -> Result<Lowered, Vec
     let mut origins: HashMap<_, _> =
         graph.nodes().map(|(_, node)| (node.origin.node.clone(), node.origin.clone())).collect();
 
+    let decisive = decisive_values(graph);
     let inputs = ports::declare_inputs(context, graph, plan);
     let mut values: ValueMap<Value<'_>> = ValueMap::default();
     for (id, node) in graph.nodes() {
         emitter.set_name(&node.origin.node);
         let operands = node.operands.iter().map(|&operand| values[operand].clone()).collect();
         let storage = context.storage(plan.values[id], node.ty.dtype);
-        let site = Site { context, node, operands, storage };
+        let takes_shortcuts = target.accelerator().is_some() && !decisive[id];
+        let site = Site { context, node, operands, storage, takes_shortcuts };
         let value = site.lower(id, plan, &inputs).unwrap_or_else(|refusal| {
             refusals.push(*refusal);
             site.stand_in()
@@ -111,6 +114,12 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target) -> Result<Lowered, Vec
     } else {
         Err(refusals.into_iter().unique_by(ToString::to_string).collect())
     }
+}
+
+/// The values that a comparison, an argmax or a cast from float depends on. There one step can turn the answer.
+fn decisive_values(graph: &Graph) -> ValueMap<bool> {
+    let is_float = |id: ValueId| graph[id].ty.dtype.is_float();
+    upstream(graph, |id, node| !is_float(id) && node.operands.iter().copied().any(is_float))
 }
 
 impl Lowered {

@@ -25,7 +25,7 @@ impl<'e> Site<'_, 'e> {
         let deviation = deviation(x, centered.then(|| mean(x.wide())));
         let variance = mean(deviation.wide().times(deviation.wide(), count));
         let epsilon = epsilon.max(variance.scale);
-        let factor = variance.plus_constant(epsilon).rsqrt(epsilon, self.context.target, result.width);
+        let factor = variance.plus_constant(epsilon).rsqrt(epsilon, self.lookup(result.width));
         let factor = match (x.quantization.width, result.width) {
             // A row that deviates by under a quarter of a step holds nothing but rounding noise.
             (Width::Int8, Width::Int8) => factor.in_16_bits(epsilon.sqrt().recip().min(4.0 / step)),

@@ -10,7 +10,6 @@ use super::fixed::{Channel, Codes, narrow_channels};
 use super::site::Site;
 use super::value::Storage;
 use super::window::Sliding;
-use crate::Target;
 use crate::emit::{Val, accumulator};
 
 /// The shortest side of a window whose columns are worth pooling first.
@@ -47,7 +46,7 @@ impl<'e> Site<'_, 'e> {
             {
                 let x = Codes::new(x, own);
                 self.check_accumulator(accumulator(x.val.dtype()), largest_sum(x, windows))?;
-                return Ok(average(x, windows, result, self.context.target).val);
+                return Ok(average(x, windows, result, self.takes_shortcuts).val);
             }
             (PoolKind::Average, Storage::Quantized(own), _) => {
                 self.check_accumulator(DType::Int32, largest_sum(Codes::new(x, own), windows))?;
@@ -66,14 +65,14 @@ fn largest_sum(x: Codes<'_>, windows: &[Window]) -> f64 {
 /// An average over one or two axes, without padding.
 ///
 /// AVG_POOL2D rounds at its input's scale, which is far coarser than a mean needs, so this is a depthwise
-/// convolution by ones where the scales differ. An NPU pools up to four times as fast as it convolves, so there the
-/// columns of a large window are pooled first: their roundings average out, and the results lie side by side,
-/// as the NPU makes them.
+/// convolution by ones where the scales differ. An NPU pools up to four times as fast as it convolves, so
+/// `in_two_steps` pools the columns of a large window first: their roundings average out, and the results lie
+/// side by side, as the NPU makes them.
 pub(super) fn average<'e>(
     x: Codes<'e>,
     windows: &[Window],
     result: Quantization,
-    target: Target,
+    in_two_steps: bool,
 ) -> Codes<'e> {
     let own = x.quantization;
     let sliding = |x, windows: &[Window]| Sliding::new(x, windows, own.zero_point.into());
@@ -81,9 +80,7 @@ pub(super) fn average<'e>(
         return Codes::new(sliding(x.val, windows).average_pool(own.zero_point), own);
     }
     let input = match *windows {
-        [down, across]
-            if target.accelerator().is_some() && down.kernel.min(across.kernel) >= LARGE_WINDOW =>
-        {
+        [down, across] if in_two_steps && down.kernel.min(across.kernel) >= LARGE_WINDOW => {
             let columns = sliding(x.val, &[down, Window::POINT]).average_pool(own.zero_point);
             sliding(columns, &[Window::POINT, across])
         }

@@ -58,7 +58,7 @@ impl<'e> Site<'_, 'e> {
             let [batch, _, _] = x.val.around_shape(axes[0]);
             let [_, _, channels] = x.val.around_shape(axes[axes.len() - 1]);
             let image = x.val.reshape(&[batch, windows[0].kernel, windows[1].kernel, channels]);
-            return average(Codes { val: image, ..x }, &windows, result, self.context.target).val;
+            return average(Codes { val: image, ..x }, &windows, result, self.takes_shortcuts).val;
         }
         let [x] = self.summands([0], count);
         let sum = x.with(fold_axes(x.val, Reduction::Sum, axes), count);
@@ -75,8 +75,7 @@ impl<'e> Site<'_, 'e> {
             _ => return None,
         };
         let has_channels = shape[axes[axes.len() - 1] + 1..].iter().any(|&length| length > 1);
-        let suits =
-            self.context.target.accelerator().is_some() && has_channels && kernel.iter().all(|&k| k <= 256);
+        let suits = self.takes_shortcuts && has_channels && kernel.iter().all(|&k| k <= 256);
         suits.then(|| kernel.map(|kernel| Window { kernel, ..Window::POINT }))
     }
 

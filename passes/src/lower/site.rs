@@ -13,6 +13,8 @@ pub(super) struct Site<'g, 'e> {
     pub(super) node: &'g Node,
     pub(super) operands: Vec<Value<'e>>,
     pub(super) storage: Storage,
+    /// Whether the result may be a step off, where that saves an NPU cycles.
+    pub(super) takes_shortcuts: bool,
 }
 
 impl<'e> Site<'_, 'e> {

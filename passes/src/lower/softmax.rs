@@ -30,20 +30,20 @@ impl<'e> Site<'_, 'e> {
         mask: Option<Val<'e>>,
         result: Quantization,
     ) -> Codes<'e> {
-        let (x, target) = (self.codes(0, result), self.context.target);
+        let (x, lookup) = (self.codes(0, result), self.lookup(result.width));
         let width = x.quantization.width;
         let number = |value: i32| self.context.emitter.number(x.val.dtype(), x.val.rank(), value.into());
         // A masked score must not be its row's maximum, or the others might all round to zero.
         let ceiling = mask.map(|mask| mask.select(number(width.max_code()), number(width.min_code())));
         let x = ceiling.map_or(x, |ceiling| x.pick(Codes { val: ceiling, ..x }, Val::min));
-        let largest = x.largest(axis, target);
+        let largest = x.largest(axis, self.context.target);
         let span = f64::from(width.max_code() - width.min_code());
         let below = || Wide { bound: span, ..x.wide().minus(largest.wide()) };
 
         // A whole number of steps, so that the table's first entry is for all that lies below it.
         let lowest = (LOWEST_EXPONENT / x.quantization.scale).floor().max(-span) * x.quantization.scale;
         let shares = Quantization::covering(Width::Int16, 0.0, 1.0);
-        let mut powers = below().lookup([lowest, 0.0], f64::exp, 1.0, target, result.width).narrow(shares);
+        let mut powers = below().look_up([lowest, 0.0], f64::exp, 1.0, lookup).narrow(shares);
         let counted = mask.map(|mask| match empty_row {
             EmptyRow::Uniform => mask | !fold_axes(mask, Reduction::Max, &[axis]),
             EmptyRow::Zeros | EmptyRow::Nan => mask,
@@ -57,7 +57,7 @@ impl<'e> Site<'_, 'e> {
         let sum = if mask.is_some() { sum.at_least(1.0) } else { sum };
 
         if !log {
-            let inverse = sum.reciprocal(1.0, target, result.width);
+            let inverse = sum.reciprocal(1.0, lookup);
             let inverse = match result.width {
                 // A row whose largest share is far beyond the result's range saturates anyway.
                 Width::Int8 => inverse.in_16_bits((64.0 * result.real(result.max)).clamp(1e-6, 1.0)),
@@ -65,7 +65,7 @@ impl<'e> Site<'_, 'e> {
             };
             return powers.wide().times(inverse, 1.0).narrow(result);
         }
-        let logs = below().plus(sum.log(target, result.width).negated()).narrow(result);
+        let logs = below().plus(sum.log(lookup).negated()).narrow(result);
         let Some(counted) = counted else { return logs };
         Codes { val: counted.select(logs.val, f64::from(result.min)), ..logs }
     }

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use graph::{Graph, Node, Op, Origin, Port, ValueId, ValueMap};
 use itertools::Itertools;
 
+use crate::reach::downstream;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CutError {
     #[error("no layer that computes anything is named `{name}`{}", help(nearest.as_deref()))]
@@ -52,15 +54,6 @@ pub fn cut(graph: &Graph, first: &[String], last: &[String]) -> Result<Graph, Cu
 fn ports(name: &str, values: Vec<ValueId>) -> Vec<Port> {
     let name = |index| if values.len() == 1 { name.to_owned() } else { format!("{name}_{index}") };
     values.iter().enumerate().map(|(index, &value)| Port { name: name(index), value }).collect()
-}
-
-/// The values that `is_source` accepts, and all that depend on one.
-pub(super) fn downstream(graph: &Graph, is_source: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
-    let mut reached = ValueMap::default();
-    for (id, node) in graph.nodes() {
-        reached.push(is_source(id, node) || node.operands.iter().any(|&operand| reached[operand]));
-    }
-    reached
 }
 
 /// What the outputs need in this call or a later one, short of what lies behind the entries.

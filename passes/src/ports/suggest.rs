@@ -6,7 +6,8 @@ use std::fmt;
 use graph::{Diagnostic, Graph, Node, Op, ValueId, ValueMap};
 use itertools::Itertools;
 
-use super::cut::{Layers, downstream};
+use super::cut::Layers;
+use crate::reach::{downstream, upstream};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cut {
@@ -68,16 +69,4 @@ pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
         .into_iter()
         .flatten()
         .collect()
-}
-
-/// The values that `is_sink` accepts, and all that one depends on.
-fn upstream(graph: &Graph, is_sink: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
-    let mut reached = graph.table(false);
-    for (id, node) in graph.nodes().rev() {
-        reached[id] |= is_sink(id, node);
-        if reached[id] {
-            node.operands.iter().for_each(|&operand| reached[operand] = true);
-        }
-    }
-    reached
 }

@@ -27,7 +27,7 @@ impl<'e> Site<'_, 'e> {
         let (largest_term, largest_factor) = (range(result) + range(partner), range(result) / partner.scale);
         let on_npu = self.context.target.accelerator().is_some();
         // Vela fuses the steps below into one only if the operands have one width.
-        let width = if on_npu { partner.width } else { Width::Int16 };
+        let width = if self.takes_shortcuts { partner.width } else { Width::Int16 };
         let codes = |operand: &Value<'e>, limit| operand.codes(width, limit, result);
         let both = |limit| [0, 1].map(|index| codes(&self.operands[index], limit));
         let combine = |[a, b]: [Codes<'e>; 2], combine: fn(Val<'e>, Val<'e>) -> Val<'e>| {

@@ -5,11 +5,10 @@
 
 use std::f64::consts::LN_2;
 
-use quant::Width;
 use tosa::Op;
 
+use super::lookup::Lookup;
 use super::wide::{WIDE_BOUND, Wide};
-use crate::Target;
 use crate::emit::Val;
 
 /// The scale at which a positive int32 is below 1.
@@ -40,26 +39,24 @@ impl<'e> Wide<'e> {
     }
 
     /// `1 / x`, where every `x` is at least `least`.
-    pub(crate) fn reciprocal(self, least: f64, target: Target, precision: Width) -> Self {
+    pub(crate) fn reciprocal(self, least: f64, how: Lookup) -> Self {
         let shift = self.headroom();
-        let inverse = self.fraction(shift).lookup([0.5, 1.0], f64::recip, 2.0, target, precision);
+        let inverse = self.fraction(shift).look_up([0.5, 1.0], f64::recip, 2.0, how);
         inverse.shifted_back(shift, self.most_headroom(least)).scaled(FRACTION / self.scale)
     }
 
     /// `1 / sqrt(x)`, where every `x` is at least `least`.
-    pub(crate) fn rsqrt(self, least: f64, target: Target, precision: Width) -> Self {
+    pub(crate) fn rsqrt(self, least: f64, how: Lookup) -> Self {
         let half = self.headroom().binary(Op::ArithmeticRightShift { round: false }, 1.0);
-        let inverse =
-            self.fraction(half + half).lookup([0.25, 1.0], |x| x.sqrt().recip(), 2.0, target, precision);
+        let inverse = self.fraction(half + half).look_up([0.25, 1.0], |x| x.sqrt().recip(), 2.0, how);
         inverse.shifted_back(half, self.most_headroom(least) / 2).scaled((FRACTION / self.scale).sqrt())
     }
 
     /// The natural logarithm.
-    pub(crate) fn log(self, target: Target, precision: Width) -> Self {
+    pub(crate) fn log(self, how: Lookup) -> Self {
         let shift = self.headroom();
         let scale = 2f64.powi(-20);
-        let of_fraction =
-            self.fraction(shift).lookup([0.5, 1.0], f64::ln, LN_2, target, precision).at_scale(scale);
+        let of_fraction = self.fraction(shift).look_up([0.5, 1.0], f64::ln, LN_2, how).at_scale(scale);
         let of_scale = (self.scale / FRACTION).ln();
         let val = of_fraction.val - shift * (LN_2 / scale) + of_scale / scale;
         Self { val, scale, bound: (32.0 * LN_2 + of_scale.abs()) / scale }

@@ -3,6 +3,7 @@
 mod binary;
 mod codes;
 mod inverse;
+mod lookup;
 mod rescale;
 mod table;
 mod wide;

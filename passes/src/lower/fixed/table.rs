@@ -2,15 +2,14 @@
 
 use itertools::Itertools;
 use quant::{Quantization, Width};
-use tosa::{Feature, Tensor};
+use tosa::Tensor;
 
 use super::codes::{Codes, code_type};
 use super::rescale::Multiplier;
 use super::wide::Wide;
-use crate::{Target, fit};
 
 /// An int16 TABLE has a knot at every 128th code, and as many steps between two results.
-const KNOT_SPACING: i32 = 128;
+pub(super) const KNOT_SPACING: i32 = 128;
 
 fn table_codes(Quantization { scale, zero_point, min, max, .. }: Quantization) -> lut::Codes {
     lut::Codes { scale, zero_point, min, max }
@@ -76,13 +75,13 @@ impl<'e> Codes<'e> {
     }
 
     /// `scale` is that of the knots.
-    fn table16(self, knots: Vec<i16>, scale: f64) -> Wide<'e> {
+    pub(super) fn table16(self, knots: Vec<i16>, scale: f64) -> Wide<'e> {
         let val = self.val.table(Tensor::new(&[knots.len()], knots));
         Wide { val, scale: scale / f64::from(KNOT_SPACING), bound: f64::from(KNOT_SPACING << 15) }
     }
 
     /// A 16-bit function of an int8 tensor, from one table for the high bytes and one for the low.
-    fn split_table(self, function: impl Fn(f64) -> f64, result: Quantization) -> Wide<'e> {
+    pub(super) fn split_table(self, function: impl Fn(f64) -> f64, result: Quantization) -> Wide<'e> {
         let entries = (i8::MIN..=i8::MAX)
             .map(|code| result.code(function(self.quantization.real(code.into()))))
             .collect_vec();
@@ -94,45 +93,4 @@ impl<'e> Codes<'e> {
         let sum = byte(|entry| entry >> 8, 256.0, 0).plus(byte(|entry| (entry & 255) - 128, 1.0, -128));
         Wide { bound: 32768.0, ..sum }
     }
-}
-
-impl Wide<'_> {
-    /// A smooth function of values within `domain`, where it stays within `±top`, to 16 bits.
-    /// `precision` is the width of the result that it goes into.
-    pub(crate) fn lookup(
-        self,
-        domain: [f64; 2],
-        function: impl Fn(f64) -> f64,
-        top: f64,
-        target: Target,
-        precision: Width,
-    ) -> Self {
-        let [low, high] = domain;
-        let result = Quantization::covering(Width::Int16, -top, top);
-        let inside = |x: f64| function(x.clamp(low, high));
-        // With few enough different values, each gets an entry of its own.
-        let is_sparse = (high - low) / self.scale < 255.5;
-        if interpolates(target, precision) {
-            let scale =
-                if is_sparse { self.scale / f64::from(KNOT_SPACING) } else { high.max(-low) / 32768.0 };
-            let knots =
-                (-256..=256).map(|knot| result.code(inside(f64::from(knot * KNOT_SPACING) * scale)) as i16);
-            return self
-                .narrow(Quantization::new(Width::Int16, scale, 0))
-                .table16(knots.collect(), result.scale);
-        }
-        let start = (low.max(0.0) / self.scale).round();
-        let from_start = if start == 0.0 { self } else { self.with(self.val - start, 1.0) };
-        let (start, scale) = (start * self.scale, if is_sparse { self.scale } else { (high - low) / 255.0 });
-        let zero_point = Width::Int8.min_code() + ((start - low) / scale).round() as i32;
-        from_start
-            .narrow(Quantization::new(Width::Int8, scale, zero_point))
-            .split_table(|x| inside(x + start), result)
-    }
-}
-
-/// Whether a lookup is an int16 TABLE. Where that is in doubt, only an int16 result gets one.
-fn interpolates(target: Target, precision: Width) -> bool {
-    let is_trusted = target.accelerator().is_none_or(fit::trusts_int16_tables);
-    target.has(Feature::Int16) && (precision == Width::Int16 || is_trusted)
 }

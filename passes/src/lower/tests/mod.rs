@@ -110,9 +110,7 @@ impl Case {
         Interpreter::new(&graph).run(&inputs.collect_vec()).unwrap()
     }
 
-    /// The largest error of any output: in steps if it is quantized, and otherwise relative to its size.
-    fn error(&self, plan: &Plan, target: &str) -> f64 {
-        let lowered = self.lower(plan, target);
+    fn run(&self, lowered: &Lowered) -> Vec<tosa::Tensor> {
         let used = self
             .inputs
             .iter()
@@ -126,7 +124,13 @@ impl Case {
             tosa::Tensor::from_floats(lowered.graph[id].dtype, input.shape(), input.values().map(encode))
         });
         let outputs = tosa::Executor::new(&lowered.graph).unwrap().run(&inputs.collect_vec());
-        let outputs = outputs.unwrap_or_else(|error| panic!("{target}: {error}\n{}", self.graph));
+        outputs.unwrap_or_else(|error| panic!("{error}\n{}", self.graph))
+    }
+
+    /// The largest error of any output: in steps if it is quantized, and otherwise relative to its size.
+    fn error(&self, plan: &Plan, target: &str) -> f64 {
+        let lowered = self.lower(plan, target);
+        let outputs = self.run(&lowered);
         let mut worst = 0.0_f64;
         for (got, wanted, encoding) in itertools::izip!(outputs, self.expected(plan), lowered.outputs) {
             assert_eq!(got.shape(), wanted.shape());

@@ -98,3 +98,18 @@ fn an_int16_matmul_saturates_on_an_npu_that_lacks_it() {
         case.assert_within(0.0, &plan, U55);
     }
 }
+
+#[test]
+fn what_a_decision_depends_on_is_the_same_on_every_target() {
+    let layers = ["add x c", "mul x c", "reduce x mean [1,2]", "softmax x axis=3", "normalize x [3]"];
+    for (layer, decision) in layers.into_iter().cartesian_product(["gt y x", "arg_max y axis=3"]) {
+        let operands = "x = input f32[2,6,6,20] / c = constant f32[1,6,6,20] ...";
+        let case = Case::new(&format!("{operands} / y = {layer} / z = {decision} / output y z"));
+        for plan in [case.plan(Width::Int8), case.plan_reading_int16(Width::Int8)] {
+            let codes = |target| case.run(&case.lower(&plan, target))[0].to_ints();
+            for target in [INT, U55, U85] {
+                assert!(codes(target) == codes(INT16), "{layer} differs on {target}");
+            }
+        }
+    }
+}
