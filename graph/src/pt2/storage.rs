@@ -1,6 +1,7 @@
 //! Tensors as PyTorch stores them: a strided view of raw little-endian elements.
 
 use std::io::{self, Read};
+use std::ops::Range;
 
 use half::{bf16, f16};
 use ndarray::{ArrayD, ArrayView, IxDyn, ShapeBuilder};
@@ -9,6 +10,8 @@ use serde::Deserialize;
 use super::ReadError;
 use super::schema::{Recorded, TensorMeta};
 use crate::{DType, Tensor};
+
+pub(super) const MISFIT: &str = "it lacks the elements that a tensor's sizes and strides ask for";
 
 /// An element type, by its number in the export schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
@@ -61,6 +64,16 @@ impl ScalarType {
         }
     }
 
+    /// The bytes of one element, for the types that are imported.
+    fn width(self) -> usize {
+        match self {
+            Self::LONG | Self::DOUBLE => 8,
+            Self::INT | Self::FLOAT => 4,
+            Self::SHORT | Self::HALF | Self::BFLOAT16 => 2,
+            _ => 1,
+        }
+    }
+
     /// The name of a float type that is imported as float32 without being it.
     pub(crate) fn replaced(self) -> Option<&'static str> {
         match self {
@@ -97,7 +110,19 @@ impl Stored {
         self.shape.iter().fold(1, |size, &length| size.saturating_mul(length))
     }
 
-    /// Decodes the tensor from its storage of `length` bytes.
+    /// The part of the member from the first element to the last. `None` if no member could be so long.
+    pub(super) fn bytes(&self) -> Option<Range<usize>> {
+        if self.size() == 0 {
+            return Some(0..0);
+        }
+        let mut axes = self.shape.iter().zip(&self.strides);
+        let last =
+            axes.try_fold(self.offset, |at, (length, &stride)| at.checked_add((length - 1).checked_mul(stride)?))?;
+        let end = last.checked_add(1)?.checked_mul(self.dtype.width())?;
+        Some(self.offset * self.dtype.width()..end)
+    }
+
+    /// Decodes the tensor from its `length` own [`bytes`](Self::bytes).
     pub(super) fn read(&self, bytes: &mut dyn Read, length: usize) -> io::Result<Tensor> {
         let dtype = self.dtype.imported().map_err(io::Error::other)?;
         let floats = |array: ArrayD<f32>| Tensor::from_floats(dtype, array);
@@ -123,7 +148,7 @@ impl Stored {
         length: usize,
         element: impl Fn([u8; WIDTH]) -> T,
     ) -> io::Result<ArrayD<T>> {
-        let misfit = || io::Error::other("it lacks the elements that a tensor's sizes and strides ask for");
+        let misfit = || io::Error::other(MISFIT);
         if self.size() == 0 {
             return ArrayD::from_shape_vec(IxDyn(&self.shape), Vec::new()).map_err(|_| misfit());
         }
@@ -143,8 +168,7 @@ impl Stored {
         }
 
         let layout = IxDyn(&self.shape).strides(IxDyn(&self.strides));
-        let view = ArrayView::from_shape(layout, elements.get(self.offset..).ok_or_else(misfit)?);
-        let view = view.map_err(|_| misfit())?;
+        let view = ArrayView::from_shape(layout, &elements).map_err(|_| misfit())?;
         if view.is_standard_layout() && view.len() == count {
             return ArrayD::from_shape_vec(IxDyn(&self.shape), elements).map_err(|_| misfit());
         }

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
-use super::{Members, assert_agrees, fixture, members, zipped};
+use super::{Members, assert_agrees, fixture, imported, members, zipped};
 use crate::{ImportOptions, Imported, Op, ReadError, import_from, rows};
 
 fn unpacked(name: &str) -> Members {
@@ -47,6 +47,13 @@ fn a_repacked_archive_reads_as_the_original() {
             assert_agrees(name, &read(&zipped(&members)).unwrap());
         }
     }
+}
+
+/// PyTorch puts 76 bytes of zip64 records after the directory. Under a folder of eight letters, as that of
+/// `resnet18.pt2`, the directory's first entry is just as long.
+#[test]
+fn an_archive_reads_as_pytorch_zipped_it() {
+    assert_agrees("models/verbatim", &imported("models/verbatim"));
 }
 
 #[test]
