@@ -14,7 +14,7 @@ mod tensor;
 
 pub use build::{Builder, Operand, Val};
 pub use diagnostic::{Diagnostic, Origin, Source};
-pub use import::{ImportOptions, Imported, Row, import, import_from, rows};
+pub use import::{ImportOptions, Imported, Row, import, rows};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
     Alignment, DType, EmptyRow, Graph, Grid, Interpolation, Node, Op, ParseError, PoolKind, Port, Reduction,

@@ -2,17 +2,14 @@
 
 use std::cell::Cell;
 
-use super::Result;
-use super::compose::{along, length};
-use super::known::{Known, MAX_TABLE};
+use super::known::Known;
 use super::value::{FromValue, Value, promote};
+use super::{Result, refusals};
 use crate::{Builder, DType, Diagnostic, Tensor, Type, Val};
 
 /// What every row may leave unread: where the result lives, and its type, which the archive records.
 const ALWAYS_IGNORED: [&str; 8] =
     ["dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking", "dim_order", "out"];
-
-const MAX_REPEATS: usize = 4096;
 
 /// A result as the archive records it. A length is `None` where it depends on the data.
 #[derive(Clone)]
@@ -151,7 +148,7 @@ impl<'a, 'b> Args<'a, 'b> {
 
     pub(super) fn result_shape(&self, result: usize) -> Result<Vec<usize>> {
         let shape = &self.results.get(result).ok_or_else(|| self.malformed())?.shape;
-        shape.iter().copied().collect::<Option<_>>().ok_or_else(|| unsized_result(self.builder))
+        shape.iter().copied().collect::<Option<_>>().ok_or_else(|| refusals::unsized_result(self.builder))
     }
 
     /// The first result's shape.
@@ -222,63 +219,4 @@ impl<'a, 'b> Args<'a, 'b> {
             sizes => self.require(sizes.len() == count).map(|()| sizes.to_vec()),
         }
     }
-
-    /// The number of elements of a table of `shape`, unless that is more than the importer makes.
-    pub(super) fn table_size(&self, shape: &[usize]) -> Result<usize> {
-        if shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length.max(1))) > MAX_TABLE {
-            return Err(self
-                .refuse(format!("needs a tensor of {shape:?} elements along the way"))
-                .limit(format!("at most {MAX_TABLE} elements"))
-                .help("apply it to smaller tensors, or do this step outside the exported model"));
-        }
-        Ok(shape.iter().product())
-    }
-
-    /// A number of steps to unroll, unless that is more than the importer makes.
-    pub(super) fn repeats(&self, steps: usize) -> Result<usize> {
-        if steps > MAX_REPEATS {
-            return Err(self
-                .refuse(format!("takes {steps} steps, each of which becomes operators of its own"))
-                .limit(format!("at most {MAX_REPEATS} steps"))
-                .help("export a shorter piece, and call it several times"));
-        }
-        Ok(steps)
-    }
-
-    /// `value` in every element of the result.
-    pub(super) fn full(&self, value: f64) -> Result<Val<'b>> {
-        Ok(self.builder.scalar(self.result_dtype(), value).broadcast_to(&self.shape()?))
-    }
-
-    /// Each place along an axis of `x`, as int64 that broadcasts over the other axes.
-    pub(super) fn places(&self, x: Val<'b>, axis: usize) -> Result<Val<'b>> {
-        self.ints(&along(axis, length(x, axis), x.rank()), |at| at as i64)
-    }
-
-    /// An int64 constant, from a function of the position in row-major order.
-    pub(super) fn ints(&self, shape: &[usize], element: impl FnMut(usize) -> i64) -> Result<Val<'b>> {
-        Ok(self.builder.constant(Tensor::ints(shape, (0..self.table_size(shape)?).map(element).collect())))
-    }
-
-    /// A constant of `dtype`, from a function of the position in row-major order.
-    pub(super) fn table(
-        &self,
-        dtype: DType,
-        shape: &[usize],
-        element: impl Fn(usize) -> f64,
-    ) -> Result<Val<'b>> {
-        let places = 0..self.table_size(shape)?;
-        let tensor = if dtype.is_integer() {
-            Tensor::ints(shape, places.map(|at| element(at) as i64).collect())
-        } else {
-            Tensor::floats(shape, places.map(|at| element(at) as f32).collect())
-        };
-        Ok(self.builder.constant(tensor.cast(dtype)))
-    }
-}
-
-pub(super) fn unsized_result(builder: &Builder) -> Diagnostic {
-    Diagnostic::new(&builder.origin(), "gives a result whose size depends on the data")
-        .limit("every shape must be known when the model is compiled")
-        .help("keep a fixed size with torch.where or torch.topk, or do this step outside the exported model")
 }

@@ -2,6 +2,7 @@
 
 use itertools::Itertools;
 
+pub(super) use crate::ir::product;
 use crate::{BinaryOp, Comparison, DType, Op, Reduction, Span, Tensor, Val};
 
 /// `value` in every element of `shape`, without a constant of that size.
@@ -25,32 +26,21 @@ pub(super) fn length(x: Val<'_>, axis: usize) -> usize {
     x.shape().get(axis).copied().unwrap_or(1)
 }
 
-pub(super) fn product(lengths: &[usize]) -> usize {
-    lengths.iter().fold(1, |size, &length| size.saturating_mul(length))
-}
-
 /// The shape that all of `shapes` broadcast to, if they do.
 pub(super) fn broadcast(shapes: impl IntoIterator<Item = Vec<usize>>) -> Vec<usize> {
-    shapes.into_iter().fold(Vec::new(), |all, shape| {
-        let pairs = all.into_iter().rev().zip_longest(shape.into_iter().rev());
-        pairs
-            .map(|pair| pair.reduce(|a, b| if a == 1 { b } else { a }))
-            .collect_vec()
-            .into_iter()
-            .rev()
-            .collect()
-    })
+    let mut from_last = shapes.into_iter().fold(Vec::new(), |from_last, shape| {
+        let pairs = from_last.into_iter().zip_longest(shape.into_iter().rev());
+        pairs.map(|pair| pair.reduce(|a, b| if a == 1 { b } else { a })).collect()
+    });
+    from_last.reverse();
+    from_last
 }
 
 pub(super) fn transpose(x: Val<'_>, a: usize, b: usize) -> Val<'_> {
-    let exchanged = |axis| {
-        if axis == a {
-            b
-        } else if axis == b {
-            a
-        } else {
-            axis
-        }
+    let exchanged = |axis| match axis {
+        _ if axis == a => b,
+        _ if axis == b => a,
+        _ => axis,
     };
     x.permute(&(0..x.rank()).map(exchanged).collect_vec())
 }

@@ -5,10 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
+use super::constants::MAX_TABLE;
 use crate::{Op, Tensor, Val, ValueId, ValueMap};
-
-/// The most elements of a tensor that the importer makes or computes itself.
-pub(super) const MAX_TABLE: usize = 1 << 24;
 
 #[derive(Default)]
 pub(super) struct Known(RefCell<ValueMap<bool>>);
@@ -16,9 +14,7 @@ pub(super) struct Known(RefCell<ValueMap<bool>>);
 impl Known {
     pub(super) fn contains(&self, value: Val<'_>) -> bool {
         let (graph, mut known) = (value.builder().graph(), self.0.borrow_mut());
-        let seen = known.ids().len();
-        for (_, node) in graph.nodes().rev().take(graph.nodes().len() - seen).collect_vec().into_iter().rev()
-        {
+        for (_, node) in graph.nodes_from(known.ids().len()) {
             let is_source = matches!(node.op, Op::Input(_) | Op::Opaque(..));
             let is_known = !is_source && node.operands.iter().all(|&operand| known[operand]);
             known.push(is_known);

@@ -1,13 +1,16 @@
 //! From an exported PyTorch program to the core IR.
 
+mod aliasing;
 mod args;
 mod compose;
+mod constants;
 mod control;
 mod formula;
 mod known;
 mod memory;
 mod origin;
 mod ports;
+mod refusals;
 mod rows;
 mod sizes;
 mod table;
@@ -51,7 +54,7 @@ pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Importe
     import_from(BufReader::new(File::open(path)?), options)
 }
 
-pub fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Imported, ReadError> {
+fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Imported, ReadError> {
     let archive = Archive::read(file)?;
     let mut notes = Vec::new();
     let symbols = sizes::fix(&archive.program, &options.shapes, &mut notes)?;

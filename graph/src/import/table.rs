@@ -31,7 +31,7 @@ pub(super) enum Aliasing {
     IfPossible,
 }
 
-/// `names` are ATen's, apart by spaces; those of other namespaces have a prefix, as in `prims::iota`. A name
+/// `names` are ATen's, apart by spaces; those of other namespaces have a prefix, as in `prims::sum`. A name
 /// stands for its in-place and `_copy` forms, and for each overload that no row names, as in `max.dim`.
 pub(super) const fn row(names: &'static str, build: One) -> Row {
     Row { names, build: Build::One(build), aliasing: Aliasing::Never }

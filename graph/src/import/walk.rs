@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::args::{Args, Expected, Layout, unsized_result};
+use super::args::{Args, Expected, Layout};
 use super::formula::Symbols;
 use super::known::Known;
 use super::memory::{Memory, View};
-use super::rows::refusals;
-use super::table::{Aliasing, Call};
+use super::table::Call;
 use super::value::Value;
-use super::{Result, origin};
+use super::{Result, origin, refusals};
 use crate::pt2::ReadError;
-use crate::pt2::schema::{self, Argument, NamedArgument, Node, Recorded, TensorMeta};
+use crate::pt2::schema::{self, Argument, NamedArgument, Node, Recorded};
 use crate::{Builder, DType, Diagnostic, Op, Val};
 
 const MAX_RANK: usize = 16;
@@ -212,7 +211,7 @@ impl<'b> Importer<'b> {
         if result.dtype() == expected.dtype && result.rank() == expected.shape.len() && lengths_agree {
             Ok(result)
         } else if expected.shape.contains(&None) {
-            Err(unsized_result(self.builder))
+            Err(refusals::unsized_result(self.builder))
         } else {
             Err(refuse(format!("would give {}, where PyTorch gave {}", result.ty(), expected.stand_in())))
         }
@@ -230,59 +229,6 @@ impl<'b> Importer<'b> {
         {
             self.symbols.solve(recorded, number);
         }
-    }
-
-    /// Puts a node's result, given by its position and name, in the memory that PyTorch would put it in.
-    fn place(
-        &mut self,
-        scope: &Scope<'_, 'b>,
-        node: &Node,
-        call: &Call,
-        (at, name): (usize, &str),
-        value: Val<'b>,
-        refused: bool,
-    ) -> View<'b> {
-        let out = node.inputs.iter().find(|input| input.name == "out");
-        let sources = out.or(node.inputs.first()).map(|input| input.arg.names()).unwrap_or_default();
-        let source = sources.get(at).or(sources.first()).copied();
-        let Some((source, view)) = source.and_then(|name| Some((name, scope.bindings.get(name)?.view)))
-        else {
-            return self.memory.allocate(value);
-        };
-        let aliasing = call.row.filter(|_| !call.copies).map_or(Aliasing::Never, |row| row.aliasing);
-
-        if (call.in_place || out.is_some()) && aliasing == Aliasing::Never && view.ty() == value.ty() {
-            self.memory.write(view, value);
-            return view;
-        }
-        let is_view = match aliasing {
-            // A write to a refused result may be meant for its operand.
-            _ if refused => true,
-            Aliasing::Never => false,
-            Aliasing::Always => true,
-            Aliasing::IfPossible => {
-                let copies = node
-                    .inputs
-                    .iter()
-                    .any(|input| input.name == "copy" && matches!(input.arg, Argument::Bool(true)));
-                let [before, after] = [source, name].map(|name| {
-                    scope.graph.tensor_values.get(name).map(|meta| (meta.dtype, self.runs(meta)))
-                });
-                !copies && before == after
-            }
-        };
-        if is_view { self.memory.view(view, value) } else { self.memory.allocate(value) }
-    }
-
-    /// The order in which a tensor's elements lie in memory, as the fewest pairs of a length and a stride.
-    fn runs(&self, meta: &TensorMeta) -> Vec<(usize, usize)> {
-        let size = |recorded| self.symbols.size(recorded).unwrap_or_default();
-        let axes = meta.sizes.iter().map(size).zip(meta.strides.iter().map(size)).filter(|axis| axis.0 != 1);
-        axes.coalesce(|outer, inner| {
-            let adjoin = inner.0.checked_mul(inner.1) == Some(outer.1);
-            if adjoin { Ok((outer.0.saturating_mul(inner.0), inner.1)) } else { Err((outer, inner)) }
-        })
-        .collect()
     }
 }
 

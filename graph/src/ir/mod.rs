@@ -17,6 +17,7 @@ pub use grid::Grid;
 pub use op::{EmptyRow, Op, PoolKind, Reduction};
 pub use text::ParseError;
 pub use types::{DType, Type};
+pub(crate) use types::{nonzero_size, product};
 pub use typing::TypeError;
 pub use value::{ValueId, ValueMap};
 pub use verify::VerifyError;
@@ -67,6 +68,11 @@ impl Graph {
 
     pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (ValueId, &Node)> + ExactSizeIterator + Clone {
         self.nodes.iter()
+    }
+
+    /// The nodes after the first `count`.
+    pub(crate) fn nodes_from(&self, count: usize) -> impl Iterator<Item = (ValueId, &Node)> {
+        self.nodes.ids_from(count).map(|id| (id, &self[id]))
     }
 
     /// A side table with the same fact for every value.

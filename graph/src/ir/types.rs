@@ -82,3 +82,13 @@ impl fmt::Display for Type {
         write!(f, "{}[{}]", self.dtype, self.shape.iter().format(","))
     }
 }
+
+/// The number of elements of a shape that may come from a damaged file. It saturates.
+pub(crate) fn product(lengths: &[usize]) -> usize {
+    lengths.iter().fold(1, |size, &length| size.saturating_mul(length))
+}
+
+/// As `product`, but an empty axis does not hide the others, over which a loop may still run.
+pub(crate) fn nonzero_size(lengths: &[usize]) -> usize {
+    lengths.iter().fold(1, |size, &length| size.saturating_mul(length.max(1)))
+}

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{DType, Grid, Op, Reduction, Span, Type, Window};
+use super::{DType, Grid, Op, Reduction, Span, Type, Window, nonzero_size, product};
 use crate::Function;
 
 /// The most elements that one value may have: 4 GiB of float32, twice what TOSA's 8K level allows.
@@ -26,8 +26,7 @@ fn require(holds: bool, rule: &'static str) -> Checked<()> {
 impl Op {
     pub fn result_type(&self, operands: &[&Type]) -> Result<Type, TypeError> {
         let bounded = |ty: Type| {
-            let size = ty.shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length.max(1)));
-            require(size <= MAX_SIZE, "a result of at most 2^30 elements").map(|()| ty)
+            require(nonzero_size(&ty.shape) <= MAX_SIZE, "a result of at most 2^30 elements").map(|()| ty)
         };
         self.check(operands).and_then(bounded).map_err(|rule| TypeError {
             operator: self.name(),
@@ -95,8 +94,7 @@ impl Op {
             }
             Self::Reshape(shape) => {
                 let [x] = take(operands)?;
-                let size = shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length));
-                require(size == x.size(), "as many elements as before")?;
+                require(product(shape) == x.size(), "as many elements as before")?;
                 shape.clone()
             }
             Self::Permute(order) => {

@@ -31,7 +31,14 @@ impl<T> ValueMap<T> {
     }
 
     pub fn ids(&self) -> impl DoubleEndedIterator<Item = ValueId> + ExactSizeIterator + Clone + use<T> {
-        (0..self.0.len() as u32).map(ValueId)
+        self.ids_from(0)
+    }
+
+    pub(super) fn ids_from(
+        &self,
+        first: usize,
+    ) -> impl DoubleEndedIterator<Item = ValueId> + ExactSizeIterator + Clone + use<T> {
+        (first as u32..self.0.len() as u32).map(ValueId)
     }
 
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (ValueId, &T)> + ExactSizeIterator + Clone {

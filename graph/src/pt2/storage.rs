@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::ReadError;
 use super::schema::{Recorded, TensorMeta};
+use crate::ir::product;
 use crate::{DType, Tensor};
 
 pub(super) const MISFIT: &str = "it lacks the elements that a tensor's sizes and strides ask for";
@@ -107,7 +108,7 @@ impl Stored {
     }
 
     pub(super) fn size(&self) -> usize {
-        self.shape.iter().fold(1, |size, &length| size.saturating_mul(length))
+        product(&self.shape)
     }
 
     /// The part of the member from the first element to the last. `None` if no member could be so long.
@@ -116,8 +117,9 @@ impl Stored {
             return Some(0..0);
         }
         let mut axes = self.shape.iter().zip(&self.strides);
-        let last =
-            axes.try_fold(self.offset, |at, (length, &stride)| at.checked_add((length - 1).checked_mul(stride)?))?;
+        let last = axes.try_fold(self.offset, |at, (length, &stride)| {
+            at.checked_add((length - 1).checked_mul(stride)?)
+        })?;
         let end = last.checked_add(1)?.checked_mul(self.dtype.width())?;
         Some(self.offset * self.dtype.width()..end)
     }

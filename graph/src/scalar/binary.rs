@@ -69,7 +69,7 @@ impl BinaryOp {
 
     /// The result for integers, wrapping at 64 bits. `None` for a division by zero or a float-only operator.
     #[inline]
-    pub fn integer_value(self, a: i64, b: i64) -> Option<i64> {
+    pub(crate) fn integer_value(self, a: i64, b: i64) -> Option<i64> {
         use BinaryOp::*;
         let rest = || (b != 0).then(|| a.wrapping_rem(b));
         let shift = u32::try_from(b).ok().filter(|&b| b < i64::BITS);

@@ -2,7 +2,6 @@
 
 use super::function::map;
 use super::prelude::*;
-use super::refusals;
 use crate::Function::*;
 
 const SELU: Function =

@@ -2,7 +2,6 @@
 
 use super::logic::band;
 use super::prelude::*;
-use super::refusals;
 use crate::EmptyRow;
 
 pub(super) const ROWS: &[Row] = &[

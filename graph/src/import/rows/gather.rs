@@ -2,7 +2,6 @@
 
 use super::prelude::*;
 use super::reduction::first_place;
-use crate::import::args::unsized_result;
 
 pub(super) const ROWS: &[Row] = &[
     row("index _unsafe_index", |a| Ok(Selection::of(a)?.read())),
@@ -44,7 +43,7 @@ pub(super) fn pick<'b>(x: Val<'b>, axis: usize, places: Val<'b>) -> Val<'b> {
 
 /// For each axis of a known mask, the indices of its true elements.
 fn mask_indices<'b>(args: &Args<'_, 'b>, mask: Val<'b>) -> Result<Vec<Val<'b>>> {
-    let known = args.known.tensor(mask).ok_or_else(|| unsized_result(args.builder))?;
+    let known = args.known.tensor(mask).ok_or_else(|| refusals::unsized_result(args.builder))?;
     let (places, shape) = (known.values().positions(|flag| flag != 0.0).collect_vec(), mask.shape());
     let indices = |axis: usize| {
         args.ints(&[places.len()], |at| (places[at] / product(&shape[axis + 1..]) % shape[axis]) as i64)

@@ -42,15 +42,9 @@ fn join<'b>(args: &Args<'_, 'b>, dim: i64, lift: impl Fn(Val<'b>) -> Val<'b>) ->
 fn stack<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let axis = args.axis("dim", 0, args.shape()?.len())?;
     join(args, axis as i64, |x| {
-        x.reshape(
-            &x.shape()
-                .iter()
-                .take(axis)
-                .chain(&[1])
-                .chain(x.shape().iter().skip(axis))
-                .copied()
-                .collect_vec(),
-        )
+        let mut shape = x.shape();
+        shape.insert(axis.min(x.rank()), 1);
+        x.reshape(&shape)
     })
 }
 

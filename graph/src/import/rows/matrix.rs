@@ -2,7 +2,6 @@
 
 use super::logic::band;
 use super::prelude::*;
-use super::refusals::missing_operator;
 
 pub(super) const ROWS: &[Row] = &[
     row("linear", |a| linear(a, a.operand("input")?, a.operand("weight")?, a.optional_operand("bias")?)),
@@ -93,8 +92,8 @@ fn addbmm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn matrix_power<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
-    let exponent =
-        usize::try_from(args.get::<i64>("n")?).map_err(|_| missing_operator(args.builder, "inverse"))?;
+    let exponent = usize::try_from(args.get::<i64>("n")?)
+        .map_err(|_| refusals::missing_operator(args.builder, "inverse"))?;
     let squares = std::iter::successors(Some(x), |&square| Some(matmul(square, square)))
         .zip(0..usize::BITS - exponent.leading_zeros());
     let factors = squares.filter(|(_, bit)| exponent >> bit & 1 == 1).map(|(square, _)| square);

@@ -22,7 +22,6 @@ mod pooling;
 mod quantized;
 mod recurrent;
 mod reduction;
-pub(super) mod refusals;
 mod resize;
 mod scatter;
 mod view;
@@ -34,11 +33,11 @@ mod prelude {
     pub(super) use itertools::Itertools;
 
     pub(super) use crate::Comparison::*;
-    pub(super) use crate::import::Result;
     pub(super) use crate::import::args::Args;
     pub(super) use crate::import::compose::*;
     pub(super) use crate::import::table::{Row, row, several};
     pub(super) use crate::import::value::Value;
+    pub(super) use crate::import::{Result, refusals};
     pub(super) use crate::{BinaryOp, DType, Function, Op, Reduction, Span, Tensor, Val, Window};
 }
 

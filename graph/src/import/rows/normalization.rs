@@ -2,7 +2,6 @@
 
 use super::function::square;
 use super::prelude::*;
-use super::refusals;
 
 pub(super) const ROWS: &[Row] = &[
     row(

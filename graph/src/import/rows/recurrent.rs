@@ -5,7 +5,6 @@
 
 use super::matrix::linear;
 use super::prelude::*;
-use super::refusals;
 use crate::Function::{Sigmoid, Tanh};
 
 pub(super) const ROWS: &[Row] = &[

@@ -10,7 +10,8 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 
 use super::{Members, assert_agrees, fixture, imported, members, zipped};
-use crate::{ImportOptions, Imported, Op, ReadError, import_from, rows};
+use crate::import::import_from;
+use crate::{ImportOptions, Imported, Op, ReadError, rows};
 
 fn unpacked(name: &str) -> Members {
     members(&fs::read(fixture(name, "pt2")).unwrap())

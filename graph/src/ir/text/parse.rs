@@ -8,6 +8,7 @@ use itertools::izip;
 
 use super::term::{Parsed, Term, Terms};
 use super::{INT8, parameters};
+use crate::ir::nonzero_size;
 use crate::{
     Alignment, Chain, DType, Diagnostic, EmptyRow, Function, Graph, Grid, Op, Origin, Port, Sampling, Span,
     State, Step, Tensor, Type, ValueId, VerifyError, Window,
@@ -97,7 +98,7 @@ impl<'t> Parser<'t> {
 
     fn tensor(&self, terms: &mut Terms<'_>) -> Parsed<Tensor> {
         let Type { dtype, shape } = ty(terms)?;
-        if shape.iter().fold(1, |size: usize, &length| size.saturating_mul(length.max(1))) > MAX_CONSTANT {
+        if nonzero_size(&shape) > MAX_CONSTANT {
             return Err("a smaller constant".into());
         }
         let size = shape.iter().product();

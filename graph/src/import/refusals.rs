@@ -44,7 +44,7 @@ const REFUSALS: &[Refusal] = &[
 ];
 
 /// Checks that only stop a program, and that the compiled model leaves out.
-pub(in crate::import) fn is_assertion(name: &str) -> bool {
+pub(super) fn is_assertion(name: &str) -> bool {
     [
         "_assert",
         "_functional_assert",
@@ -57,7 +57,7 @@ pub(in crate::import) fn is_assertion(name: &str) -> bool {
     .any(|prefix| name.starts_with(prefix))
 }
 
-pub(in crate::import) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
+pub(super) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
     let applies =
         |refusal: &&Refusal| refusal.prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
     let (problem, help) = REFUSALS.iter().find(applies).map_or(
@@ -70,7 +70,7 @@ pub(in crate::import) fn missing_operator(builder: &Builder, name: &str) -> Diag
     Diagnostic::new(&builder.origin(), problem).help(help)
 }
 
-pub(in crate::import) fn element_type(builder: &Builder, kind: &str) -> Diagnostic {
+pub(super) fn element_type(builder: &Builder, kind: &str) -> Diagnostic {
     let help = match kind {
         "complex" => {
             "keep real and imaginary parts in real tensors; a Fourier transform is a product with a matrix"
@@ -81,7 +81,13 @@ pub(in crate::import) fn element_type(builder: &Builder, kind: &str) -> Diagnost
         .help(help)
 }
 
-pub(in crate::import) fn training(builder: &Builder) -> Diagnostic {
+pub(super) fn training(builder: &Builder) -> Diagnostic {
     Diagnostic::new(&builder.origin(), "was exported in training mode")
         .help("call model.eval() before exporting")
+}
+
+pub(super) fn unsized_result(builder: &Builder) -> Diagnostic {
+    Diagnostic::new(&builder.origin(), "gives a result whose size depends on the data")
+        .limit("every shape must be known when the model is compiled")
+        .help("keep a fixed size with torch.where or torch.topk, or do this step outside the exported model")
 }
