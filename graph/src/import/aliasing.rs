@@ -6,7 +6,7 @@ use super::memory::View;
 use super::table::{Aliasing, Call};
 use super::walk::{Importer, Scope};
 use crate::Val;
-use crate::pt2::schema::{Argument, Node, TensorMeta};
+use crate::pt2::schema::{Node, TensorMeta};
 
 impl<'b> Importer<'b> {
     /// Puts a node's result, given by its position and name, in the memory that PyTorch would put it in.
@@ -20,7 +20,8 @@ impl<'b> Importer<'b> {
         refused: bool,
     ) -> View<'b> {
         let out = node.inputs.iter().find(|input| input.name == "out");
-        let sources = out.or(node.inputs.first()).map(|input| input.arg.names()).unwrap_or_default();
+        let mut tensors = out.into_iter().chain(&node.inputs).map(|input| input.arg.names());
+        let sources = tensors.find(|names| !names.is_empty()).unwrap_or_default();
         let source = sources.get(at).or(sources.first()).copied();
         let Some((source, view)) = source.and_then(|name| Some((name, scope.bindings.get(name)?.view)))
         else {
@@ -38,14 +39,10 @@ impl<'b> Importer<'b> {
             Aliasing::Never => false,
             Aliasing::Always => true,
             Aliasing::IfPossible => {
-                let copies = node
-                    .inputs
-                    .iter()
-                    .any(|input| input.name == "copy" && matches!(input.arg, Argument::Bool(true)));
                 let [before, after] = [source, name].map(|name| {
                     scope.graph.tensor_values.get(name).map(|meta| (meta.dtype, self.runs(meta)))
                 });
-                !copies && before == after
+                before == after
             }
         };
         if is_view { self.memory.view(view, value) } else { self.memory.allocate(value) }

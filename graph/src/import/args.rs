@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use super::known::Known;
-use super::value::{FromValue, Value, promote};
+use super::value::{FromValue, Value, promote, tensor_priority};
 use super::{Result, refusals};
 use crate::{Builder, DType, Diagnostic, Tensor, Type, Val};
 
@@ -42,6 +42,7 @@ pub(super) struct Args<'a, 'b> {
     values: Vec<(&'a str, Value<'b>, Cell<bool>)>,
     /// The arguments that PyTorch would write to, and the row does not.
     spoiled: Cell<&'static [&'static str]>,
+    copies: Cell<bool>,
     /// Not empty, once a row sees them.
     results: &'a [Expected],
 }
@@ -55,7 +56,7 @@ impl<'a, 'b> Args<'a, 'b> {
         results: &'a [Expected],
     ) -> Self {
         let values = values.into_iter().map(|(name, value)| (name, value, Cell::new(false))).collect();
-        Self { builder, known, layout, values, spoiled: Cell::default(), results }
+        Self { builder, known, layout, values, spoiled: Cell::default(), copies: Cell::default(), results }
     }
 
     pub(super) fn refuse(&self, problem: impl Into<String>) -> Diagnostic {
@@ -128,6 +129,15 @@ impl<'a, 'b> Args<'a, 'b> {
         self.spoiled.get()
     }
 
+    /// For a row of views: tells whether this call gives a copy instead.
+    pub(super) fn set_copies(&self, copies: bool) {
+        self.copies.set(copies);
+    }
+
+    pub(super) fn copies(&self) -> bool {
+        self.copies.get()
+    }
+
     pub(super) fn unread(&self) -> Option<&str> {
         let mut unread = self.values.iter().filter(|entry| !entry.2.get()).map(|entry| entry.0);
         unread.find(|name| self.has(name) && !ALWAYS_IGNORED.contains(name))
@@ -156,11 +166,16 @@ impl<'a, 'b> Args<'a, 'b> {
         self.result_shape(0)
     }
 
-    /// The type to compute in: the result's, or float32 where float16 cannot hold an operand.
+    /// The type to compute in: the result's, unless that cannot hold an operand.
     pub(super) fn dtype(&self) -> DType {
+        let values = self.values.iter().filter(|entry| entry.0 != "eps").map(|entry| &entry.1);
         match self.result_dtype() {
-            DType::F16 if self.values.iter().any(|entry| entry.0 != "eps" && entry.1.exceeds_half()) => {
-                DType::F32
+            DType::F16 if values.clone().any(Value::exceeds_half) => DType::F32,
+            // An in-place form narrows its result only at the end.
+            dtype if dtype.is_integer() => {
+                let priority = tensor_priority(self.results[0].shape.len());
+                let integers = values.filter_map(Value::promotion).filter(|operand| operand.1.is_integer());
+                integers.fold(dtype, |dtype, operand| promote((priority, dtype), operand))
             }
             dtype => dtype,
         }

@@ -59,7 +59,7 @@ impl<'b> Importer<'b> {
             .collect())
     }
 
-    /// Computes both branches and selects, unless the condition is known.
+    /// Computes both branches and selects their results and their writes, unless the condition is known.
     fn cond(
         &mut self,
         scope: &Scope<'_, 'b>,
@@ -74,35 +74,38 @@ impl<'b> Importer<'b> {
             Value::Tensor(condition) if condition.size() == 1 => condition.cast(DType::Bool).reshape(&[]),
             _ => return Err(ReadError::damaged("a torch.cond has no condition")),
         };
-        let start = self.builder.graph().nodes().len();
-        let branches =
-            self.inline(scope, if_true, operands)?.into_iter().zip(self.inline(scope, if_false, operands)?);
-        let made = self.builder.graph().nodes().skip(start).map(|(id, _)| self.builder.val(id)).collect_vec();
-        let hazard = made.into_iter().find(|&step| self.may_fault(step));
+        let (builder, earlier) = (self.builder, self.memory.clone());
+        let start = builder.graph().nodes().len();
+        let true_results = self.inline(scope, if_true, operands)?;
+        let true_memory = self.memory.rewind(&earlier);
+        let false_results = self.inline(scope, if_false, operands)?;
 
-        let mut merge = |(a, b): (Option<Binding<'b>>, Option<Binding<'b>>)| {
+        let refuse = |problem| Diagnostic::new(&builder.origin(), problem);
+        let made = builder.graph().nodes_from(start).map(|(id, _)| builder.val(id)).collect_vec();
+        let hazard = made.into_iter().find(|&step| self.may_fault(step)).map(|step| {
+            refuse(format!(
+                "has a branch that is not safe to compute when it is not taken: {}",
+                step.origin()
+            ))
+            .limit("both branches always run, so neither may index or divide integers by the data")
+            .help("clamp the index or the divisor, and choose with torch.where")
+        });
+        let choose = |x: Val<'b>, y, refusal: Option<&Diagnostic>| match refusal.or(hazard.as_ref()) {
+            Some(refusal) => builder.add(Op::Opaque(x.ty(), refusal.clone().into()), &[condition, x, y]),
+            None => condition.select(x, y),
+        };
+        self.memory.merge(&true_memory, |x, y| choose(x, y, None));
+
+        let merge = |(a, b): (Option<Binding<'b>>, Option<Binding<'b>>)| {
             let (a, b) = (a?, b?);
             let [x, y] = [a.view, b.view].map(|view| self.memory.read(view));
-            let refuse = |problem| Diagnostic::new(&self.builder.origin(), problem);
             let untyped = a.untyped.or(b.untyped).or_else(|| {
                 let problem = format!("has branches that give {} and {}", x.ty(), y.ty());
                 (x.ty() != y.ty()).then(|| Box::new(refuse(problem).help("give both branches one shape")))
             });
-            let hazard = hazard.map(|step| {
-                refuse(format!(
-                    "has a branch that is not safe to compute when it is not taken: {}",
-                    step.origin()
-                ))
-                .limit("both branches always run, so neither may index or divide integers by the data")
-                .help("clamp the index or the divisor, and choose with torch.where")
-            });
-            let value = match untyped.clone().or(hazard.map(Box::new)) {
-                Some(refusal) => self.builder.add(Op::Opaque(x.ty(), refusal), &[condition, x, y]),
-                None => condition.select(x, y),
-            };
-            Some(Binding { view: self.memory.allocate(value), untyped })
+            Some(Binding { view: self.memory.allocate(choose(x, y, untyped.as_deref())), untyped })
         };
-        Ok(branches.map(&mut merge).collect())
+        Ok(true_results.into_iter().zip(false_results).map(merge).collect())
     }
 
     /// Whether some inputs could make the step spoil a whole TOSA run.

@@ -122,7 +122,7 @@ impl<'a> Parser<'a> {
         } else if self.eat("'") {
             self.until("'").and_then(|text| text.parse().ok().or_else(|| self.symbols.get(text)))
         } else if self.eat("L[") {
-            let path = self.until(".size()[")?.split(|c: char| !c.is_alphanumeric());
+            let path = self.until(".size()[")?.split(|c: char| !c.is_alphanumeric() && c != '_');
             let input = path.filter(|part| !part.is_empty()).join("_").to_lowercase();
             self.symbols.get(&format!("{input}.{}", self.until("]")?))
         } else {
@@ -157,7 +157,9 @@ fn call(function: &str, arguments: &[f64]) -> Option<f64> {
     let all = arguments.iter().copied();
     let compare = |comparison: Comparison, a: f64, b: f64| f64::from(comparison.holds(a, b));
     Some(match (function, arguments) {
-        ("Symbol" | "Integer" | "Float" | "ToFloat" | "Identity", &[x, ..]) => x,
+        ("Symbol" | "Integer" | "Float" | "ToFloat" | "float" | "torch.sym_float" | "Identity", &[x, ..]) => {
+            x
+        }
         ("Add", _) => all.sum(),
         ("Mul", _) => all.product(),
         ("Max" | "max" | "Or", _) => all.reduce(f64::max)?,
@@ -173,7 +175,7 @@ fn call(function: &str, arguments: &[f64]) -> Option<f64> {
         ("TruncToInt" | "TruncToFloat" | "math.trunc", &[x]) => x.trunc(),
         ("RoundToInt" | "round", &[x]) => x.round_ties_even(),
         ("Abs" | "abs", &[x]) => x.abs(),
-        ("OpaqueUnaryFn_sqrt" | "math.sqrt", &[x]) => x.sqrt(),
+        ("OpaqueUnaryFn_sqrt" | "math.sqrt" | "torch._sym_sqrt", &[x]) => x.sqrt(),
         ("Not", &[x]) => f64::from(x == 0.0),
         ("Equality", &[a, b]) => compare(Comparison::Eq, a, b),
         ("Unequality", &[a, b]) => compare(Comparison::Ne, a, b),
@@ -181,13 +183,8 @@ fn call(function: &str, arguments: &[f64]) -> Option<f64> {
         ("GreaterThan", &[a, b]) => compare(Comparison::Ge, a, b),
         ("StrictLessThan", &[a, b]) => compare(Comparison::Lt, a, b),
         ("StrictGreaterThan", &[a, b]) => compare(Comparison::Gt, a, b),
-        ("ExprCondPair", &[value, condition]) => {
-            if condition == 0.0 {
-                f64::NAN
-            } else {
-                value
-            }
-        }
+        ("ExprCondPair", &[_, 0.0]) => f64::NAN,
+        ("ExprCondPair", &[value, _]) => value,
         ("Piecewise", _) => all.into_iter().find(|value| !value.is_nan())?,
         _ => return None,
     })

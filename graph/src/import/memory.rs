@@ -22,7 +22,7 @@ impl View<'_> {
 }
 
 /// The present contents of each storage.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Memory<'b>(Vec<Val<'b>>);
 
 /// The values from `view` down to `base`, without that. `None` if they are not one chain.
@@ -63,6 +63,20 @@ impl<'b> Memory<'b> {
         chain(view.base, view.value).into_iter().flatten().rev().fold(self.0[view.storage], |moved, step| {
             step.builder().add(step.op(), &[&[moved], &step.operands()[1..]].concat())
         })
+    }
+
+    /// Undoes the writes to the storages that `earlier` has, and gives the memory as it was with them.
+    pub(super) fn rewind(&mut self, earlier: &Self) -> Self {
+        let later = Self(self.0[..earlier.0.len()].to_vec());
+        self.0[..earlier.0.len()].copy_from_slice(&earlier.0);
+        later
+    }
+
+    /// Where `other` holds something else, `choose` gets its contents and then these.
+    pub(super) fn merge(&mut self, other: &Self, choose: impl Fn(Val<'b>, Val<'b>) -> Val<'b>) {
+        for (own, &other) in self.0.iter_mut().zip(&other.0).filter(|(own, other)| *own != *other) {
+            *own = choose(other, *own);
+        }
     }
 
     /// `value` has the view's type.

@@ -64,9 +64,8 @@ fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Import
     let replaced: BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();
     // The scales of a quantized model are float64, and no user chose that.
     let quantized = graph.nodes().any(|(_, node)| matches!(node.op, Op::FakeQuant(_)));
-    if !quantized {
-        notes.extend(replaced.iter().map(|name| format!("the model's {name} tensors are read as float32")));
-    }
+    let replaced = replaced.into_iter().filter(|&name| !(quantized && name == "float64"));
+    notes.extend(replaced.map(|name| format!("the model's {name} tensors are read as float32")));
 
     let inputs = &graph.inputs[..graph.inputs.len() - graph.states.len()];
     let fits = |examples: &Vec<Tensor>| {

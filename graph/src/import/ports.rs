@@ -9,7 +9,7 @@ use super::formula::Symbols;
 use super::memory::View;
 use super::value::Value;
 use super::walk::{Binding, Importer, Scope};
-use crate::pt2::schema::{InputSpec, Module, OutputSpec, Tree};
+use crate::pt2::schema::{Argument, InputSpec, Module, OutputSpec, Tree};
 use crate::pt2::{Archive, ReadError};
 use crate::{Builder, DType, Diagnostic, Graph, Op, Origin, State, Tensor, Type, Val};
 
@@ -18,31 +18,47 @@ pub(super) fn import(
     symbols: &Symbols,
     notes: &mut Vec<String>,
 ) -> Result<Graph, ReadError> {
-    // Which weights are written to shows only in a walk, and a second walk makes those inputs.
-    let mut walk = Walk::new(archive, symbols, &BTreeSet::new())?;
-    if !walk.written_weights.is_empty() {
-        walk = Walk::new(archive, symbols, &walk.written_weights)?;
-    }
+    // Which weights are written to shows only in a walk, and the next one makes those inputs. That one may see
+    // more writes, in a branch that their first values ruled out.
+    let mut states = BTreeSet::new();
+    let walk = loop {
+        let walk = Walk::new(archive, symbols, &states)?;
+        if walk.written_weights.is_subset(&states) {
+            break walk;
+        }
+        states.extend(walk.written_weights);
+    };
+    expect_unshared(archive, &states)?;
     for input in &walk.written_inputs {
         notes.push(format!(
             "the model writes to its input `{input}`; return the new value if the caller needs it"
         ));
     }
-    let graph = without_unread_state(walk.graph).pruned();
-    for state in &graph.states {
-        let sharers = archive
-            .weights
-            .iter()
-            .filter(|(_, weight)| weight.storage == archive.weights[&state.name].storage);
-        let sharers = sharers.map(|(path, _)| path).sorted().collect_vec();
-        if sharers.len() > 1 {
-            let paths = sharers.iter().format("` and `");
-            return Err(ReadError::Unsupported(format!(
-                "the buffers `{paths}`, which share memory that the model writes to\n  help: give each a clone of its own"
-            )));
-        }
+    Ok(without_unread_state(walk.graph).pruned())
+}
+
+/// A write to one weight must not reach another that the graph uses. A module that is a model's twice has each
+/// weight under two paths, of which the graph uses one.
+fn expect_unshared(archive: &Archive, written: &BTreeSet<&str>) -> Result<(), ReadError> {
+    let Module { graph, signature, .. } = &archive.program.graph_module;
+    let arguments = graph.nodes.iter().flat_map(|node| &node.inputs).map(|input| &input.arg);
+    let names: HashSet<_> = arguments.chain(&graph.outputs).flat_map(Argument::names).collect();
+    let used = signature.input_specs.iter().filter_map(|spec| match spec {
+        InputSpec::Weight { arg, path } if names.contains(&*arg.name) => Some(path.as_str()),
+        _ => None,
+    });
+    let storage = |path: &str| archive.weights.get(path).map(|weight| &weight.storage);
+    match written
+        .iter()
+        .cartesian_product(used)
+        .find(|&(&own, other)| own != other && storage(own) == storage(other))
+    {
+        Some((own, other)) => Err(ReadError::Unsupported(format!(
+            "the buffers `{own}` and `{other}`, which share memory that the model writes to\n  \
+             help: give each a clone of its own"
+        ))),
+        None => Ok(()),
     }
-    Ok(graph)
 }
 
 struct Walk<'a> {

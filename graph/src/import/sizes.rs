@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::formula::Symbols;
 use crate::pt2::ReadError;
-use crate::pt2::schema::{InputSpec, Program, Recorded, TensorMeta};
+use crate::pt2::schema::{Argument, InputSpec, Program, Recorded, TensorMeta};
 
 /// Gives each dynamic size the value in `shapes`, or else the one that it had in the example.
 pub(super) fn fix(
@@ -13,10 +13,13 @@ pub(super) fn fix(
     notes: &mut Vec<String>,
 ) -> Result<Symbols, ReadError> {
     let graph = &program.graph_module.graph;
-    let names = program.graph_module.signature.input_specs.iter().flat_map(|spec| match spec {
-        InputSpec::User { arg } => arg.names(),
-        InputSpec::Weight { .. } | InputSpec::Other(_) => Vec::new(),
+    // A constant has a position among the user's inputs, but no name.
+    let positions = program.graph_module.signature.input_specs.iter().filter_map(|spec| match spec {
+        InputSpec::User { arg } => Some(arg.names().first().copied()),
+        InputSpec::Constant(_) => Some(None),
+        InputSpec::Weight { .. } | InputSpec::Other(_) => None,
     });
+    let names = positions.clone().flatten();
     let inputs: Vec<_> =
         names.clone().filter_map(|name| Some((name, graph.tensor_values.get(name)?))).collect();
     let numbers: Vec<_> = names.filter_map(|name| Some((name, graph.sym_int_values.get(name)?))).collect();
@@ -30,19 +33,24 @@ pub(super) fn fix(
         };
         choose(program, meta, shape, &mut symbols).map_err(refuse)?;
     }
+    let mut is_as_exported = true;
     for size in inputs.iter().flat_map(|(_, meta)| &meta.sizes).chain(numbers.iter().map(|number| number.1)) {
         if let Recorded::Formula { hint: Some(hint), .. } = size
             && let Some(example) = symbols.value(hint)
         {
             symbols.solve(size, example);
+            is_as_exported &= symbols.value(size) == Some(example);
         }
     }
 
     for (name, meta) in inputs {
         let shape: Option<Vec<_>> = meta.sizes.iter().map(|size| symbols.size(size)).collect();
         let shape = shape.ok_or_else(|| ReadError::Damaged(format!("the input `{name}` has no size")))?;
+        // The guards of a strict export go by position.
+        let position = positions.clone().position(|other| other == Some(name)).unwrap_or_default();
         for (axis, &length) in shape.iter().enumerate() {
             symbols.define(&format!("{name}.{axis}"), length as f64);
+            symbols.define(&format!("flat_args_{position}.{axis}"), length as f64);
         }
         if meta.sizes.iter().any(|size| matches!(size, Recorded::Formula { .. })) {
             let shape = shape.iter().join("x");
@@ -62,19 +70,36 @@ pub(super) fn fix(
         );
     }
 
-    if let Some((name, _)) = shapes.first()
-        && let Some(guard) = program.guards_code.iter().find(|guard| symbols.evaluate(guard) == Some(0.0))
+    if let Some((input, _)) = shapes.first().filter(|_| !is_as_exported)
+        && let Some(condition) = unmet_condition(program, &symbols)
     {
-        return Err(broken_guard(name, guard));
+        let reason = format!(
+            "the export relies on {condition}\n  help: export the model again with an example of that shape"
+        );
+        return Err(ReadError::Shape { input: input.clone(), reason });
     }
     Ok(symbols)
 }
 
-fn broken_guard(input: &str, guard: &str) -> ReadError {
-    let reason = format!(
-        "the export relies on `{guard}`\n  help: export the model again with an example of that shape"
-    );
-    ReadError::Shape { input: input.to_owned(), reason }
+/// A condition on the sizes that tracing relied on, and that is not known to hold. PyTorch records each either as a
+/// guard or as an assertion in the graph.
+fn unmet_condition(program: &Program, symbols: &Symbols) -> Option<String> {
+    let is_on_sizes = |guard: &str| guard.contains(".size()") && !guard.contains(".stride()");
+    let guard = program.guards_code.iter().find_map(|guard| match symbols.evaluate(guard) {
+        Some(0.0) => Some(format!("`{guard}`")),
+        None if is_on_sizes(guard) => Some(format!("`{guard}`, which tosaic cannot check")),
+        _ => None,
+    });
+    let graph = &program.graph_module.graph;
+    let mut assertions = graph.nodes.iter().filter(|node| node.target.contains("._assert_scalar."));
+    guard.or_else(|| {
+        assertions.find_map(|node| {
+            let [condition, message] = &node.inputs[..] else { return None };
+            let Argument::Text(message) = &message.arg else { return None };
+            let truth = symbols.value(graph.sym_bool_values.get(*condition.arg.names().first()?)?)?;
+            (truth == 0.0).then(|| format!("an assertion that fails: {message}"))
+        })
+    })
 }
 
 /// Defines the symbols that give an input `shape`. The error is why none do.

@@ -22,7 +22,7 @@ enum Build {
     Several(Several),
 }
 
-/// Whether a result shares memory with the first argument. If so, the row moves it there step by step.
+/// Whether a result shares memory with the first tensor argument. If so, the row moves it there step by step.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Aliasing {
     Never,
@@ -79,7 +79,7 @@ pub(super) struct Call {
     pub(super) name: String,
     pub(super) row: Option<&'static Row>,
     pub(super) in_place: bool,
-    /// The `_copy` form of a view.
+    /// Whether it copies where its row gives a view, as the `_copy` forms do.
     pub(super) copies: bool,
 }
 

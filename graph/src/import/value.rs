@@ -37,7 +37,7 @@ impl<'b> Value<'b> {
     /// How PyTorch promotes this operand: its priority, and its type.
     pub(super) fn promotion(&self) -> Option<(u8, DType)> {
         match self {
-            Self::Tensor(tensor) => Some((1 + u8::from(tensor.rank() > 0), tensor.dtype())),
+            Self::Tensor(tensor) => Some((tensor_priority(tensor.rank()), tensor.dtype())),
             Self::Bool(_) => Some((0, DType::Bool)),
             Self::Int(_) => Some((0, DType::I64)),
             Self::Float(_) => Some((0, DType::F32)),
@@ -133,6 +133,10 @@ impl<'b, T: FromValue<'b>> FromValue<'b> for Vec<T> {
         let items = if let Value::List(items) = value { items } else { std::slice::from_ref(value) };
         items.iter().map(|item| T::from_value(item, known)).collect()
     }
+}
+
+pub(super) fn tensor_priority(rank: usize) -> u8 {
+    1 + u8::from(rank > 0)
 }
 
 /// An operand of lower priority (a number, then a tensor of rank 0) counts only if it is of a higher kind.

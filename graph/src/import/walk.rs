@@ -156,7 +156,7 @@ impl<'b> Importer<'b> {
         let layout = self.layout(scope, node);
         let args = Args::new(self.builder, &self.known, &layout, values, &expected);
         let built = untyped.map_or_else(|| build(&call, &args), Err);
-        let spoiled = args.spoiled();
+        let (spoiled, call) = (args.spoiled(), Call { copies: call.copies || args.copies(), ..call });
 
         let builder = self.builder;
         let opaque = |ty, refusal| builder.add(Op::Opaque(ty, Box::new(refusal)), &operands);
@@ -175,11 +175,15 @@ impl<'b> Importer<'b> {
                 .insert(name, Binding { view, untyped: refusal.filter(|_| lacks_type).map(Box::new) });
         }
 
-        // Nothing says which of its arguments a custom operator, or one without a result, writes to.
+        // Nothing says which of its arguments a custom operator, or one without a result, writes to. ATen's take
+        // the tensors for their results as keywords.
         let is_custom =
             call.row.is_none() && node.target.starts_with("torch.ops.") && call.name.contains("::");
-        let spoils_all = built.is_err() && (outputs.is_empty() || is_custom);
-        let written = node.inputs.iter().filter(|input| spoils_all || spoiled.contains(&&*input.name));
+        let may_write = |input: &NamedArgument| outputs.is_empty() || is_custom || input.is_keyword();
+        let written = node
+            .inputs
+            .iter()
+            .filter(|input| built.is_err() && may_write(input) || spoiled.contains(&&*input.name));
         for binding in scope.bindings_in(written) {
             let refusal = built.as_ref().err().cloned().unwrap_or_else(|| refusals::training(builder));
             self.memory.write(binding.view, opaque(binding.view.ty(), refusal));
@@ -236,14 +240,17 @@ fn build<'b>(call: &Call, args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
     let row = call.row.filter(|_| args.result_count() > 0);
     let results = row.ok_or_else(|| refusals::missing_operator(args.builder, &call.name))?.build(args);
     let broken_rule = args.builder.take_error();
-    let results = results?;
+    let mut results = results?;
     if let Some(rule) = broken_rule {
         return Err(args.refuse("has operands that tosaic cannot take").limit(rule.to_string()));
     }
-    match args.unread() {
-        Some(name) => Err(args
+    if let Some(name) = args.unread() {
+        return Err(args
             .refuse(format!("has the argument `{name}`, which tosaic does not support"))
-            .help("leave it at its default, and export again")),
-        None => Ok(results),
+            .help("leave it at its default, and export again"));
     }
+    if let Some(first) = results.first_mut().filter(|first| first.dtype() == args.dtype()) {
+        *first = first.cast(args.result_dtype());
+    }
+    Ok(results)
 }

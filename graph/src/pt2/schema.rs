@@ -90,6 +90,13 @@ pub(crate) struct Metadata {
 pub(crate) struct NamedArgument {
     pub(crate) name: String,
     pub(crate) arg: Argument,
+    kind: Option<u8>,
+}
+
+impl NamedArgument {
+    pub(crate) fn is_keyword(&self) -> bool {
+        self.kind == Some(2)
+    }
 }
 
 #[derive(Deserialize)]
@@ -224,7 +231,10 @@ pub(crate) enum InputSpec {
         #[serde(rename = "parameter_name", alias = "buffer_name", alias = "tensor_constant_name")]
         path: String,
     },
-    #[serde(rename = "constant_input", alias = "custom_obj", alias = "token")]
+    /// A number, a string or `None` among the user's inputs.
+    #[serde(rename = "constant_input")]
+    Constant(IgnoredAny),
+    #[serde(rename = "custom_obj", alias = "token")]
     Other(IgnoredAny),
 }
 

@@ -23,7 +23,8 @@ fn attention<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
         return Err(refusals::training(args.builder));
     }
     args.ignore(&["enable_gqa"]);
-    let (query, key, value) = (args.operand("query")?, args.operand("key")?, args.operand("value")?);
+    // Scores can pass the range of float16.
+    let (query, key, value) = (args.wide("query")?, args.wide("key")?, args.wide("value")?);
     let depth = *query.shape().last().ok_or_else(|| args.malformed())?;
     let scale = args.or("scale", (depth as f64).sqrt().recip())?;
 

@@ -13,7 +13,7 @@ pub(super) const ROWS: &[Row] = &[
     row("full full_like new_full fill", full),
     row("scalar_tensor", |a| a.cast("s", a.result_dtype())),
     row("arange", arange),
-    row("linspace", |a| Ok(linspace(a)?.cast(a.result_dtype()))),
+    row("linspace", |a| linspace(a, a.result_dtype())),
     row("logspace", logspace),
     row("eye", eye),
     row("tril_indices", |a| triangle_indices(a, Le)),
@@ -41,30 +41,42 @@ fn full<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn arange<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     args.ignore(&["end"]);
-    let (dtype, shape, step) = (args.result_dtype(), args.shape()?, args.or("step", 1.0)?);
+    let (dtype, shape, step) = (args.result_dtype(), args.shape()?, bound(args, "step", 1.0)?);
     if args.is_computed("start") {
         return Ok(args.cast("start", dtype)? + args.table(dtype, &shape, |at| at as f64 * step)?);
     }
-    let start = args.or("start", 0.0)?;
+    let start = bound(args, "start", 0.0)?;
     args.table(dtype, &shape, |at| start + at as f64 * step)
 }
 
-fn linspace<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+/// A number that places a range, which PyTorch truncates first if the result holds integers.
+fn bound(args: &Args<'_, '_>, name: &str, default: f64) -> Result<f64> {
+    args.or(name, default).map(|bound| if args.result_dtype().is_integer() { bound.trunc() } else { bound })
+}
+
+/// With PyTorch's roundings, which decide the indices that are made by truncating the result.
+fn linspace<'b>(args: &Args<'_, 'b>, dtype: DType) -> Result<Val<'b>> {
     let steps: usize = args.get("steps")?;
-    let share = |at: usize| at as f64 / (steps - 1).max(1) as f64;
-    // For integer results PyTorch truncates the ends first.
-    let truncates = args.result_dtype().is_integer();
+    let last = steps.max(2) - 1;
     if args.is_computed("start") || args.is_computed("end") {
         let [start, end] = [args.operand("start")?, args.operand("end")?].map(|end| end.cast(DType::F32));
-        return Ok(start + (end - start) * args.table(DType::F32, &[steps], share)?);
+        let shares = args.table(DType::F32, &[steps], |at| at as f64 / last as f64)?;
+        return Ok((start + (end - start) * shares).cast(dtype));
     }
-    let [start, end] =
-        [args.get::<f64>("start")?, args.get("end")?].map(|end| if truncates { end.trunc() } else { end });
-    args.table(DType::F32, &[steps], |at| start + (end - start) * share(at))
+    let rounded = |x: f64| if dtype.is_float() { f64::from(x as f32) } else { x };
+    let [start, end] = [bound(args, "start", 0.0)?, bound(args, "end", 0.0)?].map(rounded);
+    let step = rounded(rounded(end - start) / last as f64);
+    args.table(dtype, &[steps], |at| {
+        if at < (steps / 2).max(1) {
+            step.mul_add(at as f64, start)
+        } else {
+            step.mul_add(at as f64 - last as f64, end)
+        }
+    })
 }
 
 fn logspace<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
-    let exponents = linspace(args)?;
+    let exponents = linspace(args, DType::F32)?;
     Ok(filled(exponents, &[], args.or("base", 10.0)?)
         .binary(BinaryOp::Pow, exponents)
         .cast(args.result_dtype()))

@@ -4,7 +4,7 @@ use super::matrix::matmul;
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
-    row("einsum", einsum),
+    row("einsum", einsum).view(),
     row("tensordot", tensordot),
     row("inner", inner),
     row("linalg_vecdot", |a| {
@@ -110,14 +110,16 @@ fn einsum<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     };
     let tensors = args.get::<Vec<Val<'b>>>("tensors")?;
     args.require(tensors.len() == inputs.split(',').count())?;
-    let operands = tensors
+    let operands: Vec<_> = tensors
         .into_iter()
         .zip(inputs.split(','))
         .map(|(x, letters)| (x, labels(letters, x.rank())))
         .collect();
     let once = inputs.chars().filter(|&letter| letter.is_alphabetic() && inputs.matches(letter).count() == 1);
     let implied: String = std::iter::once('.').chain(once.sorted()).collect();
-    contract(args, operands, &labels(output.unwrap_or(&implied), args.shape()?.len()))
+    let result = labels(output.unwrap_or(&implied), args.shape()?.len());
+    args.set_copies(operands.len() > 1 || operands[0].1.iter().any(|label| !result.contains(label)));
+    contract(args, operands, &result)
 }
 
 /// Sums over each pair of axes in `pairs`, and keeps the others in order.

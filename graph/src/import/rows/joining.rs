@@ -12,7 +12,7 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("column_stack", |a| join(a, 1, |x| if x.rank() < 2 { x.reshape(&[x.size(), 1]) } else { x })),
     row("block_diag", block_diagonal),
-    several("meshgrid", |a| grids(a, &a.shape()?, a.or("indexing", String::new())? == "xy")),
+    several("meshgrid", |a| grids(a, &a.shape()?, a.or("indexing", String::new())? == "xy")).view(),
     row("cartesian_prod", cartesian_product),
     row("repeat tile", repeat),
     row("repeat_interleave", repeat_interleave),

@@ -26,10 +26,15 @@ fn grid(args: &Args<'_, '_>) -> Result<Grid> {
         _ => args.or(args.either(names), Vec::new()),
     };
     let scales = numbers(&["scale", "scales"])?.into_iter().map(|scale| scale as f32).collect_vec();
-    let zero_points = numbers(&["zero_point", "zero_points"])?.into_iter().map(|zero| zero as i64);
+    let zero_points = numbers(&["zero_point", "zero_points"])?;
+    if zero_points.iter().any(|zero| zero.fract() != 0.0) {
+        return Err(args
+            .refuse("has a zero point that is no integer, as all of TOSA's are")
+            .help("round the zero points before exporting"));
+    }
     Ok(Grid {
         axis: args.has("axis").then(|| args.axis("axis", 0, args.input()?.rank())).transpose()?,
-        zero_points: zero_points.pad_using(scales.len(), |_| 0).collect(),
+        zero_points: zero_points.iter().map(|&zero| zero as i64).pad_using(scales.len(), |_| 0).collect(),
         scales,
         min: args.get("quant_min")?,
         max: args.get("quant_max")?,

@@ -83,9 +83,14 @@ fn sum_to_size<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 /// The first place of the largest or the smallest element along `axis`.
 pub(super) fn first_place(x: Val<'_>, axis: usize, extreme: Reduction) -> Val<'_> {
-    // Narrow integers are widened, so that each has a negative.
     let x = if x.dtype().is_float() || x.dtype() == DType::I64 { x } else { x.cast(DType::I32) };
-    if extreme == Max { x } else { -x }.apply(Op::ArgMax { axis })
+    let keys = match extreme {
+        Max => x,
+        _ if x.dtype().is_float() => -x,
+        // The least integer has no negative.
+        _ => -1.0 - x,
+    };
+    keys.apply(Op::ArgMax { axis })
 }
 
 fn place_of<'b>(args: &Args<'_, 'b>, extreme: Reduction) -> Result<Val<'b>> {

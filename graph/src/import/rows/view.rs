@@ -19,7 +19,8 @@ pub(super) const ROWS: &[Row] = &[
     several("broadcast_tensors", |a| {
         let shape = a.shape()?;
         Ok(a.get::<Vec<Val<'_>>>("tensors")?.iter().map(|x| x.broadcast_to(&shape)).collect())
-    }),
+    })
+    .view(),
     row("permute", |a| a.input().and_then(|x| Ok(x.permute(&a.axes("dims", x.rank())?)))).view(),
     row("transpose swapaxes swapdims", exchange).view(),
     row("t mT mH adjoint matrix_H", |a| a.input().map(transposed)).view(),
@@ -68,7 +69,8 @@ fn resize<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 }
 
 fn convert<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
-    args.ignore(&["other", "copy"]);
+    args.ignore(&["other"]);
+    args.set_copies(args.or("copy", false)?);
     args.cast("self", args.result_dtype())
 }
 

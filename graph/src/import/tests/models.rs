@@ -10,7 +10,7 @@ use crate::{ImportOptions, Imported, Interpreter, Op, Port, ReadError, import};
 #[test]
 fn the_quirks_of_export_give_pytorchs_answers() {
     let names = "integers writes_through_views promotions special_values empty_and_lone ports blocks weights weights_2_7 \
-                 weights_2_8 transformer transformer_decomposed";
+                 weights_2_8 ranges transformer transformer_decomposed";
     for name in names.split_whitespace().map(|name| format!("models/{name}")) {
         assert_agrees(&name, &imported(&name));
     }
@@ -39,10 +39,14 @@ fn tied_weights_are_held_once_and_replaced_types_are_noted() {
 
 #[test]
 fn buffers_that_outputs_depend_on_are_state() {
-    for name in ["models/streaming", "models/streaming_decomposed"] {
+    let streaming = "hidden history cache position";
+    for (name, states) in
+        [("streaming", streaming), ("streaming_decomposed", streaming), ("branching", "1.total")]
+    {
+        let name = &format!("models/{name}");
         let graph = imported(name).graph;
         assert_eq!(graph.verify(), Ok(()));
-        assert_eq!(graph.states.iter().map(|state| &state.name).join(" "), "hidden history cache position");
+        assert_eq!(graph.states.iter().map(|state| &state.name).join(" "), states);
         let interpreter = Interpreter::new(&graph);
         let mut state = interpreter.initial_state();
         for call in 0..20 {
@@ -52,11 +56,15 @@ fn buffers_that_outputs_depend_on_are_state() {
     }
 }
 
-fn dynamic(input: &str, shape: &[usize]) -> Result<Imported, ReadError> {
-    import(
-        fixture("models/dynamic", "pt2"),
-        &ImportOptions { shapes: vec![(input.to_owned(), shape.to_vec())] },
-    )
+#[test]
+fn a_write_that_reaches_another_buffer_is_refused() {
+    let error = import(fixture("models/overlapping", "pt2"), &ImportOptions::default()).unwrap_err();
+    expect![[""]].assert_eq(&error.to_string());
+}
+
+fn shaped(name: &str, input: &str, shape: &[usize]) -> Result<Imported, ReadError> {
+    let options = ImportOptions { shapes: vec![(input.to_owned(), shape.to_vec())] };
+    import(fixture(&format!("models/{name}"), "pt2"), &options)
 }
 
 #[test]
@@ -64,7 +72,7 @@ fn dynamic_sizes_are_the_examples_or_the_chosen_ones() {
     expect![[r#"
         the input `x` has dynamic sizes, and is fixed at 2x2x9, as in the example; choose others with --shape x=2x2x9
         the input `offset` has dynamic sizes, and is fixed at 2x1, as in the example; choose others with --shape offset=2x1"#]].assert_eq(&imported("models/dynamic").notes.join("\n"));
-    let graph = dynamic("x", &[3, 2, 12]).unwrap().graph;
+    let graph = shaped("dynamic", "x", &[3, 2, 12]).unwrap().graph;
     let got = Interpreter::new(&graph).run(&stored("models/dynamic", "in", 0)).unwrap();
     assert_close("dynamic", &got, &stored("models/dynamic", "out", 0));
 }
@@ -73,7 +81,7 @@ fn dynamic_sizes_are_the_examples_or_the_chosen_ones() {
 fn shapes_that_the_export_rules_out_are_refused() {
     let attempts: [(_, &[_]); 5] =
         [("y", &[2]), ("x", &[2, 9]), ("x", &[2, 3, 9]), ("x", &[9, 2, 9]), ("x", &[2, 2, 3])];
-    let errors = attempts.map(|(input, shape)| dynamic(input, shape).unwrap_err());
+    let errors = attempts.map(|(input, shape)| shaped("dynamic", input, shape).unwrap_err());
     expect![[r#"
         the input `y` cannot take that shape: the model has no such input; it has `x`, `offset`
         the input `x` cannot take that shape: it has 3 axes, not 2
@@ -82,6 +90,15 @@ fn shapes_that_the_export_rules_out_are_refused() {
         the input `x` cannot take that shape: a size of 9 is above the exported maximum, 8
         the input `x` cannot take that shape: the export relies on `(1 + (((-3) + L['x'].size()[2]) // 2)) != 1`
           help: export the model again with an example of that shape"#]].assert_eq(&errors.iter().join("\n"));
+}
+
+#[test]
+fn a_branch_on_a_size_holds_however_export_recorded_it() {
+    let errors = ["even_strict", "even_asserted"].map(|name| {
+        assert!(shaped(name, "x", &[6]).is_ok(), "{name}");
+        shaped(name, "x", &[5]).unwrap_err()
+    });
+    expect![[""]].assert_eq(&errors.iter().join("\n"));
 }
 
 #[test]
