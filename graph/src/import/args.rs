@@ -102,6 +102,10 @@ impl<'a, 'b> Args<'a, 'b> {
         self.values.iter().any(|entry| entry.0 == name && !matches!(entry.1, Value::None))
     }
 
+    pub(super) fn is_tensor(&self, name: &str) -> bool {
+        self.values.iter().any(|entry| entry.0 == name && matches!(entry.1, Value::Tensor(_)))
+    }
+
     /// Whether the argument is a tensor or a number that the model's inputs decide.
     pub(super) fn is_computed(&self, name: &str) -> bool {
         let mut tensors =

@@ -55,7 +55,7 @@ fn between(x: Val<'_>, min: f64, max: f64) -> Val<'_> {
 
 fn clamp<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
-    if !matches!(args.get(args.either(&["min", "max"]))?, Value::Tensor(_)) {
+    if !args.is_tensor("min") && !args.is_tensor("max") {
         return Ok(between(x, args.or("min", f64::NEG_INFINITY)?, args.or("max", f64::INFINITY)?));
     }
     let raised = args.optional_operand("min")?.map_or(x, |min| apply(BinaryOp::Max, x, min));

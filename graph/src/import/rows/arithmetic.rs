@@ -52,7 +52,7 @@ fn div<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn pow<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
-    if !x.dtype().is_float() || matches!(args.get("exponent")?, Value::Tensor(_)) {
+    if !x.dtype().is_float() || args.is_tensor("exponent") {
         return Ok(x.binary(BinaryOp::Pow, args.operand("exponent")?));
     }
     Ok(power(x, args.get("exponent")?))

@@ -1,6 +1,8 @@
-//! Softmax and scaled dot-product attention.
+//! Softmax, attention, and the encoder layer that a strict export leaves whole.
 
 use super::logic::band;
+use super::matrix::linear;
+use super::normalization::normalize;
 use super::prelude::*;
 use crate::EmptyRow;
 
@@ -9,6 +11,7 @@ pub(super) const ROWS: &[Row] = &[
     row("log_softmax _log_softmax special_log_softmax", |a| softmax(a, true, EmptyRow::Nan)),
     row("_safe_softmax", |a| softmax(a, false, EmptyRow::Zeros)),
     row("scaled_dot_product_attention _scaled_dot_product_flash_attention_for_cpu", attention),
+    row("_transformer_encoder_layer_fwd", encoder_layer),
 ];
 
 fn softmax<'b>(args: &Args<'_, 'b>, log: bool, empty_row: EmptyRow) -> Result<Val<'b>> {
@@ -53,4 +56,47 @@ fn by_heads<'b>(x: Val<'b>, y: Val<'b>) -> Val<'b> {
         }
         _ => x.matmul(y),
     }
+}
+
+fn encoder_layer<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (epsilon, norm_first) = (args.get("eps")?, args.get("norm_first")?);
+    let activation = if args.get("use_gelu")? { Function::Gelu } else { Function::RELU };
+    let parameters = |layer: &str, number: u8| {
+        Ok((args.wide(&format!("{layer}_weight_{number}"))?, args.wide(&format!("{layer}_bias_{number}"))?))
+    };
+    let dense =
+        |x, number| parameters("ffn", number).and_then(|(weight, bias)| linear(args, x, weight, Some(bias)));
+    let residual = |x: Val<'b>, number, branch: &dyn Fn(Val<'b>) -> Result<Val<'b>>| {
+        let (weight, bias) = parameters("norm", number)?;
+        let norm = |x| normalize(x, &[2], true, epsilon) * weight + bias;
+        Ok(if norm_first { x + branch(norm(x))? } else { norm(x + branch(x)?) })
+    };
+    let attended = residual(args.wide("src")?, 1, &|x| self_attention(args, x))?;
+    residual(attended, 2, &|x| dense(dense(x, 1)?.map(activation.clone()), 2))
+}
+
+fn self_attention<'b>(args: &Args<'_, 'b>, x: Val<'b>) -> Result<Val<'b>> {
+    args.ignore(&["embed_dim"]);
+    let [batch, steps, width] = x.shape()[..] else { return Err(args.malformed()) };
+    let heads = args.get::<usize>("num_heads")?.max(1);
+    let (weights, biases) = (args.wide("qkv_weight")?, args.wide("qkv_bias")?);
+    let projection = |part: usize| {
+        let [weight, bias] = [weights, biases].map(|all| all.slice(0, Span::new(part * width, width)));
+        Ok(transpose(
+            linear(args, x, weight, Some(bias))?.reshape(&[batch, steps, heads, width / heads]),
+            1,
+            2,
+        ))
+    };
+    let (query, key, value) = (projection(0)?, projection(1)?, projection(2)?);
+
+    let mut scores = scaled(query, ((width / heads) as f64).sqrt().recip()).matmul(transposed(key));
+    let is_padding = args.optional::<i64>("mask_type")? == Some(1);
+    if let Some(mask) = args.optional::<Val<'b>>("mask")? {
+        let hidden = if is_padding { mask.reshape(&[batch, 1, 1, steps]) } else { mask }.cast(DType::Bool);
+        scores = (!hidden).select(scores, f64::NEG_INFINITY);
+    }
+    let shares = scores.apply(Op::Softmax { axis: 3, log: false, empty_row: EmptyRow::Nan });
+    let mixed = transpose(shares.matmul(value), 1, 2).reshape(&x.shape());
+    linear(args, mixed, args.wide("proj_weight")?, Some(args.wide("proj_bias")?))
 }

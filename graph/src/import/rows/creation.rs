@@ -23,6 +23,7 @@ pub(super) const ROWS: &[Row] = &[
     row("blackman_window", |a| {
         window(a, |at| 0.42 - 0.5 * libm::cos(TAU * at) + 0.08 * libm::cos(2.0 * TAU * at))
     }),
+    row("kaiser_window", kaiser_window),
     row("bartlett_window", |a| window(a, |at| 1.0 - (2.0 * at - 1.0).abs())),
 ];
 
@@ -107,4 +108,15 @@ fn window<'b>(args: &Args<'_, 'b>, shape: impl Fn(f64) -> f64) -> Result<Val<'b>
 fn hamming_window<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let (alpha, beta) = (args.or("alpha", 0.54)?, args.or("beta", 0.46)?);
     window(args, |at| alpha - beta * libm::cos(TAU * at))
+}
+
+fn kaiser_window<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let beta = args.or("beta", 12.0)?;
+    let peak = bessel_i0(beta);
+    window(args, |at| bessel_i0(2.0 * beta * (at * (1.0 - at)).sqrt()) / peak)
+}
+
+/// By its power series, with terms enough for every result that a float32 holds.
+fn bessel_i0(x: f64) -> f64 {
+    (1..128).rev().fold(1.0, |tail, k| 1.0 + tail * x * x / f64::from(4 * k * k))
 }

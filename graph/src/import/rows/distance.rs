@@ -17,10 +17,14 @@ pub(super) const ROWS: &[Row] = &[
     row("cdist _cdist_forward", |a| distances(a, a.wide("x1")?, a.wide("x2")?)),
     row("pdist _pdist_forward", pdist),
     row("cosine_similarity", cosine_similarity),
-    row("renorm", renorm),
+    row("renorm", |a| {
+        let x = a.wide("self")?;
+        Ok(x * shrinkage(x, a.axis("dim", 0, x.rank())?, a.get("p")?, a.get("maxnorm")?))
+    }),
+    row("embedding_renorm", renorm_embedding),
 ];
 
-pub(super) fn norm<'b>(x: Val<'b>, axes: &[usize], p: f64) -> Val<'b> {
+fn norm<'b>(x: Val<'b>, axes: &[usize], p: f64) -> Val<'b> {
     match p {
         f64::INFINITY => abs(x).reduce(Max, axes),
         f64::NEG_INFINITY => abs(x).reduce(Min, axes),
@@ -66,8 +70,14 @@ fn any_norm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn pairwise_distance<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     args.ignore(&["keepdim"]);
-    let gap = (args.wide("x1")? - args.wide("x2")? + args.or("eps", 1e-6)?).with_rank(1);
-    Ok(norm(gap, &[gap.rank() - 1], args.or("p", 2.0)?).reshape(&args.shape()?))
+    Ok(paired(args, args.wide("x1")?, args.wide("x2")?)?.reshape(&args.shape()?))
+}
+
+/// From each row of `x` to the same row of `y`.
+pub(super) fn paired<'b>(args: &Args<'_, 'b>, x: Val<'b>, y: Val<'b>) -> Result<Val<'b>> {
+    let gap = (x - y + args.or("eps", 1e-6)?).with_rank(1);
+    let last = gap.rank() - 1;
+    Ok(norm(gap, &[last], args.or("p", 2.0)?).reshape(&replacing(gap, last, &[])))
 }
 
 /// From each row of `x` to each row of `y`.
@@ -100,9 +110,15 @@ fn cosine_similarity<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     Ok((unit(x) * unit(y)).reduce(Sum, &[axis]).reshape(&args.shape()?))
 }
 
-fn renorm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
-    let (x, most) = (args.wide("self")?, args.get::<f64>("maxnorm")?);
-    let kept = args.axis("dim", 0, x.rank())?;
-    let norms = norm(x, &(0..x.rank()).filter(|&axis| axis != kept).collect_vec(), args.get("p")?);
-    Ok(x * norms.compare(Gt, most).select(most / (norms + 1e-7), 1.0))
+/// For each slice of `x` along `axis`, the factor that brings its norm down to `most`.
+fn shrinkage(x: Val<'_>, axis: usize, p: f64, most: f64) -> Val<'_> {
+    let norms = norm(x, &(0..x.rank()).filter(|&other| other != axis).collect_vec(), p);
+    norms.compare(Gt, most).select(most / (norms + 1e-7), 1.0)
+}
+
+/// An embedding with a `max_norm` shrinks the rows that it is about to read, for good.
+fn renorm_embedding<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (table, indices) = (args.wide("self")?, args.cast("indices", DType::I64)?);
+    let is_read = args.places(table, 0)?.compare(Eq, indices.reshape(&[indices.size()])).reduce(Max, &[1]);
+    Ok(table * is_read.select(shrinkage(table, 0, args.get("norm_type")?, args.get("max_norm")?), 1.0))
 }

@@ -197,7 +197,7 @@ fn embedding_bag<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let (indices, offsets) = (args.cast("indices", DType::I64)?, args.cast("offsets", DType::I64)?);
     let (count, shape) = (indices.size(), args.shape()?);
     let bags = *shape.first().ok_or_else(|| args.malformed())?;
-    args.table_size(&[count, product(&shape)])?;
+    args.table_size(&[bags, count])?;
     let mut rows = pick(args.input()?, 0, indices);
     if let Some(weights) = args.optional_operand("per_sample_weights")? {
         rows = rows * weights.reshape(&[count, 1]);
@@ -216,6 +216,7 @@ fn embedding_bag<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
         0 => shares.matmul(rows),
         1 => shares.matmul(rows) / sizes.max(1.0).cast(rows.dtype()),
         _ => {
+            args.table_size(&[count, product(&shape)])?;
             let candidates = holds.reshape(&[bags, count, 1]).select(rows, rows.reduce(Reduction::Min, &[0]));
             sizes.compare(Gt, 0.0).select(candidates.reduce(Reduction::Max, &[1]).reshape(&shape), 0.0)
         }

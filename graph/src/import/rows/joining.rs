@@ -11,6 +11,7 @@ pub(super) const ROWS: &[Row] = &[
         join(a, 2, |x| if x.rank() < 3 { x.reshape(&[x.with_rank(2).shape(), vec![1]].concat()) } else { x })
     }),
     row("column_stack", |a| join(a, 1, |x| if x.rank() < 2 { x.reshape(&[x.size(), 1]) } else { x })),
+    row("pad_sequence", pad_sequence),
     row("block_diag", block_diagonal),
     several("meshgrid", |a| grids(a, &a.shape()?, a.or("indexing", String::new())? == "xy")).view(),
     row("cartesian_prod", cartesian_product),
@@ -41,11 +42,30 @@ fn join<'b>(args: &Args<'_, 'b>, dim: i64, lift: impl Fn(Val<'b>) -> Val<'b>) ->
 
 fn stack<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let axis = args.axis("dim", 0, args.shape()?.len())?;
-    join(args, axis as i64, |x| {
-        let mut shape = x.shape();
-        shape.insert(axis.min(x.rank()), 1);
-        x.reshape(&shape)
-    })
+    join(args, axis as i64, |x| unsqueezed(x, axis))
+}
+
+fn unsqueezed(x: Val<'_>, axis: usize) -> Val<'_> {
+    let mut shape = x.shape();
+    shape.insert(axis.min(x.rank()), 1);
+    x.reshape(&shape)
+}
+
+fn pad_sequence<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (sequences, value) = (args.get::<Vec<Val<'b>>>("sequences")?, args.or("padding_value", 0.0)?);
+    let (axis, at_start) =
+        (usize::from(!args.or("batch_first", false)?), args.or("padding_side", String::new())? == "left");
+    let longest = sequences.iter().map(|&sequence| length(sequence, 0)).max().unwrap_or(0);
+    let padded = |sequence: Val<'b>| {
+        let missing = longest - length(sequence, 0);
+        let whole = sequence.cast(args.result_dtype()).pad(
+            0,
+            if at_start { [missing, 0] } else { [0, missing] },
+            value,
+        );
+        unsqueezed(whole, axis)
+    };
+    joined(&sequences.into_iter().map(padded).collect_vec(), axis).ok_or_else(|| args.malformed())
 }
 
 fn block_diagonal<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

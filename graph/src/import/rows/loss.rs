@@ -1,9 +1,13 @@
 //! Losses, as in a model that scores how far its input is from a reconstruction or a label.
 
+use std::f64::consts::TAU;
+
+use super::arithmetic::power;
+use super::distance::paired;
 use super::function::{abs, square};
 use super::prelude::*;
 use crate::EmptyRow;
-use crate::Function::{Clamp, Exp, Log, Log1p, LogSigmoid};
+use crate::Function::{Clamp, Exp, Log, Log1p, LogSigmoid, Rsqrt};
 
 pub(super) const ROWS: &[Row] = &[
     row("mse_loss", |a| reduced(a, square(error(a)?))),
@@ -13,10 +17,17 @@ pub(super) const ROWS: &[Row] = &[
     row("soft_margin_loss", |a| reduced(a, -(a.wide("self")? * a.wide("target")?).map(LogSigmoid))),
     row("hinge_embedding_loss", hinge_embedding),
     row("margin_ranking_loss", margin_ranking),
+    row("cosine_embedding_loss", cosine_embedding),
+    row("triplet_margin_loss", triplet_margin),
+    row("multi_margin_loss", multi_margin),
+    row("multilabel_margin_loss multilabel_margin_loss_forward", multilabel_margin),
+    row("poisson_nll_loss", poisson),
     row("kl_div", kl_divergence),
     row("binary_cross_entropy", binary_cross_entropy),
     row("binary_cross_entropy_with_logits", binary_cross_entropy_with_logits),
-    row("nll_loss_nd nll_loss nll_loss_forward nll_loss2d_forward", |a| of_classes(a, a.wide("self")?)),
+    row("nll_loss_nd nll_loss nll_loss_forward nll_loss2d nll_loss2d_forward", |a| {
+        of_classes(a, a.wide("self")?)
+    }),
     row("cross_entropy_loss", cross_entropy),
 ];
 
@@ -61,6 +72,71 @@ fn hinge_embedding<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 fn margin_ranking<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let lead = (args.wide("input1")? - args.wide("input2")?) * args.wide("target")?;
     reduced(args, (args.or("margin", 0.0)? - lead).map(Function::RELU))
+}
+
+fn cosine_embedding<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, y, target) = (args.wide("input1")?, args.wide("input2")?, args.wide("target")?);
+    let axis = class_axis(x);
+    let sum = |terms: Val<'b>| terms.reduce(Reduction::Sum, &[axis]).reshape(&replacing(terms, axis, &[]));
+    let cosine = sum(x * y) * ((sum(square(x)) + 1e-12) * (sum(square(y)) + 1e-12)).map(Rsqrt);
+    let excess = (cosine - args.or("margin", 0.0)?).map(Function::RELU);
+    reduced(args, target.compare(Eq, 1.0).select(1.0 - cosine, target.compare(Eq, -1.0).select(excess, 0.0)))
+}
+
+fn triplet_margin<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (anchor, positive, negative) = (args.wide("anchor")?, args.wide("positive")?, args.wide("negative")?);
+    let (near, mut far) = (paired(args, anchor, positive)?, paired(args, anchor, negative)?);
+    if args.or("swap", false)? {
+        far = far.min(paired(args, positive, negative)?);
+    }
+    reduced(args, (near - far + args.or("margin", 1.0)?).map(Function::RELU))
+}
+
+/// The input as `[samples, classes]`.
+fn scores<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    args.wide("self").map(|x| x.with_rank(2))
+}
+
+/// From terms of `[samples, classes]`, of which each sample's loss is the mean.
+fn over_classes<'b>(args: &Args<'_, 'b>, terms: Val<'b>) -> Result<Val<'b>> {
+    Ok(reduced(args, terms.reduce(Reduction::Mean, &[1]))?.reshape(&args.shape()?))
+}
+
+fn multi_margin<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let x = scores(args)?;
+    let target = args.cast("target", DType::I64)?.reshape(&[length(x, 0), 1]);
+    let shortfall = (x - x.gather(1, target) + args.or("margin", 1.0)?).map(Function::RELU);
+    let mut terms = args.places(x, 1)?.compare(Ne, target).select(power(shortfall, args.or("p", 1.0)?), 0.0);
+    if args.has("weight") {
+        terms = terms * args.wide("weight")?.reshape(&[length(x, 1), 1]).gather(0, target);
+    }
+    over_classes(args, terms)
+}
+
+/// Each sample's target lists its classes, up to the first negative number.
+fn multilabel_margin<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let x = scores(args)?;
+    let target = args.cast("target", DType::I64)?.reshape(&x.shape());
+    let is_listed = target.compare(Ge, 0.0).apply(Op::Scan { reduction: Reduction::Min, axis: 1 });
+    // The classes are along axis 1, and the list along axis 2.
+    let [classes, list] = [[length(x, 1), 1], [1, length(x, 1)]]
+        .map(|lengths| move |part: Val<'b>| part.reshape(&replacing(part, 1, &lengths)));
+    let hits = list(is_listed) & list(target).compare(Eq, classes(args.places(x, 1)?));
+    let shortfalls =
+        (classes(x) - list(x.gather(1, is_listed.select(target, 0.0))) + 1.0).map(Function::RELU);
+    let counts = list(is_listed) & !hits.reduce(Reduction::Max, &[2]);
+    over_classes(args, counts.select(shortfalls, 0.0).reduce(Reduction::Sum, &[2]))
+}
+
+fn poisson<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    let (x, target, epsilon) = (args.wide("input")?, args.wide("target")?, args.get::<f64>("eps")?);
+    let mut losses =
+        if args.get("log_input")? { x.map(Exp) - target * x } else { x - target * (x + epsilon).map(Log) };
+    if args.get("full")? {
+        let stirling = target * target.map(Log) - target + (target * TAU).map(Log) * 0.5;
+        losses = losses + target.compare(Gt, 1.0).select(stirling, 0.0);
+    }
+    reduced(args, losses)
 }
 
 fn kl_divergence<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

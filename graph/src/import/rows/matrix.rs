@@ -20,7 +20,8 @@ pub(super) const ROWS: &[Row] = &[
     }),
     row("linalg_matrix_power matrix_power", matrix_power),
     row("kron", kron),
-    row("linalg_cross cross", cross),
+    row("linalg_cross", |a| cross(a, -1)),
+    row("cross", |a| cross(a, a.input()?.shape().iter().position(|&length| length == 3).unwrap_or(0) as i64)),
 ];
 
 /// As `torch.matmul`: vectors count as matrices, and batch axes broadcast.
@@ -112,11 +113,8 @@ fn kron<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     Ok(apply(BinaryOp::Mul, outer, inner).reshape(&shape))
 }
 
-fn cross<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+fn cross<'b>(args: &Args<'_, 'b>, default_axis: i64) -> Result<Val<'b>> {
     let (x, y) = (args.operand("self")?, args.operand("other")?);
-    // `torch.cross` takes the first axis of length 3, and `linalg.cross` the last axis.
-    let is_linalg = args.builder.origin().operator.contains("linalg");
-    let first = x.shape().iter().position(|&length| length == 3).filter(|_| !is_linalg);
-    let axis = args.axis("dim", first.map_or(-1, |axis| axis as i64), x.rank())?;
+    let axis = args.axis("dim", default_axis, x.rank())?;
     Ok(rolled(x * rolled(y, axis, -1) - rolled(x, axis, -1) * y, axis, -1))
 }

@@ -16,7 +16,7 @@ pub(super) const ROWS: &[Row] = &[
     row("_weight_norm _weight_norm_interface", weight_norm),
 ];
 
-fn normalize<'b>(x: Val<'b>, axes: &[usize], centered: bool, epsilon: f64) -> Val<'b> {
+pub(super) fn normalize<'b>(x: Val<'b>, axes: &[usize], centered: bool, epsilon: f64) -> Val<'b> {
     x.apply(Op::Normalize { axes: axes.to_vec(), centered, epsilon })
 }
 

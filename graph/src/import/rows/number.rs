@@ -7,7 +7,8 @@ pub(super) const ROWS: &[Row] = &[
     row("_local_scalar_dense", item),
     row(
         "_operator::truediv _operator::floordiv _operator::mod _operator::add _operator::sub _operator::mul \
-         _operator::neg _operator::eq _operator::ne _operator::lt _operator::le _operator::gt _operator::ge",
+         _operator::neg _operator::eq _operator::ne _operator::lt _operator::le _operator::gt _operator::ge \
+         _operator::pow torch::sym_max torch::sym_min torch::sym_float",
         python,
     ),
 ];
@@ -18,7 +19,8 @@ fn item<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn python<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let origin = args.builder.origin();
-    let op = match origin.operator.trim_start_matches("_operator.") {
+    let op = match origin.operator.trim_start_matches("_operator.").trim_start_matches("torch.sym_") {
+        "float" => return args.operand("a"),
         "neg" => return Ok(-args.operand("a")?),
         "truediv" => BinaryOp::Div,
         "floordiv" => BinaryOp::FloorDiv,

@@ -87,18 +87,27 @@ fn max_pool<'b>(args: &Args<'_, 'b>, axes: usize) -> Result<Vec<Val<'b>>> {
     let windows = pool_windows(args, &extents)?.into_iter();
     let windows =
         windows.map(|(window, extra)| Window { after: window.after + extra, ..window }).collect_vec();
-    let mut reads = Vec::new();
-    for (window, extent) in windows.iter().zip(&extents) {
-        args.table_size(&[extent.output, window.kernel])?;
-        let read =
-            |index| (0..window.kernel).filter_map(|tap| window.position(index, tap, extent.input)).collect();
-        reads.push((0..extent.output).map(read).collect());
-    }
+    let reads = |(&window, extent): (&Window, &Extent)| {
+        (0..extent.output).map(|index| read(window, index, extent.input)).collect()
+    };
+    let reads = windows.iter().zip(&extents).map(reads).collect_vec();
     maxima(args, x, &reads, Some(windows))
 }
 
-/// For each spatial axis, and each output along it, the input positions that it reads.
-type Reads = Vec<Vec<usize>>;
+/// The positions that window number `index` reads of an axis of `length`.
+fn read(window: Window, index: usize, length: usize) -> Span {
+    let (origin, step) = (index * window.stride, window.dilation);
+    let skipped = window.before.saturating_sub(origin).div_ceil(step);
+    let start = origin + skipped * step - window.before;
+    Span {
+        start,
+        length: window.kernel.saturating_sub(skipped).min(length.saturating_sub(start).div_ceil(step)),
+        step,
+    }
+}
+
+/// For each output along a spatial axis, the input positions that it reads.
+type Reads = Vec<Span>;
 
 /// The largest of what each output reads and, if asked for, its place in the flattened spatial axes.
 fn maxima<'b>(
@@ -108,24 +117,22 @@ fn maxima<'b>(
     windows: Option<Vec<Window>>,
 ) -> Result<Vec<Val<'b>>> {
     let first = x.rank() - reads.len();
-    let widths = reads.iter().map(|reads| reads.iter().map(Vec::len).max().unwrap_or(0)).collect_vec();
+    let widths =
+        reads.iter().map(|reads| reads.iter().map(|read| read.length).max().unwrap_or(0)).collect_vec();
     // A window that is short of positions repeats its last, which changes no maximum.
     let read = |axis: usize, output: usize, tap: usize| {
-        let read = &reads[axis][output];
-        read.get(tap).or(read.last()).copied().unwrap_or(0)
+        let Span { start, length, step } = reads[axis][output];
+        length.checked_sub(1).map_or(0, |last| start + tap.min(last) * step)
     };
     let values = match windows {
         Some(windows) if x.dtype().is_float() => pool(x, PoolKind::Max, windows),
-        _ => (0..reads.len()).fold(x, |x, axis| {
+        _ => (0..reads.len()).try_fold(x, |x, axis| {
             let (at, count, width) = (first + axis, reads[axis].len(), widths[axis]);
-            let taps = take(
-                x,
-                at,
-                &(0..count * width).map(|tap| read(axis, tap / width, tap % width)).collect_vec(),
-            );
-            let largest = taps.reshape(&replacing(x, at, &[count, width])).reduce(Reduction::Max, &[at + 1]);
-            largest.reshape(&replacing(x, at, &[count]))
-        }),
+            let places =
+                (0..args.table_size(&[count, width])?).map(|tap| read(axis, tap / width, tap % width));
+            let taps = take(x, at, &places.collect_vec()).reshape(&replacing(x, at, &[count, width]));
+            Ok(taps.reduce(Reduction::Max, &[at + 1]).reshape(&replacing(x, at, &[count])))
+        })?,
     };
 
     let (count, width) = (product(&reads.iter().map(Vec::len).collect_vec()), product(&widths));
@@ -186,10 +193,9 @@ fn adaptive_max<'b>(args: &Args<'_, 'b>, axes: usize) -> Result<Vec<Val<'b>>> {
     let x = args.input()?;
     let extents = extents(args, x, axes)?;
     let bins = |extent: &Extent| {
-        args.table_size(&[extent.input])?;
-        Ok((0..extent.output).map(|index| extent.bin(index).collect()).collect())
+        (0..extent.output).map(|index| extent.bin(index)).map(|bin| Span::new(bin.start, bin.len())).collect()
     };
-    let reads = extents.iter().map(bins).collect::<Result<Vec<Reads>>>()?;
+    let reads = extents.iter().map(bins).collect_vec();
     maxima(args, x, &reads, extents.iter().map(Extent::window).collect())
 }
 

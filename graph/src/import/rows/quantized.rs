@@ -19,11 +19,9 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 fn grid(args: &Args<'_, '_>) -> Result<Grid> {
-    let numbers = |names: &[&str]| match args.optional(args.either(names))? {
-        Some(Value::Tensor(_)) => {
-            args.get::<Tensor>(args.either(names)).map(|all| all.values().collect_vec())
-        }
-        _ => args.or(args.either(names), Vec::new()),
+    let numbers = |names: &[&str]| match args.either(names) {
+        name if args.is_tensor(name) => args.get::<Tensor>(name).map(|all| all.values().collect_vec()),
+        name => args.or(name, Vec::new()),
     };
     let scales = numbers(&["scale", "scales"])?.into_iter().map(|scale| scale as f32).collect_vec();
     let zero_points = numbers(&["zero_point", "zero_points"])?;

@@ -17,7 +17,7 @@ pub(super) const ROWS: &[Row] = &[
     row("put", put),
     row("masked_scatter", masked_scatter),
     row("select_scatter", |a| into_view(a, view::select(a)?)),
-    row("slice_scatter", |a| into_view(a, view::slice_of_shape(a, &a.get::<Val<'_>>("src")?.shape())?)),
+    row("slice_scatter", |a| into_view(a, view::slice(a)?)),
     row("diagonal_scatter", |a| into_view(a, view::diagonal_of(a, [0, 1])?)),
     row("as_strided_scatter", |a| into_view(a, view::as_strided(a)?)),
     row("fill_diagonal", fill_diagonal),

@@ -107,13 +107,12 @@ fn starting_at<'b>(
         let offsets = args.ints(&along(axis, count, x.rank()), |at| (at * step) as i64)?;
         return Ok(x.gather(axis, wrapped(args.cast(name, DType::I64)?.reshape(&[]), length) + offsets));
     }
-    let start: i64 = args.or(name, 0)?;
-    let start = if start < 0 {
-        length.saturating_sub(start.unsigned_abs() as usize)
-    } else {
-        length.min(start as usize)
-    };
-    Ok(x.slice(axis, Span { start, length: count, step }))
+    Ok(x.slice(axis, Span { start: position(args.or(name, 0)?, length), length: count, step }))
+}
+
+/// A bound of a slice of an axis of `length`, as Python reads it.
+fn position(bound: i64, length: usize) -> usize {
+    if bound < 0 { length.saturating_sub(bound.unsigned_abs() as usize) } else { length.min(bound as usize) }
 }
 
 pub(super) fn select<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
@@ -122,23 +121,21 @@ pub(super) fn select<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     Ok(starting_at(args, x, axis, "index", 1, 1)?.reshape(&replacing(x, axis, &[])))
 }
 
-fn slice<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
-    slice_of_shape(args, &args.shape()?)
-}
-
-/// The shape tells where the slice ends.
-pub(super) fn slice_of_shape<'b>(args: &Args<'_, 'b>, shape: &[usize]) -> Result<Val<'b>> {
-    args.ignore(&["end"]);
+pub(super) fn slice<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.input()?;
-    let axis = args.axis("dim", 0, x.rank())?;
-    starting_at(
-        args,
-        x,
-        axis,
-        "start",
-        *shape.get(axis).ok_or_else(|| args.malformed())?,
-        args.or("step", 1)?,
-    )
+    let (axis, step) = (args.axis("dim", 0, x.rank())?, args.or::<usize>("step", 1)?);
+    let count = if args.is_computed("start") || args.is_computed("end") {
+        // Only the recorded size of the part can tell where it ends.
+        args.ignore(&["end"]);
+        let part =
+            args.optional::<Val<'b>>("src")?.map_or_else(|| args.shape(), |source| Ok(source.shape()))?;
+        *part.get(axis).ok_or_else(|| args.malformed())?
+    } else {
+        let [start, end] =
+            [args.or("start", 0)?, args.or("end", i64::MAX)?].map(|bound| position(bound, length(x, axis)));
+        end.saturating_sub(start).div_ceil(step.max(1))
+    };
+    starting_at(args, x, axis, "start", count, step)
 }
 
 fn narrow<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
@@ -166,14 +163,12 @@ fn split<'b>(args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
 /// Into a number of sections, or at places that may come in any order.
 fn split_at<'b>(args: &Args<'_, 'b>, axis: usize) -> Result<Vec<Val<'b>>> {
     args.ignore(&["sections"]);
-    let length = length(args.input()?, axis) as i64;
+    let length = length(args.input()?, axis);
     let places = match args.optional::<Tensor>("tensor_indices_or_sections")? {
         Some(places) if !places.shape().is_empty() => places.values().map(|place| place as i64).collect(),
         _ => args.or("indices", Vec::new())?,
     };
-    let starts = places
-        .into_iter()
-        .map(|place| if place < 0 { (place + length).max(0) } else { place.min(length) } as usize);
+    let starts = places.into_iter().map(|place| position(place, length));
     pieces(args, axis, &std::iter::once(0).chain(starts).collect_vec())
 }
 
