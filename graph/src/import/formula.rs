@@ -29,6 +29,8 @@ const INFIX: [(&str, u8, &str); 15] = [
     ("%", 5, "Mod"),
 ];
 const NEGATION: u8 = 6;
+/// What may stand before a function's plain name.
+const PREFIXES: [&str; 4] = ["math.", "torch.sym_", "torch._sym_", "OpaqueUnaryFn_"];
 
 /// The values of symbols such as `s0`, and of the inputs' sizes as `x.2`. A bool is 0 or 1.
 #[derive(Clone, Default)]
@@ -135,6 +137,7 @@ impl<'a> Parser<'a> {
         let word;
         (word, self.rest) = rest
             .split_at(rest.find(|c: char| !c.is_alphanumeric() && !"_.".contains(c)).unwrap_or(rest.len()));
+        let word = PREFIXES.iter().find_map(|prefix| word.strip_prefix(prefix)).unwrap_or(word);
         match word {
             "true" | "True" => Some(1.0),
             "false" | "False" => Some(0.0),
@@ -157,9 +160,7 @@ fn call(function: &str, arguments: &[f64]) -> Option<f64> {
     let all = arguments.iter().copied();
     let compare = |comparison: Comparison, a: f64, b: f64| f64::from(comparison.holds(a, b));
     Some(match (function, arguments) {
-        ("Symbol" | "Integer" | "Float" | "ToFloat" | "float" | "torch.sym_float" | "Identity", &[x, ..]) => {
-            x
-        }
+        ("Symbol" | "Integer" | "Float" | "ToFloat" | "float" | "Identity", &[x, ..]) => x,
         ("Add", _) => all.sum(),
         ("Mul", _) => all.product(),
         ("Max" | "max" | "Or", _) => all.reduce(f64::max)?,
@@ -170,12 +171,13 @@ fn call(function: &str, arguments: &[f64]) -> Option<f64> {
         ("CeilDiv", &[a, b]) => (a / b).ceil(),
         ("Mod" | "PythonMod", &[a, b]) => BinaryOp::Remainder.value(a, b),
         ("Pow" | "PowByNatural" | "FloatPow", &[a, b]) => BinaryOp::Pow.value(a, b),
-        ("floor" | "FloorToInt" | "math.floor", &[x]) => x.floor(),
-        ("ceiling" | "CeilToInt" | "math.ceil", &[x]) => x.ceil(),
-        ("TruncToInt" | "TruncToFloat" | "math.trunc", &[x]) => x.trunc(),
+        ("floor" | "FloorToInt", &[x]) => x.floor(),
+        ("ceiling" | "CeilToInt" | "ceil", &[x]) => x.ceil(),
+        ("TruncToInt" | "TruncToFloat" | "trunc", &[x]) => x.trunc(),
         ("RoundToInt" | "round", &[x]) => x.round_ties_even(),
         ("Abs" | "abs", &[x]) => x.abs(),
-        ("OpaqueUnaryFn_sqrt" | "math.sqrt" | "torch._sym_sqrt", &[x]) => x.sqrt(),
+        ("sqrt", &[x]) => x.sqrt(),
+        ("log2", &[x]) => libm::log2(x),
         ("Not", &[x]) => f64::from(x == 0.0),
         ("Equality", &[a, b]) => compare(Comparison::Eq, a, b),
         ("Unequality", &[a, b]) => compare(Comparison::Ne, a, b),

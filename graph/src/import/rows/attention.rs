@@ -6,6 +6,9 @@ use super::normalization::normalize;
 use super::prelude::*;
 use crate::EmptyRow;
 
+/// The steps in which `nn.MultiheadAttention` makes one mask of two, and a few more.
+const MASK_DEPTH: usize = 8;
+
 pub(super) const ROWS: &[Row] = &[
     row("softmax _softmax special_softmax", |a| softmax(a, false, EmptyRow::Nan)),
     row("log_softmax _log_softmax special_log_softmax", |a| softmax(a, true, EmptyRow::Nan)),
@@ -93,10 +96,22 @@ fn self_attention<'b>(args: &Args<'_, 'b>, x: Val<'b>) -> Result<Val<'b>> {
     let mut scores = scaled(query, ((width / heads) as f64).sqrt().recip()).matmul(transposed(key));
     let is_padding = args.optional::<i64>("mask_type")? == Some(1);
     if let Some(mask) = args.optional::<Val<'b>>("mask")? {
-        let hidden = if is_padding { mask.reshape(&[batch, 1, 1, steps]) } else { mask }.cast(DType::Bool);
+        let hidden = hidden(if is_padding { mask.reshape(&[batch, 1, 1, steps]) } else { mask }, MASK_DEPTH);
         scores = (!hidden).select(scores, f64::NEG_INFINITY);
     }
     let shares = scores.apply(Op::Softmax { axis: 3, log: false, empty_row: EmptyRow::Nan });
     let mixed = transpose(shares.matmul(value), 1, 2).reshape(&x.shape());
     linear(args, mixed, args.wide("proj_weight")?, Some(args.wide("proj_bias")?))
+}
+
+/// Where a mask is not zero. The module turns its bools into 0 and -inf, which no scale can hold, and adds its two
+/// masks. So the bools are looked for, up to `depth` steps back.
+fn hidden(mask: Val<'_>, depth: usize) -> Val<'_> {
+    let operand = |at: usize| hidden(mask.operands()[at], depth - 1);
+    match Some(mask.op()).filter(|_| depth > 0 && mask.dtype().is_float()) {
+        Some(op @ (Op::Reshape(_) | Op::Tile(_))) => operand(0).apply(op),
+        Some(Op::Binary(BinaryOp::Add)) => operand(0) | operand(1),
+        Some(Op::Select) => mask.operands()[0].select(operand(1), operand(2)),
+        _ => mask.cast(DType::Bool),
+    }
 }

@@ -27,7 +27,8 @@ fn grid(args: &Args<'_, '_>) -> Result<Grid> {
     let zero_points = numbers(&["zero_point", "zero_points"])?;
     if zero_points.iter().any(|zero| zero.fract() != 0.0) {
         return Err(args
-            .refuse("has a zero point that is no integer, as all of TOSA's are")
+            .refuse("has a fractional zero point")
+            .limit("TOSA's zero points are integers")
             .help("round the zero points before exporting"));
     }
     Ok(Grid {

@@ -112,7 +112,7 @@ fn damage_and_excess_are_named() {
     ];
     let errors = files.map(|file| read(&file).unwrap_err().to_string());
     expect![[r#"
-        the archive is damaged: it is cut short
+        the archive is damaged: it is cut short, or no whole zip (invalid Zip archive: No CDFH found)
         the archive is damaged: `data/weights/weight_0`: Invalid checksum
         the archive is damaged: `data/weights/weight_0`: it lacks the elements that a tensor's sizes and strides ask for
         `data/weights/weight_0` is too large

@@ -59,7 +59,10 @@ fn buffers_that_outputs_depend_on_are_state() {
 #[test]
 fn a_write_that_reaches_another_buffer_is_refused() {
     let error = import(fixture("models/overlapping", "pt2"), &ImportOptions::default()).unwrap_err();
-    expect![[""]].assert_eq(&error.to_string());
+    expect![[r#"
+        the archive holds the buffers `written` and `read`, which share memory that the model writes to
+          help: give each a clone of its own"#]]
+    .assert_eq(&error.to_string());
 }
 
 fn shaped(name: &str, input: &str, shape: &[usize]) -> Result<Imported, ReadError> {
@@ -98,7 +101,11 @@ fn a_branch_on_a_size_holds_however_export_recorded_it() {
         assert!(shaped(name, "x", &[6]).is_ok(), "{name}");
         shaped(name, "x", &[5]).unwrap_err()
     });
-    expect![[""]].assert_eq(&errors.iter().join("\n"));
+    expect![[r#"
+        the input `x` cannot take that shape: the export relies on `(L['flat_args'][1].size()[0] % 2) == 0`
+          help: export the model again with an example of that shape
+        the input `x` cannot take that shape: the export relies on an assertion that fails: Runtime assertion failed for expression Eq(Mod(s77, 2), 0) on node 'eq_1'
+          help: export the model again with an example of that shape"#]].assert_eq(&errors.iter().join("\n"));
 }
 
 #[test]
@@ -110,22 +117,29 @@ fn every_needed_layer_that_cannot_be_imported_is_reported() {
     });
     expect![[r#"
         layer `randn_like` (aten.randn_like) draws random numbers, which TOSA has no source of
-          at models.py:116: noise = torch.randn_like(x)
+          at models.py:205: noise = torch.randn_like(x)
           help: pass the noise in as an input; if only training needs it, call model.eval() before exporting
         layer `fft_rfft` (aten.fft_rfft) holds complex numbers, which tosaic has no type for
-          at models.py:117: spectrum = torch.fft.rfft(x).abs()
+          at models.py:206: spectrum = torch.fft.rfft(x).abs()
           help: keep real and imaginary parts in real tensors; a Fourier transform is a product with a matrix
+        layer `max_1` (aten.max) has the argument `max`, which tosaic does not support
+          at models.py:208: torch.max(x, 0, out=(peaks[0], torch.zeros(3, dtype=torch.int64)))
+          help: leave it at its default, and export again
+        layer `fake_quantize_per_channel_affine` (aten.fake_quantize_per_channel_affine) has a fractional zero point
+          at models.py:209: rounded = torch.fake_quantize_per_channel_affine(x, torch.ones(3), torch.ones(3) / 2, 0, 0, 255)
+          limit: TOSA's zero points are integers
+          help: round the zero points before exporting
         layer `head.0` (aten.batch_norm) was exported in training mode
-          at models.py:118: return self.head(x), x[x > 0].sum(), noise, spectrum
+          at models.py:210: return self.head(x), x[x > 0].sum(), noise, spectrum, peaks, rounded
           help: call model.eval() before exporting
         layer `head.1` (aten.dropout) was exported in training mode
-          at models.py:118: return self.head(x), x[x > 0].sum(), noise, spectrum
+          at models.py:210: return self.head(x), x[x > 0].sum(), noise, spectrum, peaks, rounded
           help: call model.eval() before exporting
         layer `head.2` (aten.linalg_inv) solves or factors a matrix, which TOSA has no operator for
-          at models.py:106: return torch.linalg.inv(x)
+          at models.py:195: return torch.linalg.inv(x)
           help: compute it before exporting if it depends on weights alone, or else outside the exported model
         layer `index` (aten.index) gives a result whose size depends on the data
-          at models.py:118: return self.head(x), x[x > 0].sum(), noise, spectrum
+          at models.py:210: return self.head(x), x[x > 0].sum(), noise, spectrum, peaks, rounded
           limit: every shape must be known when the model is compiled
           help: keep a fixed size with torch.where or torch.topk, or do this step outside the exported model"#]].assert_eq(&refusals.unique().join("\n"));
 }
@@ -157,6 +171,7 @@ fn formulas_follow_sympy_and_python() {
     assert_eq!(value("Mul(Rational(1, 2), Max(Integer(1), Symbol('s0')))"), Some(3.5));
     assert_eq!(value("1 + (-2 + L['x'][0].size()[2]) // 3 * 2 ** 2"), Some(9.0));
     assert_eq!(value("L['x'][0].size()[2] % 4 == 0 or not 1 < 2"), Some(0.0));
+    assert_eq!(value("torch.sym_max(1, math.trunc(0.25*torch.sym_float(L['x'][0].size()[2])))"), Some(2.0));
     assert_eq!(value("Add(Symbol('u0', integer=True), Integer(1))"), None);
     assert_eq!(value(&"(".repeat(100_000)), None);
 }
