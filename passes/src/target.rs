@@ -69,7 +69,8 @@ impl Target {
         let int16 = self.has(Feature::Int16);
         let is_native = |npu| fit::has(npu, OpKind::MatMul, DType::Int16);
         let int16_matmul = int16 && self.accelerator().is_none_or(is_native);
-        quant::Abilities { int16, int16_matmul, float: self.has(Feature::Fp) }
+        let int16_tables = int16 && self.accelerator().is_none_or(fit::trusts_int16_tables);
+        quant::Abilities { int16, int16_matmul, int16_tables, float: self.has(Feature::Fp) }
     }
 
     pub fn accelerator(self) -> Option<Accelerator> {

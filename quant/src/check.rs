@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::groups::{Role, carried};
 use crate::interval::Interval;
-use crate::pins::{exactly, extent, grid_of, holds_bytes};
+use crate::pins::{constant, exactly, extent, grid_of, holds_bytes};
 use crate::planner::Planner;
 use crate::weights::{bias, is_annotated, is_storable, least_scale};
 use crate::{Plan, Quantization, Repr};
@@ -35,6 +35,7 @@ impl Planner<'_> {
             Checker::bias_overflow,
             Checker::lost_operand,
             Checker::silent_input,
+            Checker::infinity,
         ];
         let values = self.graph.nodes().filter(|&(id, _)| self.groups.roles[id].is_computed_float());
         let findings =
@@ -183,6 +184,28 @@ impl Checker<'_> {
             Diagnostic::new(&node.origin, problem)
                 .help(format!("{help}, or make this layer int16 with --settings")),
         )
+    }
+
+    /// Most readers treat an infinity as they do the end of the range. An output does not, nor a test for it.
+    fn infinity(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let Planner { graph, groups, calibration, .. } = *self.planner;
+        let stored = self.quantization(id)?;
+        let is_infinite = |id: ValueId| {
+            let peaks = calibration.and_then(|data| data.peaks[groups.leader[id]].as_ref());
+            peaks.is_some_and(|peaks| !peaks.reach().is_bounded())
+        };
+        let is_huge = |&operand: &ValueId| {
+            constant(graph, operand).is_some_and(|tensor| !Interval::around(tensor.values()).is_bounded())
+        };
+        let tests_for_it = |&reader: &ValueId| {
+            matches!(graph[reader].op, Op::Compare(_)) && graph[reader].operands.iter().any(is_huge)
+        };
+        let is_noticed = graph.is_output(id) || groups.readers[id].iter().any(tests_for_it);
+        (is_infinite(id) && is_noticed).then(|| {
+            Diagnostic::new(&node.origin, "is infinite in places on the calibration data")
+                .limit(format!("a quantized value is finite, and this one is from {}", Interval::of(stored)))
+                .help("pass the places on as a bool mask, or clamp the value before the export")
+        })
     }
 
     fn silent_input(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {

@@ -15,6 +15,7 @@ mod peaks;
 mod pins;
 mod plan;
 mod planner;
+mod precision;
 mod quantize;
 mod raise;
 mod ranges;

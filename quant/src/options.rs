@@ -68,6 +68,8 @@ pub struct Abilities {
     pub int16: bool,
     /// Whether an int16 matrix product runs natively.
     pub int16_matmul: bool,
+    /// Whether int16 tables may be used where the user did not ask for int16.
+    pub int16_tables: bool,
     pub float: bool,
 }
 

@@ -155,7 +155,9 @@ impl Peaks {
             }
             let tail = Tail::new(self, sign);
             let balanced = tail.balance(price);
-            if may_clip { balanced } else { balanced.max(tail.top) }.min(limit)
+            let end = if may_clip { balanced } else { balanced.max(tail.top) };
+            // An infinity must at least keep its sign.
+            if reach.is_infinite() { end.max(span.max(1.0) / 16.0) } else { end }.min(limit)
         };
         Interval::new(-end(-1.0, -reach.low, -window.low), end(1.0, reach.high, window.high))
     }

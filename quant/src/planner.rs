@@ -1,6 +1,6 @@
 //! From ranges to the form in which each value is stored.
 
-use graph::{BinaryOp, Diagnostic, Graph, Op, ValueId, ValueMap};
+use graph::{Diagnostic, Graph, Op, ValueId, ValueMap};
 
 use crate::bounds::whole_values;
 use crate::calibrate::Calibration;
@@ -12,9 +12,6 @@ use crate::pins::{constant, exactly, extent, grid_of, holds_bytes};
 use crate::ranges::Evidence;
 use crate::settings::Choice;
 use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
-
-/// Beyond this crest, int8 leaves a value's ordinary elements only a few steps.
-const MOST_CREST: f64 = 11.0;
 
 pub(crate) struct Planner<'a> {
     pub graph: &'a Graph,
@@ -34,7 +31,7 @@ impl Planner<'_> {
     }
 
     /// The leader's quantization, if it is not ours to choose.
-    fn pin(&self, id: ValueId) -> Option<Quantization> {
+    pub(crate) fn pin(&self, id: ValueId) -> Option<Quantization> {
         let Choice { precision: None, range: None, .. } = self.choices[id] else {
             return self.choices[id].quantization;
         };
@@ -50,53 +47,6 @@ impl Planner<'_> {
         range.or(bytes).filter(|_| self.groups.roles[id] == Role::Leader)
     }
 
-    /// The precision of each leader.
-    pub(crate) fn precisions(&self) -> ValueMap<Precision> {
-        let mut precisions = self.graph.table(self.options.activations.into());
-        for id in self.groups.leaders() {
-            let decided = self.choices[id].precision.or(self.pin(id).map(|pin| pin.width.into()));
-            // Bounds are loose, and a grid that the target lacks needs a finer one to stand in for it.
-            let unmeasured = !self.choices[id].has_range()
-                && self.calibration.is_none_or(|calibration| calibration.peaks[id].is_none());
-            let wide = unmeasured || self.options.activations == Width::Int16;
-            precisions[id] = decided.unwrap_or(match () {
-                () if unmeasured && self.abilities.float => Precision::Float,
-                () if wide && self.allows_int16(id) => Precision::Int16,
-                () if self.calls_for_int16(id) => Precision::Int16,
-                () => Precision::Int8,
-            });
-        }
-        precisions
-    }
-
-    /// Whether int8 would lose most of a value, and int16 adds no operator for it.
-    fn calls_for_int16(&self, id: ValueId) -> bool {
-        let Self { graph, groups, calibration, abilities, .. } = *self;
-        let crest =
-            || calibration.and_then(|calibration| calibration.peaks[id].as_ref()).map_or(0.0, Peaks::crest);
-        if is_free_in_int16(graph, groups, id) {
-            // A norm amplifies quiet rows, such as a class token, with their rounding errors.
-            let is_norm = |&reader: &ValueId| matches!(graph[reader].op, Op::Normalize { .. });
-            return groups.readers[id].iter().any(is_norm) || crest() > MOST_CREST;
-        }
-        // A linear layer can read int16 too, at twice the multiplications, which pays for the result of a norm.
-        let reads_int16 = |&reader: &ValueId| match &graph[reader].op {
-            Op::Convolution { windows, .. } => windows.is_empty(),
-            op => is_arithmetic(op) || groups.leader[reader] == id,
-        };
-        let members = &groups.members[id];
-        let possible = abilities.int16
-            && matches!(graph[id].op, Op::Binary(BinaryOp::Add | BinaryOp::Mul) | Op::Normalize { .. })
-            && members
-                .iter()
-                .all(|&member| !graph.is_output(member) && groups.readers[member].iter().all(reads_int16));
-        possible && crest() > MOST_CREST
-    }
-
-    pub(crate) fn allows_int16(&self, leader: ValueId) -> bool {
-        allows_int16(self.graph, self.groups, self.abilities, leader)
-    }
-
     /// The form of each value, or a refusal for each whose range is unknown.
     fn reprs(&self, precisions: &ValueMap<Precision>) -> Result<ValueMap<Repr>, Vec<Diagnostic>> {
         let Self { graph, groups, calibration, example, .. } = *self;
@@ -104,7 +54,7 @@ impl Planner<'_> {
         let ranges = Evidence { graph, groups, calibration, example, precisions, given }.ranges();
         self.refuse_unbounded(precisions, &ranges)?;
 
-        let seen = |id| Some(calibration.or(example)?.peaks[id].as_ref()?.extent());
+        let seen = |id| Some(calibration.or(example)?.peaks[id].as_ref()?.reach());
         let whole = whole_values(graph, |id| {
             calibration.and_then(|data| data.peaks[id].as_ref()).is_some_and(Peaks::are_whole)
         });
@@ -193,35 +143,4 @@ impl Planner<'_> {
         }
         if refusals.is_empty() { Ok(()) } else { Err(refusals) }
     }
-}
-
-/// Whether the target can work natively on this leader's group in int16.
-pub(crate) fn allows_int16(graph: &Graph, groups: &Groups, abilities: Abilities, leader: ValueId) -> bool {
-    let mut readers = groups.members[leader].iter().flat_map(|&member| &groups.readers[member]);
-    if abilities.int16 {
-        abilities.int16_matmul || readers.all(|&reader| graph[reader].op != Op::MatMul)
-    } else {
-        is_free_in_int16(graph, groups, leader)
-    }
-}
-
-/// Whether int16 costs a value nothing but its bytes, on any target: a rescale makes it, and arithmetic reads it.
-fn is_free_in_int16(graph: &Graph, groups: &Groups, leader: ValueId) -> bool {
-    let made = &graph[leader].op;
-    let rescaled = is_arithmetic(made) || matches!(made, Op::Convolution { .. } | Op::MatMul | Op::Cast(_));
-    let alone = groups.members[leader].len() == 1 && !graph.is_output(leader);
-    alone && rescaled && groups.readers[leader].iter().all(|&reader| is_arithmetic(&graph[reader].op))
-}
-
-/// Whether an operator computes in wide integers, and so reads and writes int16 on any target.
-fn is_arithmetic(op: &Op) -> bool {
-    use graph::Reduction::{Mean, Sum};
-    matches!(
-        op,
-        Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Div)
-            | Op::Compare(_)
-            | Op::Reduce { reduction: Sum | Mean, .. }
-            | Op::Softmax { .. }
-            | Op::Normalize { .. }
-    )
 }

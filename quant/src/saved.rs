@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::equalize::{self, Gains};
 use crate::groups::Groups;
 use crate::pins::{constant, grid_of};
+use crate::precision::allows_int16;
 use crate::settings::{Choice, suggestion};
 use crate::weights::{is_annotated, least_scale};
 use crate::{Abilities, Plan, Precision, Quantization, Quantized, Repr, Weights};
@@ -186,8 +187,7 @@ impl<'a> Replay<'a> {
             let refuse = |problem: &str| Err(format!("in the plan, `{name}` {problem}"));
             let leader = groups.leader[self.find(name)?];
             if let Some(help) = abilities.lack(precision)
-                && !(precision == Precision::Int16
-                    && crate::planner::allows_int16(graph, groups, abilities, leader))
+                && !(precision == Precision::Int16 && allows_int16(graph, groups, abilities, leader))
             {
                 return refuse(&format!("is {precision}, which the target lacks\n  help: {help}"));
             }

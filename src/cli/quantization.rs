@@ -36,7 +36,6 @@ pub(super) struct Args {
 }
 
 impl Args {
-    /// Comes after the flags for the ports, which say how the data is normalised.
     pub(super) fn apply(self, options: &mut Options) -> Result<()> {
         options.quantize = self.quantize;
         options.weight_bits = self.weight_bits;
@@ -45,7 +44,6 @@ impl Args {
         options.min_sqnr = self.min_sqnr;
         options.plan = self.plan.map(Plan::open).transpose()?;
         let data = self.calibration.map(Data::open).transpose()?;
-        let data = data.map(|data| data.normalised_by(options.pixels.clone()));
         options.calibration = data.map(|data| terminal::with_progress(data, "calibrating"));
         Ok(())
     }

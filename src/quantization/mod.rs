@@ -3,13 +3,13 @@
 mod files;
 
 pub use files::{Plan, Settings};
-use graph::{DType, Graph, Op, Tensor};
+use graph::{Graph, Op, Tensor};
 use quant::{Quantized, Width};
 use tosa::Feature;
 
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Error, Result};
-use crate::{Effort, Options, Pixels, Precision};
+use crate::{Effort, Options, Precision};
 
 const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
 
@@ -134,8 +134,6 @@ struct Calibration {
     samples: Samples,
     /// For each of the user's inputs, zeros if nothing reads it.
     unused: Vec<Option<Tensor>>,
-    /// The slots for bytes that the data fills with normalised floats, as it would without `--input-type`.
-    normalised: Option<(Pixels, Vec<Slot>)>,
 }
 
 impl Calibration {
@@ -152,19 +150,9 @@ impl Calibration {
                 unused.push(None);
             }
         }
-        let bind = |slots: &[Slot]| data.bind(slots, ports.len(), Purpose::Calibration);
-        match (bind(&slots), &options.pixels) {
-            (Err(refusal), Some(pixels)) => {
-                let mut floats = slots.clone();
-                floats
-                    .iter_mut()
-                    .filter(|slot| slot.ty.dtype == DType::U8)
-                    .for_each(|slot| slot.ty.dtype = DType::F32);
-                let samples = bind(&floats).map_err(|_| refusal)?;
-                Ok(Self { samples, unused, normalised: Some((pixels.clone(), slots)) })
-            }
-            (samples, _) => Ok(Self { samples: samples?, unused, normalised: None }),
-        }
+        let samples =
+            data.normalised_by(options.pixels.clone()).bind(&slots, ports.len(), Purpose::Calibration)?;
+        Ok(Self { samples, unused })
     }
 }
 
@@ -174,13 +162,7 @@ impl quant::Samples for Calibration {
     }
 
     fn get(&self, index: usize) -> Result<Vec<Tensor>, String> {
-        let mut used = self.samples.get(index).map_err(|error| error.to_string())?;
-        if let Some((pixels, slots)) = &self.normalised {
-            for (image, slot) in used.iter_mut().zip(slots).filter(|(_, slot)| slot.ty.dtype == DType::U8) {
-                *image = pixels.bytes_of(image, slot.channels_last);
-            }
-        }
-        let mut used = used.into_iter();
+        let mut used = self.samples.get(index).map_err(|error| error.to_string())?.into_iter();
         Ok(self.unused.iter().filter_map(|zeros| zeros.clone().or_else(|| used.next())).collect())
     }
 }

@@ -9,6 +9,7 @@ use super::Lowering;
 use super::fixed::{Channel, Codes, Wide, narrow_channels};
 use super::site::Site;
 use super::window::Sliding;
+use crate::Family;
 use crate::emit::{Val, accumulator};
 
 impl<'e> Site<'_, 'e> {
@@ -59,6 +60,11 @@ impl<'e> Site<'_, 'e> {
     ) -> Lowering<Val<'e>> {
         let x = self.codes(0, result);
         let Codes { quantization, .. } = x;
+        let is_affine = windows.is_empty() && weights.codes.len() == groups;
+        let on_u85 = self.context.target.accelerator().is_some_and(|npu| npu.family == Family::U85);
+        if is_affine && on_u85 && quantization.width == Width::Int16 {
+            return Ok(self.scaled_and_shifted(x, weights, result).val);
+        }
         let sums = accumulator(x.val.dtype());
         let depth = weights.codes.len() / weights.scales.len();
         let scales = weights.scales.iter().map(|scale| scale * quantization.scale).collect_vec();
@@ -82,6 +88,24 @@ impl<'e> Site<'_, 'e> {
             narrow_channels(input.convolve(quantization.zero_point, weight, 0, bias), &channels[own], result)
                 .val
         }))
+    }
+
+    /// One weight and one bias for each channel, as a MUL and an ADD. An Ethos-U85 runs those two as one pass,
+    /// where a convolution reads its scales and biases again for every few pixels.
+    fn scaled_and_shifted(&self, x: Codes<'e>, weights: &Weights, result: Quantization) -> Codes<'e> {
+        let shape = [vec![1; x.val.rank() - 1], vec![weights.codes.len()]].concat();
+        let constant = |values: Vec<f64>| {
+            let tensor = graph::Tensor::floats(&shape, values.into_iter().map(|x| x as f32).collect());
+            self.context.constant(tensor).codes(Width::Int16, f64::INFINITY, result)
+        };
+        let factors = weights.codes.iter().zip(&weights.scales).map(|(&code, scale)| f64::from(code) * scale);
+        let shifts = constant(weights.bias.clone());
+        // A larger product saturates the result, whatever is added.
+        let largest = Codes { quantization: result, ..x }.range() + shifts.range();
+        let products = x.wide().times(constant(factors.collect()).wide(), 1.0);
+        let products = products.narrow(Quantization::covering(Width::Int16, -largest, largest));
+        let [products, shifts] = Wide::summands([products, shifts], 2.0);
+        products.plus(shifts).narrow(result)
     }
 
     /// The weight is an activation, with one scale. The bias has a scale of its own, so it is added afterwards.

@@ -32,7 +32,8 @@ impl<'e> Site<'_, 'e> {
             // The rows of an int16 tensor can differ in size by all of 16 bits.
             (Width::Int16, _) | (_, Width::Int16) => factor,
         };
-        deviation.wide().times(factor, 1.0).narrow(result).val
+        // No element exceeds the root of the count, but for the roundings above.
+        deviation.wide().times_rows(factor, 2.0 * count.sqrt(), result).val
     }
 }
 
@@ -51,17 +52,16 @@ impl<'e> Deviation<'e> {
     }
 }
 
-/// `x`, less its mean if there is one, with seven fraction bits. For int8 that just fits int16, the width of
-/// the factor that it will meet: Vela fuses only operands of one width.
+/// `x`, less its mean if there is one. Vela fuses only operands of one width, so both are int16, which leaves
+/// int8 seven fraction bits.
 fn deviation<'e>(x: Codes<'e>, mean: Option<Wide<'e>>) -> Deviation<'e> {
-    let scale = x.quantization.scale / 128.0;
-    let fine = Quantization::new(Width::Int16, scale, 0);
+    let fine = Quantization::new(Width::Int16, x.quantization.scale / 128.0, 0);
     match (x.quantization.width, mean) {
         (Width::Int8, None) => Deviation::Narrow(x.convert(fine)),
         (Width::Int8, Some(mean)) => {
             Deviation::Narrow(x.convert(fine).wide().minus(mean.narrow(fine).wide()).narrow(fine))
         }
         (Width::Int16, None) => Deviation::Narrow(x),
-        (Width::Int16, Some(mean)) => Deviation::Wide(x.widen(scale).minus(mean.at_scale(scale))),
+        (Width::Int16, Some(mean)) => Deviation::Wide(x.wide().minus(mean.narrow(x.quantization).wide())),
     }
 }

@@ -63,7 +63,7 @@ impl<'e> Site<'_, 'e> {
                 Width::Int8 => inverse.in_16_bits((64.0 * result.real(result.max)).clamp(1e-6, 1.0)),
                 Width::Int16 => inverse,
             };
-            return powers.wide().times(inverse, 1.0).narrow(result);
+            return powers.wide().times_rows(inverse, 2.0, result);
         }
         let logs = below().plus(sum.log(lookup).negated()).narrow(result);
         let Some(counted) = counted else { return logs };

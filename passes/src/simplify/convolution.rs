@@ -50,8 +50,17 @@ impl<'b> Affine<'b> {
         (constant.holds_constant() && x.shape() == value.shape()).then_some(Self { x, op, constant })
     }
 
-    /// The scale or shift by channel that makes `input`, if nothing but convolutions needs its result, and its
-    /// constant as a vector. `x` has been through the permutes and reshapes between.
+    /// Whether this is a part of a norm's own scale and shift.
+    fn follows_norm(&self) -> bool {
+        let is_norm = |x: Val<'b>| matches!(x.op(), Op::Normalize { .. });
+        is_norm(self.x) || Self::of(self.x).is_some_and(|scale| is_norm(scale.x))
+    }
+
+    /// The scale or shift by channel that makes `input`, and its constant as a vector. `x` has been through the
+    /// permutes and reshapes between.
+    ///
+    /// Nothing but convolutions may need its result, unless it is a norm's. Those amplify a few channels, which
+    /// cost the others their resolution in a quantized model, while a residual sum can read them in int16.
     pub(crate) fn feeding(site: &Site<'_, 'b>, input: Val<'b>) -> Option<(Self, Val<'b>)> {
         let mut path = vec![input];
         while matches!(path[0].op(), Op::Permute(_) | Op::Reshape(_)) {
@@ -64,7 +73,8 @@ impl<'b> Affine<'b> {
         let carried =
             path[1..].iter().try_fold(affine.constant, |constant, &moved| constant.carried_down(moved))?;
         let x = path[1..].iter().fold(affine.x, |x, moved| moved.redo(moved.op(), &[x]));
-        Some((Self { x, ..affine }, per_channel(carried, input)?)).filter(|_| path.iter().all(is_freed))
+        let pays = (affine.follows_norm() || is_freed(&path[0])) && path[1..].iter().all(is_freed);
+        Some((Self { x, ..affine }, per_channel(carried, input)?)).filter(|_| pays)
     }
 }
 

@@ -88,6 +88,26 @@ fn softmax_keeps_its_zeros_only_where_a_row_can_be_empty() {
 }
 
 #[test]
+fn a_linear_layer_reads_a_norm_before_its_gain_even_if_a_sum_needs_that() {
+    let text = "x = input f32[4,3]
+        n = normalize x [1]
+        gain = constant f32[1,3] [1,2,30]
+        scaled = mul n gain
+        w = constant f32[3,3] ...
+        b = constant f32[3] ...
+        change = convolution scaled w b
+        y = add change scaled
+        output y";
+    let read = |text: &str| {
+        let graph = rewritten(simplify, text);
+        let (_, layer) = graph.nodes().find(|(_, node)| matches!(node.op, Op::Convolution { .. })).unwrap();
+        graph[layer.operands[0]].op.name()
+    };
+    assert_eq!(read(text), "normalize");
+    assert_eq!(read(&text.replace("normalize x [1]", "sin x")), "binary");
+}
+
+#[test]
 fn batch_norm_and_padding_join_the_convolution() {
     let text = "
         x = input f32[1,2,4,4]

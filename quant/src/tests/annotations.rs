@@ -157,6 +157,25 @@ fn a_linear_layer_reads_outliers_in_int16_where_the_target_can() {
 }
 
 #[test]
+fn an_activation_with_outliers_gets_an_int16_table_where_those_are_trusted() {
+    let text = "x = input f32[8,4] / u = constant f32[64,4] ... / a = constant f32[64] 0 / h = convolution x u a
+                g = gelu h / w = constant f32[2,64] ... / b = constant f32[2] 0 / y = convolution g w b / output y";
+    let widths = |case: Case| ["h", "g", "y"].map(|name| case.run().stored(name).width);
+    let spoiled = || Case::new(text).edit(|sample, x| x[0] = if sample == 0 { 200.0 } else { x[0] });
+    assert_eq!(widths(Case::new(text).on(INT16)), [Width::Int8; 3]);
+    assert_eq!(widths(spoiled().on(INT16)), [Width::Int16, Width::Int16, Width::Int8]);
+    assert_eq!(widths(spoiled().on(Abilities { int16_tables: false, ..INT16 })), [Width::Int8; 3]);
+}
+
+#[test]
+fn a_mask_of_zeros_and_infinities_reaches_as_far_as_its_readers_can_tell() {
+    let text =
+        "x = input f32[64] / z = constant f32[1] 0 / i = constant f32[1] -inf / m = lt x z / b = select m i z
+                s = add x b / y = sigmoid s / output y";
+    assert!(Case::new(text).run().range("b").low < -7.0);
+}
+
+#[test]
 fn int16_leaves_out_the_products_that_the_target_is_slow_at() {
     let case = Case::new("x = input f32[4,4] / s = sin x / y = mat_mul s s / output y");
     let case = case.on(Abilities { int16_matmul: false, ..INT16 });

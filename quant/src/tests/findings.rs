@@ -132,3 +132,10 @@ fn faults_in_the_data() {
           help: calibrate with inputs like those that the model will meet"#]],
     );
 }
+
+#[test]
+fn an_infinity_that_reaches_an_output() {
+    let case = Case::new("x = input f32[64] / y = neg x layer=head / output y");
+    let messages = case.edit(|_, x| x[0] = f32::INFINITY).messages();
+    assert!(messages.starts_with("`head` is infinite in places on the calibration data"), "{messages}");
+}

@@ -12,8 +12,8 @@ use crate::interval::Interval;
 use crate::simulate::Simulator;
 use crate::{Abilities, Error, Options, Quantization, Quantized, Repr, Samples, quantize};
 
-const INT: Abilities = Abilities { int16: false, int16_matmul: false, float: false };
-const INT16: Abilities = Abilities { int16: true, int16_matmul: true, ..INT };
+const INT: Abilities = Abilities { int16: false, int16_matmul: false, int16_tables: false, float: false };
+const INT16: Abilities = Abilities { int16: true, int16_matmul: true, int16_tables: true, ..INT };
 
 /// A graph with its data and options. In its text, ` / ` ends a line.
 struct Case {

@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use crate::support::{arm, repository, succeed};
 
-const MODELS: [&str; 5] = ["keywords", "inverted", "residual", "attention", "masking"];
+const MODELS: [&str; 6] = ["keywords", "inverted", "residual", "attention", "encoder", "masking"];
 /// Each NPU with its system configuration.
 const BOARDS: [(&str, &str); 2] =
     [("ethos-u55-128", "Ethos_U55_High_End_Embedded"), ("ethos-u85-256", "Ethos_U85_SYS_DRAM_Mid")];

@@ -10,7 +10,7 @@ use crate::{Target, lower};
 #[track_caller]
 fn saved(npu: &str, text: &str) -> String {
     let core: graph::Graph = text.replace(';', "\n").parse().unwrap();
-    let abilities = quant::Abilities { int16: false, int16_matmul: false, float: false };
+    let abilities = quant::Abilities::default();
     let plan = quant::sketch(&core, &quant::Options::default(), abilities).unwrap();
     let npu: Target = npu.parse().unwrap();
     let plain = lower(&core, &plan, &Target::Tosa(npu.tosa())).unwrap().graph;

@@ -146,6 +146,20 @@ impl<'e> Wide<'e> {
         Self { val, scale: self.scale * other.scale * shift.exp2(), bound: bound / shift.exp2() }
     }
 
+    /// Times one factor for each row, where no product passes `largest`, rounded to `result`.
+    ///
+    /// Vela fuses a RESCALE into a MUL that shifts only if it does nothing but saturate. So the factors, which are
+    /// few, take the change of scale.
+    pub(crate) fn times_rows(self, factor: Self, largest: f64, result: Quantization) -> Codes<'e> {
+        let unit = result.scale / self.scale;
+        let (shift, bound) = ((unit / factor.scale).log2().floor(), largest / result.scale);
+        if self.bound * factor.bound <= SUM_BOUND || !(0.0..32.0).contains(&shift) || bound > WIDE_BOUND {
+            return self.times(factor, 1.0).narrow(result);
+        }
+        let val = self.val.mul_shifted(factor.at_scale(unit / shift.exp2()).val, shift as u32);
+        Self { val, scale: result.scale, bound }.narrow(result)
+    }
+
     /// A positive factor in 16 bits, cut at `ceiling`. An NPU multiplies those several times as fast as 32.
     pub(crate) fn in_16_bits(self, ceiling: f64) -> Self {
         self.narrow(Quantization::covering(Width::Int16, 0.0, ceiling)).wide()

@@ -46,6 +46,17 @@ fn a_sum_has_one_rescale_for_each_operand_and_one_for_the_result() {
 }
 
 #[test]
+fn an_ethos_u85_scales_and_shifts_int16_without_a_convolution() {
+    let case = Case::new(
+        "x = input f32[9,4] / w = constant f32[4,1] [1,-0.5,3,0.01] / b = constant f32[4] [0,2,-1,0.3]
+         y = convolution x w b groups=4 / output y",
+    );
+    let plan = case.plan(Width::Int16);
+    assert_eq!(case.operators(&plan, U85), "RESCALE RESCALE MUL RESCALE RESCALE RESCALE ADD RESCALE");
+    case.assert_within(2.0, &plan, U85);
+}
+
+#[test]
 fn safe_softmax_adds_work_for_each_row_alone() {
     let case = Case::new("x = input f32[4,8] / y = softmax x axis=1 empty_row=zeros / output y");
     let operators = case.operators(&Plan::float(&case.graph), FP);
