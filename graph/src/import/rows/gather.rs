@@ -203,15 +203,20 @@ fn embedding_bag<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
         rows = rows * weights.reshape(&[count, 1]);
     }
 
-    // Whether each bag holds each index. The last bag ends with the indices, unless an offset says where.
-    let bounds = offsets.pad(0, [0, 1], count as f64);
+    // Whether each bag holds each index. The last bag ends with the indices.
+    let bounds = offsets.slice(0, Span::new(0, bags)).pad(0, [0, 1], count as f64);
     let [starts, ends] = [0, 1].map(|start| bounds.slice(0, Span::new(start, bags)).reshape(&[bags, 1]));
     let places = args.ints(&[1, count], |at| at as i64)?;
     let mut holds = places.compare(Ge, starts) & places.compare(Lt, ends);
+    let mut summed = holds;
     if let padding @ 0.0.. = args.or("padding_idx", -1.0)? {
         holds = holds & indices.reshape(&[count]).compare(Ne, padding);
+        summed = holds;
+    } else if offsets.size() > bags {
+        // An offset after the last bag should be the count. If it is less, PyTorch heeds it in this sum alone.
+        summed = holds & places.compare(Lt, offsets.slice(0, Span::new(bags, 1)));
     }
-    let (sizes, shares) = (holds.cast(DType::I32).reduce(Reduction::Sum, &[1]), holds.cast(rows.dtype()));
+    let (sizes, shares) = (holds.cast(DType::I32).reduce(Reduction::Sum, &[1]), summed.cast(rows.dtype()));
     Ok(match args.or::<usize>("mode", 0)? {
         0 => shares.matmul(rows),
         1 => shares.matmul(rows) / sizes.max(1.0).cast(rows.dtype()),
