@@ -3,7 +3,7 @@
 use graph::Window;
 use itertools::Itertools;
 use quant::{Quantization, Weights, Width};
-use tosa::{DType, Tensor};
+use tosa::{DType, Feature, Tensor};
 
 use super::Lowering;
 use super::fixed::{Channel, Codes, Wide, narrow_channels};
@@ -48,7 +48,13 @@ impl<'e> Site<'_, 'e> {
         }
         let outputs = outputs / groups;
         let group = |group| convolve(&input.channel_range(group * inputs, inputs), group * outputs, outputs);
-        Val::concat(&(0..groups).map(group).collect_vec(), input.input.rank() - 1)
+        let parts = (0..groups).map(group).collect_vec();
+        // The INT profile alone can give int16 results, but cannot join them.
+        let dtype = parts[0].dtype();
+        let is_joinable = groups == 1 || dtype != DType::Int16 || self.context.target.has(Feature::Int16);
+        let joined = if is_joinable { dtype } else { DType::Int32 };
+        Val::concat(&parts.iter().map(|part| part.cast(joined)).collect_vec(), input.input.rank() - 1)
+            .cast(dtype)
     }
 
     fn with_stored_weights(

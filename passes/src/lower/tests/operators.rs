@@ -99,6 +99,15 @@ fn convolutions_round_once() {
 }
 
 #[test]
+fn groups_give_int16_on_the_int_profile_alone() {
+    let operands = "x = input f32[5,4] / w = constant f32[6,2] ... / b = constant f32[6] 0";
+    let case = Case::new(&format!("{operands} / y = convolution x w b groups=2 / output y"));
+    let (mut plan, output) = (case.plan(Width::Int8), case.graph.outputs[0].value);
+    plan.values[output] = case.plan(Width::Int16).values[output];
+    case.assert_within(ROUNDED_ONCE, &plan, INT);
+}
+
+#[test]
 fn a_weight_may_be_computed() {
     let case = Case::new(
         "x = input f32[1,6,6,3] / w = input f32[4,3,3,3] / b = input f32[4] / y = convolution x w b / output y",
