@@ -1,9 +1,10 @@
-//! Convolutions in three dimensions, and with weights that are not constants.
+//! Convolutions that an NPU lacks, from those that it has.
 
 use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::{narrow, uniform};
+use super::indexing;
 use super::limits::AXIS;
 use super::site::Site;
 use super::windows::Window;
@@ -54,6 +55,15 @@ pub(super) fn with_channels_in_rows<'e>(site: &Site<'e>) -> Option<Val<'e>> {
             .apply(site, &data, &[1, pixels, 1, outputs])
             .reshape(&site.shape)
     })
+}
+
+/// A DEPTHWISE_CONV2D whose input has each channel once for each of its outputs.
+pub(super) fn with_repeated_channels<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    let (window, outputs) = (Window::of(site)?, site.shape[3]);
+    let multiplier = site.inputs[1].shape()[3];
+    let x = indexing::pick(site.inputs[0], 3, &(0..outputs).map(|output| output / multiplier).collect_vec())?;
+    let weights = site.inputs[1].reshape(&[window.kernel[0], window.kernel[1], outputs, 1]);
+    Some(window.apply(site, &[x, weights], &site.shape))
 }
 
 /// A CONV2D as a MATMUL of its windows, and a DEPTHWISE_CONV2D as a sum of products.

@@ -27,6 +27,7 @@ pub(super) struct Limits {
     any_resize: bool,
     /// The length of the last axis, where ARGMAX takes only that one, and only int8.
     argmax: Option<usize>,
+    /// Whether REVERSE takes the last axis. The largest NPUs could, but Vela fails on it after a convolution.
     reversed_channels: bool,
     /// Whether tables have memory of their own. If not, Vela forgets to set some aside in a TRANSPOSE.
     table_memory: bool,
@@ -111,6 +112,9 @@ pub(super) enum Excess {
     Resize,
     ResizedChannels,
     ConvolvedChannels,
+    PooledChannels,
+    /// Vela interleaves the outputs of each channel by a TRANSPOSE, which it does not split.
+    Multiplier,
     LongSum,
     ArgMax(usize),
     ReversedChannels,
@@ -125,6 +129,7 @@ impl Limits {
             (Family::U55, ..=64) => &Self { table_memory: false, ..U55 },
             (Family::U55, _) => &U55,
             (Family::U65, _) => &Self { trusted_int16_tables: true, ..U55 },
+            (Family::U85, 1024..) => &Self { reversed_channels: false, ..U85 },
             (Family::U85, _) => &U85,
         }
     }
@@ -158,6 +163,14 @@ impl Limits {
                 Some(Excess::Operator)
             }
             Op::Conv2d { .. } if !self.keeps_sums && input.shape[3] > AXIS => Some(Excess::ConvolvedChannels),
+            Op::DepthwiseConv2d { .. } | Op::AvgPool2d { .. } | Op::MaxPool2d { .. }
+                if input.shape[3] > AXIS =>
+            {
+                Some(Excess::PooledChannels)
+            }
+            Op::DepthwiseConv2d { .. } if !self.interleaves(&graph[*output].shape, input.shape[3]) => {
+                Some(Excess::Multiplier)
+            }
             Op::ReduceSum { axis } if input.shape[axis] > AXIS => Some(Excess::LongSum),
             Op::AvgPool2d { kernel, pad, .. } if pad != [0; 4] && exceeds(&kernel, self.padded_average) => {
                 Some(Excess::PaddedAverage(self.padded_average))
@@ -213,6 +226,13 @@ impl Limits {
         }
     }
 
+    /// Whether a depthwise convolution of `channels` can give a result of this shape.
+    fn interleaves(&self, result: &[usize], channels: usize) -> bool {
+        let (height, width, multiplier) = (result[0] * result[1], result[2], result[3] / channels);
+        let merged = [height * width, height.max(width) * channels.max(multiplier)];
+        multiplier == 1 || !exceeds(&merged, self.transposed_axis[0])
+    }
+
     /// The NPU transposes three axes. Vela views more as three, and may merge all but any two of them for that.
     fn transposed(&self, dtype: DType, shape: &[usize]) -> Option<Excess> {
         let most = self.transposed_axis[usize::from(dtype == DType::Int32)];
@@ -237,6 +257,8 @@ impl fmt::Display for Excess {
             }
             Self::Stride | Self::UnrolledStride => write!(f, "takes strides up to {STRIDE}"),
             Self::ConvolvedChannels => write!(f, "convolves up to {AXIS} channels"),
+            Self::PooledChannels => write!(f, "pools, or convolves depthwise, up to {AXIS} channels"),
+            Self::Multiplier => write!(f, "gives several outputs for each channel only in a smaller image"),
             Self::LongSum => write!(f, "sums up to {AXIS} elements"),
             Self::ResizedChannels => write!(f, "resizes up to {AXIS} channels"),
             Self::PaddedAverage(most) => write!(f, "pads average pools only up to {most} wide"),

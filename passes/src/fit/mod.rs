@@ -183,6 +183,8 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
         Excess::VariableWeights => convolution::variable(site),
         Excess::Accumulator(_) => None,
         Excess::ConvolvedChannels => convolution::with_channels_in_rows(site),
+        Excess::PooledChannels => windows::by_channels(site),
+        Excess::Multiplier => convolution::with_repeated_channels(site),
         Excess::LongSum => reduction::sum_in_parts(site),
         Excess::Fusion => {
             // Vela fuses nothing into an activation, even one that changes nothing.

@@ -1,10 +1,10 @@
-//! Long strides and large padded averages.
+//! Long strides, very many channels and large padded averages.
 
 use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::narrow;
-use super::limits::STRIDE;
+use super::limits::{AXIS, STRIDE};
 use super::site::Site;
 use crate::emit::{Val, accumulator};
 use crate::lower::rescale;
@@ -111,6 +111,25 @@ fn by_tiles<'e>(site: &Site<'e>, window: Window) -> Val<'e> {
     }
     let row = Window { kernel: [1, area], stride: [1; 2], ..window };
     row.apply(site, &data, &[1, bands * columns, 1, site.shape[3]]).reshape(&site.shape)
+}
+
+/// A pool or a depthwise convolution, for [`AXIS`] channels at a time.
+pub(super) fn by_channels<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    let channels = site.inputs[0].shape()[3];
+    let multiplier = site.shape[3] / channels;
+    let part = |start: usize| {
+        let (mut operands, mut shape) = (site.inputs.clone(), site.shape.clone());
+        let count = AXIS.min(channels - start);
+        (operands[0], shape[3]) = (operands[0].slice(3, start, count), count * multiplier);
+        if matches!(site.op, Op::DepthwiseConv2d { .. }) {
+            operands[1] = operands[1].slice(2, start, count);
+            if operands[2].size() > 1 {
+                operands[2] = operands[2].slice(0, start * multiplier, shape[3]);
+            }
+        }
+        site.finish_channels(site.with_operands(&operands, &shape), start * multiplier)
+    };
+    site.can_be_moved().then(|| Val::concat(&(0..channels).step_by(AXIS).map(part).collect_vec(), 3))
 }
 
 /// The sum of each window, times the reciprocal of the number of its elements that are not padding.

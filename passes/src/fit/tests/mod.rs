@@ -134,6 +134,15 @@ fn a_table_is_kept_apart_from_a_transpose_on_the_smallest_npus() {
 }
 
 #[test]
+fn the_largest_npus_reverse_no_channels() {
+    let emitter = Emitter::default();
+    emitter.output("y", emitter.input("x", Int8, &[3, 4]).reverse(1));
+    let graph = emitter.finish();
+    let found = |macs| misfits(&graph, Accelerator { family: Family::U85, macs }).len();
+    assert_eq!([512, 1024].map(found), [0, 1]);
+}
+
+#[test]
 fn sums_of_more_than_65536_terms() {
     check(0, |case| case.input(Int8, &[2, 70001]).cast(Int32).reduce(Op::ReduceSum { axis: 1 }, 1));
     let op =
