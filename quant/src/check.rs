@@ -36,6 +36,7 @@ impl Planner<'_> {
             Checker::lost_operand,
             Checker::silent_input,
             Checker::infinity,
+            Checker::thin_shares,
         ];
         let values = self.graph.nodes().filter(|&(id, _)| self.groups.roles[id].is_computed_float());
         let findings =
@@ -205,6 +206,17 @@ impl Checker<'_> {
             Diagnostic::new(&node.origin, "is infinite in places on the calibration data")
                 .limit(format!("a quantized value is finite, and this one is from {}", Interval::of(stored)))
                 .help("pass the places on as a bool mask, or clamp the value before the export")
+        })
+    }
+
+    fn thin_shares(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let step = self.quantization(id)?.scale;
+        self.planner.spreads_thinly(id, step).then(|| {
+            Diagnostic::new(
+                &node.origin,
+                format!("has rows so long that most of their shares round to zero, in steps of {step:.1e}"),
+            )
+            .help("make this layer int16 with --settings, or attend to fewer positions at a time")
         })
     }
 

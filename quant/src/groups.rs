@@ -73,6 +73,12 @@ impl Groups {
         Self { readers, roles, leader, members }
     }
 
+    /// The nodes that read a leader's group, and are no part of it.
+    pub(crate) fn outside_readers(&self, leader: ValueId) -> impl Iterator<Item = ValueId> {
+        let readers = self.members[leader].iter().flat_map(|&member| &self.readers[member]);
+        readers.copied().filter(move |&reader| self.leader[reader] != leader)
+    }
+
     pub(crate) fn leaders(&self) -> impl DoubleEndedIterator<Item = ValueId> {
         self.roles.iter().filter(|&(_, &role)| role == Role::Leader).map(|(id, _)| id)
     }

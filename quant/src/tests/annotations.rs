@@ -168,6 +168,23 @@ fn an_activation_with_outliers_gets_an_int16_table_where_those_are_trusted() {
 }
 
 #[test]
+fn attention_gets_int16_for_wide_scores_and_for_long_rows() {
+    let attention = |keys: usize, gain: f32| {
+        let case = Case::new(&format!(
+            "q = input f32[4,8] / k = input f32[8,{keys}] / v = input f32[{keys},2] / m = mat_mul q k
+             scores = reshape m [1,4,{keys}] / shares = softmax scores axis=2 / p = reshape shares [4,{keys}]
+             y = mat_mul p v / output y"
+        ));
+        case.edit(|_, q| q.iter_mut().for_each(|q| *q *= gain))
+    };
+    let widths = |case: Case| ["scores", "shares"].map(|name| case.run().stored(name).width);
+    assert_eq!(widths(attention(16, 0.5).on(INT16)), [Width::Int8; 2]);
+    assert_eq!(widths(attention(16, 10.0).on(INT16)), [Width::Int16, Width::Int8]);
+    assert_eq!(widths(attention(1000, 0.5).on(INT16)), [Width::Int8, Width::Int16]);
+    assert!(attention(1000, 0.5).messages().contains("most of their shares round to zero"));
+}
+
+#[test]
 fn a_mask_of_zeros_and_infinities_reaches_as_far_as_its_readers_can_tell() {
     let text =
         "x = input f32[64] / z = constant f32[1] 0 / i = constant f32[1] -inf / m = lt x z / b = select m i z
