@@ -39,6 +39,10 @@ impl Groups {
         let readers = graph.readers();
         let mut uses: ValueMap<_> = readers.iter().map(|(_, readers)| readers.len()).collect();
         graph.outputs.iter().for_each(|port| uses[port.value] += 2);
+        // Other indices than the samples' may pick any element, so what a gather reads keeps its whole range.
+        for (_, node) in graph.nodes().filter(|(_, node)| matches!(node.op, Op::Gather { .. })) {
+            uses[node.operands[0]] += 1;
+        }
         let mut roles = graph.table(Role::Leader);
         let mut leader: ValueMap<_> = graph.nodes().map(|(id, _)| id).collect();
         for (id, node) in graph.nodes() {

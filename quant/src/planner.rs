@@ -63,7 +63,9 @@ impl Planner<'_> {
             precision: precisions[id],
             whole: (whole[id] && given[id].is_none())
                 .then(|| seen(id).map_or(ranges[id], |seen| seen.clamped(ranges[id]).hull(Interval::ZERO))),
-            may_widen: whole[id] && self.choices[id].precision.is_none() && self.allows_int16(id),
+            may_widen: whole[id]
+                && self.choices[id].precision.is_none()
+                && self.allows_int16(groups.leader[id]),
             pin: self.pin(id).or_else(|| Some(given[id]?.quantization(precisions[id].width()?))),
         });
         let mut classes = Classes::new(graph, needs.collect());

@@ -185,6 +185,12 @@ fn attention_gets_int16_for_wide_scores_and_for_long_rows() {
 }
 
 #[test]
+fn a_gather_holds_the_elements_that_no_sample_picked() {
+    let case = Case::new("x = input f32[20] / i = input i64[4] / y = gather x i axis=0 / output y");
+    assert!(case.edit(|_, x| x[15] = 50.0).run().range("y").high > 45.0);
+}
+
+#[test]
 fn a_mask_of_zeros_and_infinities_reaches_as_far_as_its_readers_can_tell() {
     let text =
         "x = input f32[64] / z = constant f32[1] 0 / i = constant f32[1] -inf / m = lt x z / b = select m i z
