@@ -10,6 +10,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::array::{Array, joined};
+use crate::compare::spot_check;
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Diagnostic, Error, Result};
 use crate::files::{self, Contents};
@@ -36,7 +37,13 @@ impl Program {
         let origins = lowered.graph.tensors().filter_map(|(_, tensor)| origin(&tensor.name)).collect();
         let findings = quantized.iter().flat_map(|quantized| quantized.warnings.clone());
         let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
-        Self { graph: lowered.graph, interface, origins, warnings, quantized: quantized.map(Arc::new) }
+        let quantized = quantized.map(Arc::new);
+        let mut program = Self { graph: lowered.graph, interface, origins, warnings, quantized };
+        let witness = program.quantized.as_ref().and_then(|quantized| quantized.witness.as_ref());
+        let far_outputs = witness.map_or(Vec::new(), |witness| spot_check(&program, witness));
+        // These matter most, and the command line shows only the first few warnings.
+        program.warnings.splice(..0, far_outputs);
+        program
     }
 
     fn opened(interface: Interface, graph: tosa::Graph) -> Self {

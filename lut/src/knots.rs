@@ -10,6 +10,8 @@ const SEGMENTS: usize = (1 << i16::BITS) / SPAN;
 /// Neighbouring knots must differ by what fits int16.
 const MAX_RISE: i32 = i16::MAX as i32;
 const POLISHING_SWEEPS: usize = 4;
+/// A knot that would be this many steps from the function has a jump or a pole beside it.
+const FAR: f64 = 16.0;
 
 /// What TABLE and a rounding shift by 7 give, `offset` codes past the knot `left`.
 #[inline]
@@ -20,13 +22,23 @@ fn between(left: i32, right: i32, offset: usize) -> i32 {
 }
 
 /// Knots within `min..=max` for the `exact` output code of each input code.
-pub(crate) fn fit(exact: &[f64], min: i32, max: i32) -> Table<i16> {
-    let knots = balanced_knots(exact).map(|knot| (knot.round() as i32).clamp(min, max)).collect();
+///
+/// The input at the place `zero` in `exact` is far more common than any other, as after a ReLU or in padding. If
+/// it has a knot, that does not give way to a jump or a pole.
+pub(crate) fn fit(exact: &[f64], zero: usize, min: i32, max: i32) -> Table<i16> {
+    let mut knots: Vec<_> = balanced_knots(exact).collect();
+    let held = Some(zero / SPAN).filter(|&knot| {
+        zero.is_multiple_of(SPAN) && exact.get(zero).is_some_and(|value| (knots[knot] - value).abs() > FAR)
+    });
+    if let Some(knot) = held {
+        knots[knot] = exact[zero];
+    }
+    let knots = knots.into_iter().map(|knot| (knot.round() as i32).clamp(min, max)).collect();
     let mut fit = Fit { exact, knots, min, max };
     fit.limit_rises();
     let mut unsettled = vec![true; SEGMENTS + 1];
     for _ in 0..POLISHING_SWEEPS {
-        for knot in 0..=SEGMENTS {
+        for knot in (0..=SEGMENTS).filter(|&knot| Some(knot) != held) {
             if std::mem::take(&mut unsettled[knot]) && fit.polish(knot) {
                 neighbours(knot).for_each(|neighbour| unsettled[neighbour] = true);
             }

@@ -55,5 +55,5 @@ pub fn int16(f: impl Fn(f64) -> f64, input: Codes, output: Codes) -> Table<i16> 
     let mut exact = sample::steps(&f, INT16, input, output);
     exact.iter_mut().for_each(|steps| *steps += f64::from(output.zero_point));
     let Codes { min, max, .. } = output.within(&INT16);
-    knots::fit(&exact, min, max)
+    knots::fit(&exact, input.zero_point.abs_diff(*INT16.start()) as usize, min, max)
 }

@@ -108,3 +108,10 @@ fn a_jump_over_the_whole_range_keeps_its_knots_within_reach() {
     let inexact = table.entries.iter().filter(|entry| entry.unsigned_abs() != 32767).count();
     assert!(inexact <= 2, "{inexact} knots are disturbed");
 }
+
+#[test]
+fn zero_is_right_beside_a_jump_or_a_pole() {
+    let step = int16(|x| f64::from(x > 0.0), symmetric(4.0), symmetric(1.0));
+    assert_eq!(step.entries[256], 0);
+    assert!(int16(f64::ln_1p, symmetric(1000.0), symmetric(7.0)).entries[256].abs() <= 1);
+}

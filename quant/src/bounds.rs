@@ -1,4 +1,4 @@
-//! What is known of each value without any data: bounds that it cannot pass, and whether it is whole.
+//! What is known of each value without any data: bounds that it cannot pass.
 
 use graph::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
 
@@ -123,33 +123,4 @@ fn convolution(graph: &Graph, node: &Node, x: Interval) -> Option<Interval> {
         x * sum(f32::max) + x * sum(f32::min) + Interval::new(bias, bias)
     });
     channels.reduce(Interval::hull)
-}
-
-/// Which values hold nothing but whole numbers, given which inputs do.
-pub(crate) fn whole_values(graph: &Graph, is_whole_input: impl Fn(ValueId) -> bool) -> ValueMap<bool> {
-    let mut whole = ValueMap::default();
-    for (id, node) in graph.nodes() {
-        let all = |operands: &[ValueId]| !operands.is_empty() && operands.iter().all(|&id| whole[id]);
-        let is_whole = match &node.op {
-            _ if !node.ty.dtype.is_float() => true,
-            Op::Input(_) => is_whole_input(id),
-            Op::Constant(tensor) => tensor.values().all(|x| x == x.trunc()),
-            Op::Map(
-                Function::Floor | Function::Ceil | Function::Round | Function::Trunc | Function::Sign,
-            ) => true,
-            Op::Binary(BinaryOp::FloorDiv | BinaryOp::TruncDiv) => true,
-            Op::Map(Function::Abs | Function::Neg)
-            | Op::Binary(BinaryOp::Add | BinaryOp::Sub | BinaryOp::Mul | BinaryOp::Min | BinaryOp::Max)
-            | Op::Reduce { reduction: Reduction::Sum, .. }
-            | Op::Scan { .. } => all(&node.operands),
-            Op::Map(Function::Clamp { min, max }) => {
-                all(&node.operands) && [min, max].iter().all(|x| **x == x.trunc())
-            }
-            Op::Pad { value, .. } => all(&node.operands) && *value == value.trunc(),
-            Op::Map(_) | Op::FakeQuant(_) => false,
-            _ => all(&carried(node)),
-        };
-        whole.push(is_whole);
-    }
-    whole
 }

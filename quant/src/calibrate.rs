@@ -35,7 +35,15 @@ const BATCHES: usize = 32;
 /// A score below this is a mask's doing.
 const MASKED: f64 = -5e3;
 
+/// The first calibration sample, and what the float model makes of it.
+#[derive(Clone, Debug)]
+pub struct Witness {
+    pub inputs: Vec<Tensor>,
+    pub outputs: Vec<Tensor>,
+}
+
 pub(crate) struct Calibration {
+    pub witness: Option<Witness>,
     /// For each leader that no grid pins.
     pub peaks: ValueMap<Option<Peaks>>,
     /// For each softmax without a mask, the lowest that a row's largest score has been.
@@ -62,6 +70,7 @@ impl Calibration {
 /// What one batch of samples has shown so far.
 #[derive(Clone)]
 struct Batch {
+    witness: Option<Witness>,
     cells: ValueMap<Option<Cells>>,
     row_floors: ValueMap<Option<f64>>,
     windows: ValueMap<Vec<f32>>,
@@ -92,6 +101,7 @@ pub(crate) fn calibrate(
     drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
     let recorder = Recorder { graph, groups, samples, interpreter: Interpreter::new(graph), quotas };
     let empty = Batch {
+        witness: None,
         cells: graph.table(None),
         row_floors: graph.table(None),
         windows: graph.table(Vec::new()),
@@ -111,6 +121,7 @@ pub(crate) fn calibrate(
     }
 
     let mut calibration = Calibration {
+        witness: batches[0].witness.take(),
         peaks: graph.table(None),
         row_floors: graph.table(None),
         windows: graph.table(Vec::new()),
@@ -144,10 +155,14 @@ impl Recorder<'_> {
         }
         let outputs =
             self.interpreter.call(&inputs, state, |id, value| self.observe(id, value, index, batch));
-        let warning = first_nan(&self.graph.outputs, &outputs.map_err(in_sample)?, "gives NaN");
+        let outputs = outputs.map_err(in_sample)?;
+        let warning = first_nan(&self.graph.outputs, &outputs, "gives NaN");
         let warning = warning
             .map(|warning| warning.limit("a quantized value cannot be NaN, and will be some number instead"));
         batch.warning = batch.warning.take().or(warning);
+        if index == 0 {
+            batch.witness = Some(Witness { inputs, outputs });
+        }
         Ok(())
     }
 

@@ -25,8 +25,9 @@ mod simulate;
 #[cfg(test)]
 mod tests;
 mod weights;
+mod whole;
 
-pub use calibrate::Samples;
+pub use calibrate::{Samples, Witness};
 pub use equalize::Gains;
 pub use options::{Abilities, Effort, Options, Precision};
 pub use plan::{Plan, Quantization, Repr, Weights, Width};

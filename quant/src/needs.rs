@@ -4,7 +4,8 @@ use graph::{Graph, ValueId, ValueMap};
 
 use crate::forest::Forest;
 use crate::interval::Interval;
-use crate::{Precision, Quantization, Repr, Width};
+use crate::whole::Whole;
+use crate::{Precision, Quantization, Repr};
 
 /// A value that others read too gives up at most this factor of resolution to save a conversion.
 const MOST_COARSENING: f64 = 2.0;
@@ -14,18 +15,14 @@ const MOST_COARSENING: f64 = 2.0;
 pub(crate) struct Need {
     pub range: Interval,
     pub precision: Precision,
-    /// If it holds whole numbers, which a scale of 1 keeps exact: those that it must.
-    pub whole: Option<Interval>,
-    /// Whether it may be int16 for the sake of that.
-    pub may_widen: bool,
+    pub whole: Option<Whole>,
     pub pin: Option<Quantization>,
 }
 
 impl Need {
     fn repr(self) -> Repr {
         let Some(width) = self.precision.width() else { return Repr::Float };
-        let widths = [Some(width), self.may_widen.then_some(Width::Int16)];
-        let exact = || widths.into_iter().flatten().find_map(|width| unit_steps(width, self.whole?));
+        let exact = || self.whole?.quantization(width);
         Repr::Quantized(self.pin.or_else(exact).unwrap_or_else(|| self.range.quantization(width)))
     }
 
@@ -49,22 +46,10 @@ impl Need {
         Self {
             range: self.range.hull(other.range),
             precision: pin.map_or(self.precision.max(other.precision), |pin| pin.width.into()),
-            whole: self.whole.zip(other.whole).map(|(own, other)| own.hull(other)),
-            may_widen: self.may_widen && other.may_widen,
+            whole: self.whole.zip(other.whole).map(|(own, other)| own.merged(other)),
             pin,
         }
     }
-}
-
-/// The quantization of scale 1 that holds `range`, with the spare codes on the sides that it uses.
-fn unit_steps(width: Width, range: Interval) -> Option<Quantization> {
-    let (low, high) = (range.low.floor(), range.high.ceil());
-    let zero_point = match width {
-        Width::Int8 if low >= 0.0 => width.min_code(),
-        Width::Int8 => (-low.midpoint(high) - 0.5).round().clamp(-128.0, 127.0) as i32,
-        Width::Int16 => 0,
-    };
-    Some(Quantization::new(width, 1.0, zero_point)).filter(|&unit| Interval::of(unit).contains(range))
 }
 
 /// Groups that have been merged, with the need of each at its root.

@@ -2,7 +2,6 @@
 
 use graph::{Diagnostic, Graph, Op, ValueId, ValueMap};
 
-use crate::bounds::whole_values;
 use crate::calibrate::Calibration;
 use crate::groups::{Groups, Role, carried};
 use crate::interval::Interval;
@@ -11,6 +10,7 @@ use crate::peaks::Peaks;
 use crate::pins::{constant, exactly, extent, grid_of, holds_bytes};
 use crate::ranges::Evidence;
 use crate::settings::Choice;
+use crate::whole::{Whole, whole_values};
 use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
 
 pub(crate) struct Planner<'a> {
@@ -54,18 +54,11 @@ impl Planner<'_> {
         let ranges = Evidence { graph, groups, calibration, example, precisions, given }.ranges();
         self.refuse_unbounded(precisions, &ranges)?;
 
-        let seen = |id| Some(calibration.or(example)?.peaks[id].as_ref()?.reach());
-        let whole = whole_values(graph, |id| {
-            calibration.and_then(|data| data.peaks[id].as_ref()).is_some_and(Peaks::are_whole)
-        });
+        let wholes = self.wholes(&ranges);
         let needs = graph.nodes().map(|(id, _)| Need {
             range: ranges[id],
             precision: precisions[id],
-            whole: (whole[id] && given[id].is_none())
-                .then(|| seen(id).map_or(ranges[id], |seen| seen.clamped(ranges[id]).hull(Interval::ZERO))),
-            may_widen: whole[id]
-                && self.choices[id].precision.is_none()
-                && self.allows_int16(groups.leader[id]),
+            whole: wholes[id].filter(|_| given[id].is_none()),
             pin: self.pin(id).or_else(|| Some(given[id]?.quantization(precisions[id].width()?))),
         });
         let mut classes = Classes::new(graph, needs.collect());
@@ -91,6 +84,25 @@ impl Planner<'_> {
         }
         self.place_constants(&mut reprs);
         Ok(reprs)
+    }
+
+    /// The leaders that hold whole numbers, by construction or in every sample.
+    fn wholes(&self, ranges: &ValueMap<Interval>) -> ValueMap<Option<Whole>> {
+        let Self { graph, groups, calibration, example, .. } = *self;
+        let certain = whole_values(graph, |_| false);
+        let seen = whole_values(graph, |id| self.peaks(id).is_some_and(Peaks::are_whole));
+        let mut wholes = graph.table(None);
+        for id in groups.leaders().filter(|&id| seen[id]) {
+            let peaks = calibration.or(example).and_then(|data| data.peaks[id].as_ref());
+            wholes[id] = Some(Whole {
+                range: peaks
+                    .map_or(ranges[id], |peaks| peaks.reach().clamped(ranges[id]).hull(Interval::ZERO)),
+                is_certain: certain[id],
+                feeds_table: groups.outside_readers(id).any(|reader| matches!(graph[reader].op, Op::Map(_))),
+                may_widen: self.choices[id].precision.is_none() && self.allows_int16(id),
+            });
+        }
+        wholes
     }
 
     /// A constant is quantized if a reader is. Its scale matters only where it is an output.

@@ -105,7 +105,7 @@ impl Planner<'_> {
         !leaves_graph(graph, groups, leader) && groups.outside_readers(leader).all(reads_int16)
     }
 
-    fn peaks(&self, id: ValueId) -> Option<&Peaks> {
+    pub(crate) fn peaks(&self, id: ValueId) -> Option<&Peaks> {
         self.calibration?.peaks[id].as_ref()
     }
 

@@ -11,7 +11,7 @@ use crate::pins::grid_of;
 use crate::planner::Planner;
 use crate::saved::Replay;
 use crate::weights::quotas;
-use crate::{Abilities, Effort, Options, Plan, Raised, Samples, SavedPlan};
+use crate::{Abilities, Effort, Options, Plan, Raised, Samples, SavedPlan, Witness};
 
 #[derive(Debug)]
 pub struct Quantized {
@@ -23,12 +23,14 @@ pub struct Quantized {
     pub warnings: Vec<Diagnostic>,
     /// Present if a least accuracy was asked for.
     pub raised: Option<Raised>,
+    /// Present if there were samples.
+    pub witness: Option<Witness>,
 }
 
 impl Quantized {
     /// A plan with nothing to add to it.
     pub fn plain(graph: Graph, plan: Plan) -> Self {
-        Self { graph, plan, gains: Gains::new(), warnings: Vec::new(), raised: None }
+        Self { graph, plan, gains: Gains::new(), warnings: Vec::new(), raised: None, witness: None }
     }
 }
 
@@ -93,7 +95,8 @@ pub fn quantize(
         .flat_map(|calibration| calibration.warning.clone())
         .chain(planner.check(&plan))
         .collect();
-    Ok(Quantized { graph, plan, gains, warnings, raised })
+    let witness = calibration.and_then(|calibration| calibration.witness);
+    Ok(Quantized { graph, plan, gains, warnings, raised, witness })
 }
 
 /// Plans a graph as a saved plan says.
@@ -115,7 +118,7 @@ pub fn replay(mut graph: Graph, saved: &SavedPlan, abilities: Abilities) -> Resu
     let mut plan = planner.plan(&planner.precisions())?;
     let mut warnings = replay.restore_weights(&graph, &mut plan).map_err(Error::Other)?;
     warnings.extend(planner.check(&plan));
-    Ok(Quantized { graph, plan, gains, warnings, raised: None })
+    Ok(Quantized { graph, plan, gains, warnings, raised: None, witness: None })
 }
 
 /// A plan with made-up ranges wherever the model has none, to find out whether a graph can be lowered.

@@ -7,12 +7,14 @@
 mod html;
 mod measure;
 mod sites;
+mod spot;
 mod tally;
 mod text;
 
 use std::path::Path;
 
 use serde::Serialize;
+pub(crate) use spot::spot_check;
 
 use crate::error::Result;
 use crate::{Data, ElementType, Program};

@@ -46,3 +46,15 @@ fn a_least_sqnr_raises_the_real_accuracy() {
     let raised = accuracy(&project, &format!("{INT8} --min-sqnr 42"));
     assert!(raised > plain + 1.0, "{plain} and {raised} dB");
 }
+
+#[test]
+fn a_result_that_is_mostly_error_gets_a_warning() {
+    let project = project();
+    let warnings = |flags: &str| {
+        let summary = project.run(&format!("{LOWER} -o out.tosa {INT8} --json {flags}"));
+        serde_json::from_str::<serde_json::Value>(&summary).unwrap()["warnings"].to_string()
+    };
+    assert_eq!(warnings(""), "[]");
+    project.write("spoiled.toml", "[[rule]]\nlayer = 'stem'\nrange = [0, 0.01]");
+    assert!(warnings("--settings spoiled.toml").contains("output `output` is far from the float model's"));
+}

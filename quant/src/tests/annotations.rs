@@ -191,6 +191,22 @@ fn a_gather_holds_the_elements_that_no_sample_picked() {
 }
 
 #[test]
+fn whole_numbers_are_exact_and_a_table_can_tell_them_apart() {
+    let stored = |case: Case| {
+        let x = case.on(INT16).with(|options| options.activations = Width::Int16).run().stored("x");
+        (x.width, x.scale)
+    };
+    let cast =
+        |reader: &str| Case::new(&format!("i = input i64[64] / x = cast i f32 / y = {reader} / output y"));
+    assert_eq!(stored(cast("reduce x sum [0]")), (Width::Int16, 1.0));
+    assert_eq!(stored(cast("sin x")), (Width::Int8, 1.0));
+    // Samples from -3 to 3 that happen to be whole do not rule out fractions.
+    let by_chance = Case::new("x = input f32[64] / y = sin x / output y")
+        .edit(|_, x| x.iter_mut().for_each(|x| *x = x.round().clamp(-3.0, 3.0)));
+    assert_eq!(stored(by_chance), (Width::Int16, 1.0 / 8192.0));
+}
+
+#[test]
 fn a_mask_of_zeros_and_infinities_reaches_as_far_as_its_readers_can_tell() {
     let text =
         "x = input f32[64] / z = constant f32[1] 0 / i = constant f32[1] -inf / m = lt x z / b = select m i z
