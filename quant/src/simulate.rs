@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use graph::{Graph, Interpreter, Tensor, ValueId};
+use graph::{Function, Graph, Interpreter, Op, Tensor, ValueId};
 use rayon::prelude::*;
 
+use crate::interval::Interval;
 use crate::pins::is_constant;
-use crate::{Error, Plan, Repr, Samples, Weights};
+use crate::{Error, Plan, Repr, Samples, Weights, Width};
 
 /// No more samples than this are simulated.
 const MOST_SAMPLES: usize = 32;
@@ -64,16 +65,27 @@ impl<'a> Simulator<'a> {
         let layers = plan.weights.iter().filter(|&(&id, _)| chosen(id));
         let layers: BTreeMap<_, _> =
             layers.map(|(&id, weights)| (id, self.dequantized(id, weights))).collect();
+        let tables: BTreeMap<_, _> = graph
+            .nodes()
+            .filter(|&(id, _)| chosen(id))
+            .filter_map(|(id, _)| Some((id, Knots::of(graph, plan, id)?)))
+            .collect();
         let mut waiting = graph.table(0);
-        layers.keys().for_each(|&id| waiting[graph[id].operands[0]] += 1);
+        layers.keys().chain(tables.keys()).for_each(|&id| waiting[graph[id].operands[0]] += 1);
         let call = |inputs: &[Tensor], state: &mut Vec<Tensor>| {
-            // Each input of a rounded layer, once for each such layer that has yet to run.
-            let mut held = graph.table(Vec::new());
+            // Each input of a rounded layer or a table, once for each such layer that has yet to run.
+            let mut held = graph.table(Vec::<Tensor>::new());
             self.interpreter.call(inputs, state, |id, value| {
                 if let Some([weight, bias]) = layers.get(&id)
                     && let Some(x) = held[graph[id].operands[0]].pop()
                 {
                     *value = graph[id].op.evaluate(&[&x, weight, bias]).expect("operands of the same types");
+                }
+                if let Some(knots) = tables.get(&id)
+                    && let Some(x) = held[graph[id].operands[0]].pop()
+                {
+                    *value =
+                        x.map_floats(|values| values.iter_mut().for_each(|x| *x = knots.interpolate(*x)));
                 }
                 if let (Repr::Quantized(quantization), true) =
                     (plan.values[id], chosen(id) && !is_constant(graph, id))
@@ -103,5 +115,36 @@ impl<'a> Simulator<'a> {
         let bias = weights.bias.iter().map(|&bias| bias as f32).collect();
         [Tensor::floats(&ty.shape, values.collect()), Tensor::floats(&ty.shape[..1], bias)]
             .map(|x| x.cast(ty.dtype))
+    }
+}
+
+/// An int16 table, which follows a jump or a steep curve far less closely than its codes could.
+struct Knots {
+    spacing: f64,
+    values: Vec<f64>,
+}
+
+impl Knots {
+    /// On each side of zero.
+    const SEGMENTS: i32 = 256;
+
+    /// `None` unless the value is looked up in such a table. The real one's knots are fitted, and err less.
+    fn of(graph: &Graph, plan: &Plan, id: ValueId) -> Option<Self> {
+        let (Op::Map(function), &[x]) = (&graph[id].op, &graph[id].operands[..]) else { return None };
+        let (Repr::Quantized(input), Repr::Quantized(result)) = (plan.values[x], plan.values[id]) else {
+            return None;
+        };
+        let spacing = Interval::of(input).magnitude() / f64::from(Self::SEGMENTS);
+        let knot = |index: i32| result.real(result.code(function.value(f64::from(index) * spacing)));
+        // A clamp needs no table.
+        let is_table = input.width == Width::Int16 && !matches!(function, Function::Clamp { .. });
+        is_table.then(|| Self { spacing, values: (-Self::SEGMENTS..=Self::SEGMENTS).map(knot).collect() })
+    }
+
+    fn interpolate(&self, x: f32) -> f32 {
+        let last = self.values.len() - 1;
+        let place = (f64::from(x) / self.spacing + f64::from(Self::SEGMENTS)).clamp(0.0, last as f64);
+        let left = (place as usize).min(last - 1);
+        (self.values[left] + (self.values[left + 1] - self.values[left]) * (place - left as f64)) as f32
     }
 }

@@ -14,6 +14,8 @@ use crate::emit::{Val, accumulator};
 
 /// The shortest side of a window whose columns are worth pooling first.
 const LARGE_WINDOW: usize = 4;
+/// How many times the result's own rounding error the columns' roundings may leave in it.
+const MOST_COARSENING: f64 = 2.0;
 
 impl<'e> Site<'_, 'e> {
     pub(super) fn pool(&self, kind: PoolKind, windows: &[Window]) -> Lowering<Val<'e>> {
@@ -79,8 +81,13 @@ pub(super) fn average<'e>(
     if own == result && largest_sum(x, windows) < f64::from(i32::MAX) {
         return Codes::new(sliding(x.val, windows).average_pool(own.zero_point), own);
     }
+    let averages_out = |columns: usize| own.scale / (columns as f64).sqrt() <= MOST_COARSENING * result.scale;
     let input = match *windows {
-        [down, across] if in_two_steps && down.kernel.min(across.kernel) >= LARGE_WINDOW => {
+        [down, across]
+            if in_two_steps
+                && down.kernel.min(across.kernel) >= LARGE_WINDOW
+                && averages_out(across.kernel) =>
+        {
             let columns = sliding(x.val, &[down, Window::POINT]).average_pool(own.zero_point);
             sliding(columns, &[Window::POINT, across])
         }

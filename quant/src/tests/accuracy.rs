@@ -108,3 +108,10 @@ fn what_int16_cannot_reach_takes_float_or_is_refused() {
     assert_eq!(quantized.repr("loud"), Repr::Float);
     assert_eq!(quantized.stored("y").width, Width::Int16);
 }
+
+#[test]
+fn a_function_that_an_int16_table_cannot_follow_is_raised_to_float() {
+    let case =
+        Case::new("x = input f32[256] / y = tan x / output y").with(|options| options.min_sqnr = Some(40.0));
+    assert_eq!(case.on(Abilities { float: true, ..INT16 }).run().repr("y"), Repr::Float);
+}

@@ -61,6 +61,14 @@ fn a_norm_over_many_elements_keeps_a_quiet_row() {
 }
 
 #[test]
+fn a_mean_that_is_small_beside_its_terms_takes_no_shortcut() {
+    let case = Case::new("x = input f32[1,8,8,16] / y = reduce x mean [1,2] / output y");
+    let mut plan = case.plan(Width::Int8);
+    plan.values[case.graph.inputs[0].value] = Repr::Quantized(Quantization::new(Width::Int8, 0.5, 0));
+    case.assert_within(0.6, &plan, U85);
+}
+
+#[test]
 fn softmax_of_coarse_scores_picks_the_largest() {
     for (gain, target) in [1e5, 1e6].into_iter().cartesian_product([INT, U55, U85]) {
         let case = Case::new("x = input f32[2,300] / y = softmax x axis=1 / output y").with_gains(&[gain]);
