@@ -26,6 +26,7 @@ class LayerReport(TypedDict):
     layer: str
     node: str
     operator: str
+    step: str | None
     fused: list[str]
     position: int
     dtype: str

@@ -79,7 +79,8 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         max_error: noise.largest,
         top1_agreement: same_class.value(),
     };
-    let layers = layers.into_iter().enumerate().map(|(position, sums)| bench.report(position, sums));
+    let steps = bench.sites.iter().counts_by(|site| &site.origins[0].node);
+    let layers = layers.into_iter().enumerate().map(|(position, sums)| bench.report(position, sums, &steps));
     Ok(Comparison {
         samples: samples.count(),
         outputs: program.interface.outputs.iter().zip(outputs).map(output).collect(),
@@ -201,13 +202,19 @@ impl Bench<'_> {
         Ok(Sums { outputs: got.iter().zip(&expected).map(output).collect(), layers })
     }
 
-    fn report(&self, position: usize, sums: LayerSums) -> LayerReport {
+    /// `steps` counts the sites of each exported node.
+    fn report(&self, position: usize, sums: LayerSums, steps: &HashMap<&String, usize>) -> LayerReport {
         let site = &self.sites[position];
         let (first, rest) = site.origins.split_first().expect("a value has its own origin");
         LayerReport {
             layer: first.label().to_owned(),
             node: first.node.clone(),
             operator: if first.operator.is_empty() { "input".into() } else { first.operator.clone() },
+            step: (steps[&first.node] > 1).then(|| match &self.graph[site.value].op {
+                Op::Map(function) => <&str>::from(function).to_owned(),
+                Op::Binary(op) => op.to_string(),
+                op => op.name().to_owned(),
+            }),
             fused: rest.iter().map(|origin| origin.label().to_owned()).collect(),
             position,
             dtype: ElementType::of_tosa(self.program.graph[site.tensor].dtype),

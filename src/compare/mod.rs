@@ -62,6 +62,8 @@ pub struct LayerReport {
     pub node: String,
     /// The operator, such as `aten.conv2d`; `input` for an input.
     pub operator: String,
+    /// Where the operator takes several steps, this one, such as `softmax` in an attention.
+    pub step: Option<String>,
     /// The layers that run as one with it, such as an activation.
     pub fused: Vec<String>,
     /// Its place along the network, from 0.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 use super::tally::EXACT_DB;
 use super::{Comparison, LayerReport, OutputReport};
 
@@ -49,7 +51,7 @@ impl LayerReport {
     pub(super) fn cells(&self) -> [String; 7] {
         [
             self.layer.clone(),
-            self.operator.trim_start_matches("aten.").to_owned(),
+            [self.operator.trim_start_matches("aten.")].into_iter().chain(self.step.as_deref()).join(": "),
             self.dtype.to_string(),
             span(self.range),
             decibels(self.own_sqnr_db),
