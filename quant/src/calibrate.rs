@@ -96,9 +96,6 @@ pub(crate) fn calibrate(
     if count == 0 {
         return Err(Error::Other("the calibration data holds no sample".to_owned()));
     }
-    // glibc hands freed buffers back to the system, and every layer then faults its pages in again, unless a
-    // larger buffer than those has been freed before. This one is never touched.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
     let recorder = Recorder { graph, groups, samples, interpreter: Interpreter::new(graph), quotas };
     let empty = Batch {
         witness: None,

@@ -79,6 +79,9 @@ pub fn main() -> ExitCode {
     let command = Command::parse();
     // This fails under `nohup` and the like, whose choice to ignore a signal must stand.
     _ = ctrlc::try_set_handler(|| files::abandon_and_exit(INTERRUPTED));
+    // glibc hands freed buffers back to the system, and every layer then faults its pages in again, unless a
+    // larger buffer than those has been freed before. This one is never touched.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

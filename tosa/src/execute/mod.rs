@@ -130,7 +130,8 @@ impl Executor {
 
     /// Computes the outputs from the inputs, both in the graph's order.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        self.execute(inputs, None)
+        // A thread of the pool shares out each layer's work itself. Another would have to wake one, and sleep.
+        rayon::scope(|_| self.execute(inputs, None))
     }
 
     /// Like [`Executor::run`], and shows `observe` each input and each result but the constants, in turn.

@@ -119,6 +119,27 @@ pub(super) fn int8<'a>(
     })
 }
 
+/// A result of one pixel, such as a classifier's, reads each weight once: laying them out would cost more.
+pub(super) fn one_pixel<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, i32> {
+    let (input_zp, weight_zp) = (convolution.input_zp as i16, convolution.weight_zp as i16);
+    let row = patches(convolution, convolution.input.values::<i8>(), (0, 1), convolution.depth(), |x| {
+        i16::from(x) - input_zp
+    });
+    by_pixels(convolution, 1, move |_, sums: &mut [i32]| {
+        let filters = convolution.weight.values::<i8>().chunks(row.len());
+        kernel.vectorised(
+            #[inline(always)]
+            || {
+                for (sum, filter, bias) in izip!(sums, filters, convolution.bias.values::<i32>()) {
+                    let products = izip!(&row, filter)
+                        .map(|(&x, &w)| i32::from(x) * i32::from(i16::from(w) - weight_zp));
+                    *sum = products.sum::<i32>() + bias;
+                }
+            },
+        );
+    })
+}
+
 #[inline(always)]
 fn store(sums: &mut [i32], products: &[i32; LANES], bias: &[i32]) {
     // A whole panel gets a loop of known length, which becomes vector instructions.

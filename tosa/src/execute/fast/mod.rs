@@ -66,6 +66,9 @@ fn int8<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, i32>
     if convolution.depthwise {
         return depthwise::int8(convolution, kernel);
     }
+    if convolution.cache.is_none() && element_count(convolution.shape) == convolution.output_channels() {
+        return dense::one_pixel(convolution, kernel);
+    }
     let lay_out = || Arc::new(Panels::new(convolution.weight, convolution.weight_zp));
     let panels = convolution.cache.map_or_else(lay_out, |cache| cache.get_or_init(lay_out).clone());
     dense::int8(convolution, panels, kernel)
