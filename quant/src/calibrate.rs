@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use crate::Error;
 use crate::equalize::{Gains, amplify};
 use crate::groups::{Groups, Role};
+use crate::growth::Growth;
 use crate::peaks::{Cells, Peaks};
 use crate::pins::grid_of;
 use crate::weights::sample_windows;
@@ -46,11 +47,11 @@ pub(crate) struct Calibration {
     pub witness: Option<Witness>,
     /// For each leader that no grid pins.
     pub peaks: ValueMap<Option<Peaks>>,
-    /// For each softmax without a mask, the lowest that a row's largest score has been.
+    /// For each argmax, and each softmax without a mask, the lowest that a row's largest score has been.
     pub row_floors: ValueMap<Option<f64>>,
     /// For each convolution, some of the windows that it read, batch by batch.
     pub windows: ValueMap<Vec<Vec<f32>>>,
-    pub warning: Option<Diagnostic>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 impl Calibration {
@@ -105,6 +106,7 @@ pub(crate) fn calibrate(
         warning: None,
     };
     let mut batches = vec![empty; count.min(BATCHES)];
+    let mut growth = Growth::new(graph, count);
     if graph.states.is_empty() {
         let outcomes = batches.par_iter_mut().enumerate().with_max_len(1).map(|(first, batch)| {
             (first..count)
@@ -114,7 +116,10 @@ pub(crate) fn calibrate(
         outcomes.collect::<Vec<_>>().into_iter().collect::<Result<(), _>>()?;
     } else {
         let mut state = recorder.interpreter.initial_state();
-        (0..count).try_for_each(|index| recorder.record(index, &mut batches[index % BATCHES], &mut state))?;
+        for index in 0..count {
+            recorder.record(index, &mut batches[index % BATCHES], &mut state)?;
+            growth.record(index, &state);
+        }
     }
 
     let mut calibration = Calibration {
@@ -122,7 +127,12 @@ pub(crate) fn calibrate(
         peaks: graph.table(None),
         row_floors: graph.table(None),
         windows: graph.table(Vec::new()),
-        warning: batches.iter_mut().find_map(|batch| batch.warning.take()),
+        warnings: batches
+            .iter_mut()
+            .find_map(|batch| batch.warning.take())
+            .into_iter()
+            .chain(growth.warnings())
+            .collect(),
     };
     for (id, node) in graph.nodes() {
         let cells: Option<_> = batches.iter_mut().map(|batch| batch.cells[id].take()).collect();
@@ -168,8 +178,10 @@ impl Recorder<'_> {
         let (node, Some(elements)) = (&graph[id], value.as_floats()) else { return };
         let measured = match groups.roles[id] {
             Role::Leader => grid_of(&node.op).is_none(),
-            // The checker compares the parts of a concatenation.
-            Role::Feeder => matches!(graph[groups.readers[id][0]].op, Op::Concat { .. }),
+            // The checker compares the parts that make up a value.
+            Role::Feeder => {
+                matches!(graph[groups.readers[id][0]].op, Op::Concat { .. } | Op::Select | Op::Pad { .. })
+            }
             Role::Exact | Role::Constant | Role::Copy => false,
         };
         if measured {
@@ -181,7 +193,7 @@ impl Recorder<'_> {
                     let turn = (sample, self.samples.count());
                     sample_windows(op, value, self.quotas[reader], turn, &mut batch.windows[reader]);
                 }
-                (&Op::Softmax { axis, .. }, [_]) => {
+                (&(Op::Softmax { axis, .. } | Op::ArgMax { axis }), [_]) => {
                     let tops = Op::Reduce { reduction: Reduction::Max, axes: vec![axis] }.evaluate(&[value]);
                     let tops = tops.iter().flat_map(Tensor::values).filter(|&top| top > MASKED);
                     batch.row_floors[reader] = tops.chain(batch.row_floors[reader]).reduce(f64::min);

@@ -10,9 +10,10 @@ use crate::planner::Planner;
 use crate::weights::{bias, is_annotated, is_storable, least_scale};
 use crate::{Plan, Quantization, Repr};
 
-/// A part of a concatenation is lost with fewer steps than this; a term of a sum, which may be meant to be small,
-/// with fewer than the second.
-const FEWEST_STEPS: [f64; 2] = [8.0, 2.0];
+/// With fewer steps than this, a part of a value is lost.
+const FEWEST_STEPS_OF_PART: f64 = 8.0;
+/// A term of a sum may be meant to be small.
+const FEWEST_STEPS_OF_TERM: f64 = 2.0;
 
 struct Checker<'a> {
     planner: &'a Planner<'a>,
@@ -34,7 +35,7 @@ impl Planner<'_> {
             Checker::bias_scale,
             Checker::bias_overflow,
             Checker::lost_operand,
-            Checker::silent_input,
+            Checker::silent_port,
             Checker::infinity,
             Checker::thin_shares,
         ];
@@ -128,9 +129,10 @@ impl Checker<'_> {
         let [x, weight, bias] = [0, 1, 2].map(|place| self.grid(node.operands[place]));
         let (x, weight, bias) = (x?.scales[0], weight.filter(|grid| is_storable(grid))?, bias?);
         let scale = |grid: &Grid, channel: usize| grid.scales[channel % grid.scales.len()];
-        let pairs = (0..outputs).map(|channel| (channel, scale(bias, channel), x * scale(weight, channel)));
+        let mut pairs =
+            (0..outputs).map(|channel| (channel, scale(bias, channel), x * scale(weight, channel)));
         let (channel, found, product) =
-            { pairs }.find(|(_, found, product)| (found - product).abs() > 1e-3 * product)?;
+            pairs.find(|(_, found, product)| (found - product).abs() > 1e-3 * product)?;
         let problem = format!(
             "has a bias of scale {found} in channel {channel}, where input times weight is {product}, so it is rounded again"
         );
@@ -159,9 +161,14 @@ impl Checker<'_> {
     fn lost_operand(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
         let (fewest, help) = match node.op {
             Op::Concat { .. } => {
-                (FEWEST_STEPS[0], "return the parts as separate outputs, or scale them to like ranges")
+                (FEWEST_STEPS_OF_PART, "return the parts as separate outputs, or scale them to like ranges")
             }
-            Op::Binary(BinaryOp::Add | BinaryOp::Sub) => (FEWEST_STEPS[1], "scale the terms to like ranges"),
+            Op::Select | Op::Pad { .. } => {
+                (FEWEST_STEPS_OF_PART, "fill with -inf, or with a number near the other values")
+            }
+            Op::Binary(BinaryOp::Add | BinaryOp::Sub) => {
+                (FEWEST_STEPS_OF_TERM, "scale the terms to like ranges")
+            }
             _ => return None,
         };
         let stored = self.quantization(id)?;
@@ -220,12 +227,12 @@ impl Checker<'_> {
         })
     }
 
-    fn silent_input(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, calibration, choices, .. } = *self.planner;
-        let seen = calibration?.peaks[id].as_ref().filter(|_| matches!(node.op, Op::Input(_)))?.extent();
-        let is_state = || graph.state_values().any(|(_, before, _)| before == id);
-        let silent = seen == Interval::ZERO
-            && !groups.readers[id].is_empty()
+    fn silent_port(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+        let Planner { graph, groups, choices, .. } = *self.planner;
+        let is_read_input = matches!(node.op, Op::Input(_)) && !groups.readers[id].is_empty();
+        let is_state = || graph.state_values().any(|(_, before, after)| id == before || id == after);
+        let silent = self.planner.peaks(id)?.reach() == Interval::ZERO
+            && (is_read_input || graph.is_output(id))
             && !choices[id].has_range()
             && !is_state();
         silent.then(|| {

@@ -63,7 +63,6 @@ fn commutes(graph: &Graph, id: ValueId) -> bool {
         Op::Reduce { reduction, .. } => *reduction != Reduction::Product,
         Op::Permute(order) => order.last() == Some(&last),
         Op::Pad { value, .. } => *value == 0.0,
-
         _ => false,
     };
     apart && keeps_channels && node.ty.rank() > 0
@@ -77,11 +76,10 @@ pub(crate) fn choose(
 ) -> Gains {
     let choose = |bundle: Vec<ValueId>| {
         let mut loudness = vec![0.0; *graph[bundle[0]].ty.shape.last()?];
-        let is_bound = |bound: &f64| *bound != 0.0 && bound.is_finite();
-        let bounded = |id: ValueId| matches!(&graph[id].op, Op::Map(Function::Clamp { min, max }) if is_bound(min) || is_bound(max));
         for &id in bundle.iter().filter(|&&id| groups.leader[id] == id) {
             let peaks = calibration.peaks[id].as_ref().filter(|_| choices[id].range.is_none())?;
-            let shares = peaks.channel_shares(groups.members[id].iter().any(|&id| bounded(id)))?;
+            let shares =
+                peaks.channel_shares(groups.members[id].iter().any(|&id| has_bound(&graph[id].op)))?;
             if shares.len() != loudness.len() {
                 return None;
             }
@@ -100,6 +98,12 @@ pub(crate) fn choose(
         Some(bundle.into_iter().map(move |id| (id, gains.clone())))
     };
     bundles(graph, groups).into_par_iter().filter_map(choose).flatten_iter().collect()
+}
+
+/// Whether this is a clamp such as ReLU6, which has a bound other than zero.
+fn has_bound(op: &Op) -> bool {
+    let Op::Map(Function::Clamp { min, max }) = op else { return false };
+    [min, max].iter().any(|bound| **bound != 0.0 && bound.is_finite())
 }
 
 /// Changes the weights so that each value has its gains, which must be the same throughout each bundle.

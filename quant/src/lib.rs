@@ -8,6 +8,7 @@ mod check;
 mod equalize;
 mod forest;
 mod groups;
+mod growth;
 mod interval;
 mod needs;
 mod options;

@@ -157,7 +157,8 @@ impl Peaks {
             let balanced = tail.balance(price);
             let end = if may_clip { balanced } else { balanced.max(tail.top) };
             // An infinity must at least keep its sign.
-            if reach.is_infinite() { end.max(span.max(1.0) / 16.0) } else { end }.min(limit)
+            let room = if span > 0.0 { span / 16.0 } else { 1.0 };
+            if reach.is_infinite() { end.max(room) } else { end }.min(limit)
         };
         Interval::new(-end(-1.0, -reach.low, -window.low), end(1.0, reach.high, window.high))
     }

@@ -1,6 +1,6 @@
 //! From ranges to the form in which each value is stored.
 
-use graph::{Diagnostic, Graph, Op, ValueId, ValueMap};
+use graph::{Diagnostic, Graph, Op, Port, ValueId, ValueMap};
 
 use crate::calibrate::Calibration;
 use crate::groups::{Groups, Role, carried};
@@ -10,7 +10,7 @@ use crate::peaks::Peaks;
 use crate::pins::{constant, exactly, extent, grid_of, holds_bytes};
 use crate::ranges::Evidence;
 use crate::settings::Choice;
-use crate::whole::{Whole, whole_values};
+use crate::whole::{Demand, Whole, whole_values};
 use crate::{Abilities, Error, Options, Plan, Precision, Quantization, Repr, Width};
 
 pub(crate) struct Planner<'a> {
@@ -98,16 +98,23 @@ impl Planner<'_> {
                 range: peaks
                     .map_or(ranges[id], |peaks| peaks.reach().clamped(ranges[id]).hull(Interval::ZERO)),
                 is_certain: certain[id],
-                feeds_table: groups.outside_readers(id).any(|reader| matches!(graph[reader].op, Op::Map(_))),
+                demand: groups
+                    .outside_readers(id)
+                    .map(|reader| Demand::of(&graph[reader].op))
+                    .fold(Demand::Nothing, Demand::max),
                 may_widen: self.choices[id].precision.is_none() && self.allows_int16(id),
             });
         }
         wholes
     }
 
-    /// A constant is quantized if a reader is. Its scale matters only where it is an output.
+    /// A constant is quantized if a reader is. Its scale matters only where it is an output, and it then has the
+    /// width of the inputs, which a saved plan knows too.
     fn place_constants(&self, reprs: &mut ValueMap<Repr>) {
         let Self { graph, groups, .. } = *self;
+        let is_wide =
+            |port: &Port| matches!(reprs[port.value], Repr::Quantized(own) if own.width == Width::Int16);
+        let width = if graph.inputs.iter().any(is_wide) { Width::Int16 } else { Width::Int8 };
         for (id, node) in graph.nodes().rev().filter(|&(id, _)| groups.roles[id] == Role::Constant) {
             let readers = &groups.readers[id];
             let state = graph.state_values().find(|&(_, _, after)| after == id);
@@ -124,7 +131,7 @@ impl Planner<'_> {
                         .filter(|_| !is_weight || graph.is_output(id))
                         .flat_map(|tensor| tensor.values());
                     let range = Interval::around(values.filter(|&x| Interval::new(x, x).is_bounded()));
-                    Repr::Quantized(range.quantization(self.options.activations))
+                    Repr::Quantized(range.quantization(width))
                 }
             };
         }

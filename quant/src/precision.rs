@@ -24,11 +24,14 @@ impl Planner<'_> {
             // Bounds are loose, and a grid that the target lacks needs a finer one to stand in for it.
             let unmeasured = !self.choices[id].has_range() && self.peaks(id).is_none();
             let wide = unmeasured || self.options.activations == Width::Int16;
-            precisions[id] = decided.unwrap_or(match () {
-                () if unmeasured && self.abilities.float => Precision::Float,
-                () if wide && self.allows_int16(id) => Precision::Int16,
-                () if self.calls_for_int16(id) => Precision::Int16,
-                () => Precision::Int8,
+            precisions[id] = decided.unwrap_or_else(|| {
+                if unmeasured && self.abilities.float {
+                    Precision::Float
+                } else if wide && self.allows_int16(id) || self.calls_for_int16(id) {
+                    Precision::Int16
+                } else {
+                    Precision::Int8
+                }
             });
         }
         precisions

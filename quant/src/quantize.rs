@@ -92,7 +92,7 @@ pub fn quantize(
     };
     let warnings = calibration
         .iter()
-        .flat_map(|calibration| calibration.warning.clone())
+        .flat_map(|calibration| calibration.warnings.clone())
         .chain(planner.check(&plan))
         .collect();
     let witness = calibration.and_then(|calibration| calibration.witness);

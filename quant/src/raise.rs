@@ -88,11 +88,8 @@ impl Planner<'_> {
                 "{least} dB cannot be reached: with every layer raised, the SQNR is {best:.1} dB\n  help: {help}"
             )));
         }
-        let members = raised
-            .iter()
-            .flat_map(|&id| self.groups.members[id].iter().take(1).map(move |&first| (first, id)));
-        let layers =
-            members.map(|(first, id)| (self.graph[first].origin.label().to_owned(), best.precisions[id]));
+        let label = |leader: ValueId| self.graph[self.groups.members[leader][0]].origin.label().to_owned();
+        let layers = raised.into_iter().map(|leader| (label(leader), best.precisions[leader]));
         Ok((best.plan, Raised { layers: layers.unique().collect(), before, after: best.sqnr }))
     }
 }

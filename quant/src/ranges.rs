@@ -147,6 +147,13 @@ impl Search<'_> {
                 let low = floor.zip(self.width(reader)).map(|(floor, width)| floor - depth(width));
                 Interval::new(low.unwrap_or(f64::NEG_INFINITY), f64::INFINITY)
             }
+            // What lies this far below every row's largest is a mask.
+            Op::ArgMax { .. } => {
+                let floor = calibration.and_then(|calibration| calibration.row_floors[reader]);
+                let low =
+                    floor.map(|floor| -4.0 * Interval::new(floor, self.reach(operand).high).magnitude());
+                Interval::new(low.filter(|&low| low < 0.0).unwrap_or(f64::NEG_INFINITY), f64::INFINITY)
+            }
             _ => Interval::ALL,
         }
     }

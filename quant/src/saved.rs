@@ -204,6 +204,15 @@ impl<'a> Replay<'a> {
                 return refuse("is given twice, or shares its quantization with a value that is given too");
             }
         }
+        for (state, before, after) in graph.state_values() {
+            let [before, after] = [before, after].map(|id| choices[groups.leader[id]].quantization);
+            if before.zip(after).is_some_and(|(before, after)| before != after) {
+                return Err(format!(
+                    "in the plan, the state `{}` is read with one quantization and written with another",
+                    state.name
+                ));
+            }
+        }
         Ok(choices)
     }
 

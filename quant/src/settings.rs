@@ -28,7 +28,6 @@ struct Rule {
     layer: Option<String>,
     operator: Option<String>,
     activations: Option<Precision>,
-    #[serde(alias = "weight-bits")]
     weight_bits: Option<u32>,
     range: Option<[f64; 2]>,
 }

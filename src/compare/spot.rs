@@ -13,6 +13,8 @@ use crate::{Port, Program};
 const LEAST_SQNR_DB: f64 = 12.0;
 /// A few values near zero have a poor ratio in any quantization, so the error must also be this share of the range.
 const LEAST_SHARE_OF_RANGE: f64 = 1.0 / 64.0;
+/// Integers and bools are far off if a quarter of them differ, and more than near ties would explain.
+const FEWEST_WRONG: usize = 3;
 
 /// A warning for each output that is far from the float model's.
 pub(crate) fn spot_check(program: &Program, witness: &Witness) -> Vec<Diagnostic> {
@@ -28,15 +30,19 @@ pub(crate) fn spot_check(program: &Program, witness: &Witness) -> Vec<Diagnostic
 }
 
 fn judge((port, got, expected): (&Port, &Tensor, &Tensor)) -> Option<Diagnostic> {
-    let codes = port.dtype.core().range()?;
-    let range = port.scale? * (codes.end() - codes.start()) as f64;
-    let noise = Noise::of(got.values().zip(expected.values()));
-    (noise.sqnr_db() < LEAST_SQNR_DB && noise.largest > LEAST_SHARE_OF_RANGE * range).then(|| {
-        Diagnostic::new(format!(
-            "output `{}` is far from the float model's: {:.1} dB on the first calibration sample\n  \
-             help: `tosaic compare` shows the layers that lose the accuracy, and --min-sqnr gives them more bits",
-            port.name,
-            noise.sqnr_db()
-        ))
-    })
+    let pairs = || got.values().zip(expected.values());
+    let figure = if got.dtype().is_float() {
+        let codes = port.dtype.core().range()?;
+        let (noise, range) = (Noise::of(pairs()), port.scale? * (codes.end() - codes.start()) as f64);
+        let is_far = noise.sqnr_db() < LEAST_SQNR_DB && noise.largest > LEAST_SHARE_OF_RANGE * range;
+        is_far.then(|| format!("{:.1} dB", noise.sqnr_db()))?
+    } else {
+        let (wrong, all) = (pairs().filter(|(a, b)| a != b).count(), pairs().count());
+        (wrong >= FEWEST_WRONG && 4 * wrong > all).then(|| format!("{wrong} of {all} elements differ"))?
+    };
+    Some(Diagnostic::new(format!(
+        "output `{}` is far from the float model's on the first calibration sample: {figure}\n  \
+         help: `tosaic compare` shows the layers that lose the accuracy, and --min-sqnr gives them more bits",
+        port.name
+    )))
 }

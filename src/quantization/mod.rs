@@ -13,6 +13,8 @@ use crate::{Effort, Options, Precision};
 
 const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
 
+const FEW_SAMPLES: usize = 8;
+
 /// Whether the graph is to be lowered in integers. Fails if the options and the target cannot agree.
 pub(crate) fn is_wanted(graph: &Graph, options: &Options) -> Result<bool> {
     let target = options.target;
@@ -79,6 +81,9 @@ pub(crate) fn quantize(
     let calibration =
         options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
     notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
+    if let Some(count @ ..FEW_SAMPLES) = calibration.as_ref().map(|calibration| calibration.samples.count()) {
+        notes.push(format!("the calibration data has only {count} of the tens of samples that ranges need, so other inputs may be clipped"));
+    }
     let samples = calibration.as_ref().map(|calibration| calibration as &dyn quant::Samples);
     let quantized = quant::quantize(
         graph,

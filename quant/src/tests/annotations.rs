@@ -203,7 +203,25 @@ fn whole_numbers_are_exact_and_a_table_can_tell_them_apart() {
     // Samples from -3 to 3 that happen to be whole do not rule out fractions.
     let by_chance = Case::new("x = input f32[64] / y = sin x / output y")
         .edit(|_, x| x.iter_mut().for_each(|x| *x = x.round().clamp(-3.0, 3.0)));
-    assert_eq!(stored(by_chance), (Width::Int16, 1.0 / 8192.0));
+    assert_eq!(stored(by_chance), (Width::Int16, 1.0 / 4096.0));
+    assert_eq!(stored(cast("normalize x [0]")), (Width::Int16, 1.0 / 1024.0));
+}
+
+#[test]
+fn a_chain_of_whole_steps_gives_whole_numbers() {
+    let scale = |steps: &str| {
+        let text = format!("x = input f32[64] / c = chain x ({steps}) / y = cast c i64 / output y");
+        Case::new(&text).run().stored("c").scale
+    };
+    assert_eq!(scale("x; 7; mul s0 s1; round s2; sub s3 s1"), 1.0);
+    assert!(scale("x; 7; mul s0 s1; sub s2 s1") < 1.0);
+}
+
+#[test]
+fn a_mask_before_an_argmax_costs_little_resolution() {
+    let text = "x = input f32[8,16] / m = input i64[8,16] / k = constant i64[1,1] 3 / keep = gt m k
+                fill = constant f32[1,1] -1e9 / s = select keep x fill / y = arg_max s axis=1 / output y";
+    assert_within(Case::new(text).run().range("s").low, -20.0..-2.0);
 }
 
 #[test]

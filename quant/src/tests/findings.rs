@@ -128,8 +128,10 @@ fn faults_in_the_data() {
     check(
         case().edit(|_, x| x.fill(0.0)),
         expect![[r#"
-        `x` is zero in every calibration sample, so its range is a guess
-          help: calibrate with inputs like those that the model will meet"#]],
+            `x` is zero in every calibration sample, so its range is a guess
+              help: calibrate with inputs like those that the model will meet
+            `y` is zero in every calibration sample, so its range is a guess
+              help: calibrate with inputs like those that the model will meet"#]],
     );
 }
 
@@ -138,4 +140,28 @@ fn an_infinity_that_reaches_an_output() {
     let case = Case::new("x = input f32[64] / y = neg x layer=head / output y");
     let messages = case.edit(|_, x| x[0] = f32::INFINITY).messages();
     assert!(messages.starts_with("`head` is infinite in places on the calibration data"), "{messages}");
+}
+
+#[test]
+fn a_fill_that_leaves_the_other_values_no_steps() {
+    let case =
+        Case::new("x = input f32[64] / s = sin x / y = pad s [[0,1]] value=-1e9 layer=head / output y");
+    assert!(case.messages().contains("fill with -inf"), "{}", case.messages());
+}
+
+#[test]
+fn a_state_that_still_grows() {
+    let messages = |decay: f64| {
+        let mut case = Case::without_data(&format!(
+            "x = input f32[64] / h = input f32[64] / k = constant f32[1] {decay} / kept = mul h k / a = abs x
+             next = add kept a / output next next"
+        ));
+        case.graph
+            .states
+            .push(graph::State { name: "h".into(), initial: graph::Tensor::floats(&[64], vec![0.0; 64]) });
+        case.samples = Some(super::noise(&case.graph, 32, 1));
+        case.messages()
+    };
+    assert!(messages(0.99).contains("still grows"));
+    assert_eq!(messages(0.5), "");
 }
