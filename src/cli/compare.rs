@@ -29,6 +29,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
+        super::keep_freed_memory();
         self.html.iter().try_for_each(|page| files::check_destination(page))?;
         let program = Program::open(&self.lowered)?;
         let comparison = crate::compare(

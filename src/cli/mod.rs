@@ -73,15 +73,20 @@ fn one_of<T: Copy + Send + Sync>(choices: &'static [(&str, T)]) -> impl TypedVal
     })
 }
 
+/// For commands that run samples. glibc hands freed buffers back to the system, and every layer then faults its pages
+/// in again, unless a larger buffer than those has been freed before. This one is never touched.
+fn keep_freed_memory() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     const INTERRUPTED: i32 = 130;
     let command = Command::parse();
     // This fails under `nohup` and the like, whose choice to ignore a signal must stand.
     _ = ctrlc::try_set_handler(|| files::abandon_and_exit(INTERRUPTED));
-    // glibc hands freed buffers back to the system, and every layer then faults its pages in again, unless a
-    // larger buffer than those has been freed before. This one is never touched.
-    drop(std::hint::black_box(Vec::<u8>::with_capacity(30 << 20)));
+    // This thread then takes a share of parallel work, and need not sleep meanwhile. No pool exists before it.
+    _ = rayon::ThreadPoolBuilder::new().use_current_thread().build_global();
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {

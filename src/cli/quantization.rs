@@ -43,6 +43,9 @@ impl Args {
         options.settings = self.settings.map(Settings::open).transpose()?;
         options.min_sqnr = self.min_sqnr;
         options.plan = self.plan.map(Plan::open).transpose()?;
+        if self.calibration.is_some() {
+            super::keep_freed_memory();
+        }
         let data = self.calibration.map(Data::open).transpose()?;
         options.calibration = data.map(|data| terminal::with_progress(data, "calibrating"));
         Ok(())

@@ -27,6 +27,7 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
+        super::keep_freed_memory();
         let program = if self.raw { Program::open_raw(&self.model) } else { Program::open(&self.model) }?;
         if !self.raw && lacks_scales(&program, &self.model) {
             let note = "the model has no .io.json beside it, so nothing is quantized or dequantized";

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use half::f16;
+use rayon::prelude::*;
 
 use crate::element::{Data, Stored, with_element, with_values};
 use crate::{DType, Element};
@@ -64,8 +65,9 @@ impl Tensor {
     /// Reads TOSA's encoding: little-endian, int4 two to a byte, int48 in six bytes.
     /// `None` if `bytes` has another length than the type and shape call for.
     pub fn from_bytes(dtype: DType, shape: &[usize], bytes: &[u8]) -> Option<Self> {
-        fn decode<T, const N: usize>(bytes: &[u8], element: impl Fn([u8; N]) -> T) -> Vec<T> {
-            bytes.as_chunks().0.iter().map(|&chunk| element(chunk)).collect()
+        /// Most of the time goes into touching new memory, which all cores can do at once.
+        fn decode<T: Send, const N: usize>(bytes: &[u8], element: impl Fn([u8; N]) -> T + Sync) -> Vec<T> {
+            bytes.as_chunks().0.par_iter().with_min_len(1 << 15).map(|&chunk| element(chunk)).collect()
         }
         let count = element_count(shape);
         if bytes.len() != dtype.bytes(count) {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use itertools::izip;
 use ndarray::linalg::general_mat_mul;
 use ndarray::{ArrayView2, ArrayViewMut2};
+use rayon::prelude::*;
 
 use super::kernel::{LANES, Weights};
 use super::{Blocks, Convolution, Kernel, by_pixels};
@@ -15,6 +16,8 @@ const TILE_ROWS: usize = 6;
 /// The rows of one task. They share each panel while it is in the cache.
 const INT_BLOCK_ROWS: usize = 4 * TILE_ROWS;
 const FLOAT_BLOCK_ROWS: usize = 128;
+/// About how much of the weights one task lays out.
+const PAIRS_IN_TASK: usize = 512;
 
 /// Integer weights less their zero point, in the order that a tile reads them: a panel for every
 /// [`LANES`] output channels, padded with zeros.
@@ -30,25 +33,16 @@ impl Panels {
     pub(super) fn new(weight: &Tensor, zero_point: i64) -> Self {
         let channels = weight.shape()[0];
         let depth = weight.count() / channels;
-        let (pairs, zero_point) = (depth.div_ceil(2), zero_point as i8);
-        let mut weights = Vec::with_capacity(channels.div_ceil(LANES) * pairs);
-        let mut panel = Vec::new();
-        for filters in weight.values::<i8>().chunks(LANES * depth) {
-            panel.clear();
-            panel.resize(pairs, [[zero_point; 2]; LANES]);
+        let (pairs, centred) = (depth.div_ceil(2), |w: i8| i16::from(w) - zero_point as i16);
+        let mut weights = vec![Weights::default(); channels.div_ceil(LANES) * pairs];
+        let panels = weights.par_chunks_mut(pairs).zip(weight.values::<i8>().par_chunks(LANES * depth));
+        panels.with_min_len(PAIRS_IN_TASK.div_ceil(pairs)).for_each(|(panel, filters)| {
             for (lane, filter) in izip!(0..LANES, filters.chunks(depth)) {
-                let (whole, odd) = filter.as_chunks();
-                izip!(&mut panel, whole).for_each(|(lanes, pair)| lanes[lane] = *pair);
-                panel[pairs - 1][lane][..odd.len()].copy_from_slice(odd);
+                let (whole, odd) = filter.as_chunks::<2>();
+                izip!(&mut *panel, whole).for_each(|(lanes, pair)| lanes.0[lane] = pair.map(centred));
+                odd.iter().for_each(|&last| panel[pairs - 1].0[lane][0] = centred(last));
             }
-            weights.extend(panel.iter().map(|lanes| {
-                let mut centred = Weights::default();
-                for (to, &from) in izip!(centred.0.as_flattened_mut(), lanes.as_flattened()) {
-                    *to = i16::from(from) - i16::from(zero_point);
-                }
-                centred
-            }));
-        }
+        });
         Self { weights, pairs }
     }
 }

@@ -45,6 +45,8 @@ struct Scales<'a> {
     after: Vec<i32>,
     /// What double rounding adds to the product of a positive value.
     nudges: Vec<i32>,
+    /// As after most convolutions: signed, with no zero point and nothing to correct before the product.
+    takes_values_as_they_are: bool,
 }
 
 impl<'a> Scales<'a> {
@@ -59,6 +61,8 @@ impl<'a> Scales<'a> {
             before: run(&rescale.shifts, |shift| (32 - shift).max(0)),
             after: run(&rescale.shifts, |shift| (shift - 32).max(0)),
             nudges: run(&rescale.shifts, |shift| if shift > 31 { DOUBLE_ROUND } else { 0 }),
+            takes_values_as_they_are: (rescale.input_mask as i32, rescale.input_zp) == (-1, 0)
+                && rescale.shifts.iter().all(|&shift| shift >= 32),
         }
     }
 
@@ -82,10 +86,12 @@ impl<'a> Scales<'a> {
         let [mask, input_zp, output_zp, min, max] =
             [input_mask, input_zp, output_zp, min, max].map(|v| v as i32);
         let mut lost_bits = 0;
-        for (value, &before) in izip!(&mut *values, &self.before) {
-            let centred = (*value & mask) - input_zp;
-            *value = centred << (before & 31);
-            lost_bits |= (*value >> (before & 31)) ^ centred;
+        if !self.takes_values_as_they_are {
+            for (value, &before) in izip!(&mut *values, &self.before) {
+                let centred = (*value & mask) - input_zp;
+                *value = centred << (before & 31);
+                lost_bits |= (*value >> (before & 31)) ^ centred;
+            }
         }
         // One bit of the shift is left for the rounding.
         let in_halves = |value: i32, multiplier: i32, nudge: i32| {
