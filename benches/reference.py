@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-ROUNDS = 5
+ROUNDS = 41
 TOOLS = Path(sysconfig.get_path("platlib")) / "tosa_tools/bin"
 
 

@@ -63,6 +63,7 @@ impl Tensor {
     #[must_use]
     pub fn cast(&self, dtype: DType) -> Self {
         match &self.elements {
+            _ if dtype == self.dtype => self.clone(),
             Elements::Float(array) => Self::from_floats(dtype, array.clone()),
             Elements::Int(array) => Self::from_ints(dtype, array.clone()),
         }

@@ -71,6 +71,12 @@ impl Window {
         Self { axes: array::from_fn(|at| (at + kernel.len()).checked_sub(3).map_or(Axis::UNIT, axis)) }
     }
 
+    /// Whether each pixel reads itself alone.
+    pub(super) fn is_pointwise(&self) -> bool {
+        let is_own = |axis: &Axis| (axis.kernel, axis.stride, axis.pad, axis.input) == (1, 1, 0, axis.output);
+        self.axes.iter().all(is_own)
+    }
+
     /// The number of taps in the kernel.
     pub(super) fn taps(&self) -> usize {
         self.axes.iter().map(|axis| axis.kernel).product()

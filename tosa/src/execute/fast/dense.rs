@@ -57,6 +57,9 @@ fn patches<T: Copy, P: Copy + Default>(
     convert: impl Fn(T) -> P,
 ) -> Vec<P> {
     let channels = convolution.input_channels();
+    if convolution.window.is_pointwise() && length == channels {
+        return input[first * channels..][..count * channels].iter().map(|&x| convert(x)).collect();
+    }
     let mut rows = vec![P::default(); count * length];
     for (pixel, row) in izip!(first.., rows.chunks_mut(length)) {
         convolution.window.for_each_tap(

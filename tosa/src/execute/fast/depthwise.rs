@@ -11,9 +11,9 @@ use crate::{DType, Element, Tensor};
 const BLOCK: usize = 4096;
 
 pub(super) fn int8<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, i32> {
-    let (input_zp, weight_zp) = (convolution.input_zp as i16, convolution.weight_zp as i16);
-    let weight = convolution.weight.values::<i8>().iter().map(|&w| i16::from(w) - weight_zp).collect();
-    let multiply = move |x: i8, w: i16| i32::from(i16::from(x) - input_zp) * i32::from(w);
+    let (input_zp, weight_zp) = (convolution.input_zp as i32, convolution.weight_zp as i32);
+    let weight = convolution.weight.values::<i8>().iter().map(|&w| i32::from(w) - weight_zp).collect();
+    let multiply = move |x: i8, w: i32| (i32::from(x) - input_zp) * w;
     convolve(convolution, kernel, &Tensor::new(convolution.weight.shape(), weight), multiply)
 }
 

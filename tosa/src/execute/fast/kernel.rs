@@ -108,7 +108,7 @@ fn tile<Sums: Pod, const ROWS: usize>(
             sums[row] = step(sums[row], starts[row][at], weights);
         }
     }
-    sums.map(cast)
+    array::from_fn(|row| cast(sums[row]))
 }
 
 #[inline(always)]
