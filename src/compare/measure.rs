@@ -213,6 +213,8 @@ impl Bench<'_> {
             step: (steps[&first.node] > 1).then(|| match &self.graph[site.value].op {
                 Op::Map(function) => <&str>::from(function).to_owned(),
                 Op::Binary(op) => op.to_string(),
+                Op::Convolution { windows, groups: 1 } if windows.is_empty() => "linear".to_owned(),
+                Op::Convolution { windows, .. } if windows.is_empty() => "affine".to_owned(),
                 op => op.name().to_owned(),
             }),
             fused: rest.iter().map(|origin| origin.label().to_owned()).collect(),

@@ -109,8 +109,9 @@ impl Interface {
             let cause = format!("it has format {format}, and this tosaic reads format {FORMAT}");
             return Err(Error::reading(path, cause).help("upgrade tosaic"));
         }
-        let interface: Self = serde_json::from_str(text).map_err(|cause| unusable(&cause))?;
-        if interface.sha256 != sha256(bytes) {
+        let (interface, hash) = rayon::join(|| serde_json::from_str::<Self>(text), || sha256(bytes));
+        let interface = interface.map_err(|cause| unusable(&cause))?;
+        if interface.sha256 != hash {
             return Err(unusable(&"it is stale: it describes another TOSA graph than the one beside it"));
         }
         interface.check(graph).map_err(|cause| unusable(&cause))?;
