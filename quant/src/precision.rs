@@ -52,7 +52,7 @@ impl Planner<'_> {
             Op::Map(_) => self.is_wide_activation(first),
             Op::Convolution { .. } => readers.any(|reader| self.is_wide_activation(reader)),
             Op::Softmax { .. } => {
-                abilities.int16_matmul && self.spreads_thinly(first, self.seen(id).high / 255.0)
+                self.allows_int16(id) && self.spreads_thinly(first, self.seen(id).high / 255.0)
             }
             _ => false,
         }
@@ -130,7 +130,7 @@ pub(crate) fn allows_int16(graph: &Graph, groups: &Groups, abilities: Abilities,
     if abilities.int16 {
         abilities.int16_matmul || groups.outside_readers(leader).all(|reader| graph[reader].op != Op::MatMul)
     } else {
-        is_free_in_int16(graph, groups, leader)
+        is_free_in_int16(graph, groups, leader) || are_attention_shares(graph, groups, leader)
     }
 }
 
@@ -138,11 +138,25 @@ pub(crate) fn allows_int16(graph: &Graph, groups: &Groups, abilities: Abilities,
 fn is_free_in_int16(graph: &Graph, groups: &Groups, leader: ValueId) -> bool {
     let made = maker(graph, groups, leader);
     let rescaled = is_arithmetic(made) || matches!(made, Op::Convolution { .. } | Op::MatMul | Op::Cast(_));
-    let only_reshaped = groups.members[leader][1..].iter().all(|&id| matches!(graph[id].op, Op::Reshape(_)));
     rescaled
-        && only_reshaped
-        && !leaves_graph(graph, groups, leader)
+        && is_only_reshaped(graph, groups, leader)
         && groups.outside_readers(leader).all(|reader| is_arithmetic(&graph[reader].op))
+}
+
+/// Whether this is a softmax that matrix products read on their left, which they can take in two bytes.
+fn are_attention_shares(graph: &Graph, groups: &Groups, leader: ValueId) -> bool {
+    let reads_on_left = |reader: ValueId| {
+        graph[reader].op == Op::MatMul && groups.leader[graph[reader].operands[1]] != leader
+    };
+    matches!(maker(graph, groups, leader), Op::Softmax { .. })
+        && is_only_reshaped(graph, groups, leader)
+        && groups.outside_readers(leader).all(reads_on_left)
+}
+
+/// Whether a group needs no operator that moves its elements, and no port.
+fn is_only_reshaped(graph: &Graph, groups: &Groups, leader: ValueId) -> bool {
+    let reshaped = groups.members[leader][1..].iter().all(|&id| matches!(graph[id].op, Op::Reshape(_)));
+    reshaped && !leaves_graph(graph, groups, leader)
 }
 
 /// The operator that computes a group's elements.

@@ -1,10 +1,10 @@
 //! Products of two computed matrices.
 
-use quant::Width;
+use quant::{Quantization, Width};
 use tosa::Feature;
 
 use super::Lowering;
-use super::fixed::{Channel, narrow_channels};
+use super::fixed::{Codes, Wide};
 use super::site::Site;
 use super::value::Storage;
 use crate::emit::{Val, accumulator};
@@ -15,15 +15,32 @@ impl<'e> Site<'_, 'e> {
             return Ok(self.rounded(self.multiply([(self.float(0), 0), (self.float(1), 0)])));
         };
         let is_wide = |storage| matches!(storage, Storage::Quantized(own) if own.width == Width::Int16);
-        let wide = self.context.target.has(Feature::Int16)
-            && self.operands.iter().filter_map(|x| x.storage()).any(is_wide);
+        let has_int16 = self.context.target.has(Feature::Int16);
+        if !has_int16 && self.operands[0].storage().is_some_and(is_wide) {
+            return self.matmul_by_bytes(result);
+        }
+        let wide = has_int16 && self.operands.iter().filter_map(|x| x.storage()).any(is_wide);
         let width = if wide { Width::Int16 } else { Width::Int8 };
         let [a, b] = [0, 1].map(|index| self.codes_of_width(index, width, result));
+        Ok(self.sums(a, b)?.narrow(result).val)
+    }
+
+    /// An int16 matrix times an int8 one, as two int8 products: of its coarse part, and of what that leaves.
+    fn matmul_by_bytes(&self, result: Quantization) -> Lowering<Val<'e>> {
+        let (a, b) = (self.codes(0, result), self.codes_of_width(1, Width::Int8, result));
+        let coarse = a.convert(Quantization::new(Width::Int8, a.range() / 127.0, 0));
+        let [whole, taken] = Wide::summands([a, coarse], 2.0);
+        let rest =
+            whole.minus(taken).narrow(Quantization::new(Width::Int8, coarse.quantization.scale / 254.0, 0));
+        Ok(self.sums(coarse, b)?.plus(self.sums(rest, b)?).narrow(result).val)
+    }
+
+    /// The accumulators, which are int48 for int16 operands.
+    fn sums(&self, a: Codes<'e>, b: Codes<'e>) -> Lowering<Wide<'e>> {
         let bound = a.val.shape()[a.val.rank() - 1] as f64 * a.reach() * b.reach();
         self.check_accumulator(accumulator(a.val.dtype()), bound)?;
-        let sums = self.multiply([a, b].map(|x| (x.val, x.quantization.zero_point)));
-        let scale = a.quantization.scale * b.quantization.scale;
-        Ok(narrow_channels(sums, &[Channel { scale, bound }], result).val)
+        let val = self.multiply([a, b].map(|x| (x.val, x.quantization.zero_point)));
+        Ok(Wide { val, scale: a.quantization.scale * b.quantization.scale, bound })
     }
 
     /// MATMUL of two operands and their zero points. It has one batch axis, which does not broadcast.

@@ -181,7 +181,9 @@ fn attention_gets_int16_for_wide_scores_and_for_long_rows() {
     assert_eq!(widths(attention(16, 0.5).on(INT16)), [Width::Int8; 2]);
     assert_eq!(widths(attention(16, 10.0).on(INT16)), [Width::Int16, Width::Int8]);
     assert_eq!(widths(attention(1000, 0.5).on(INT16)), [Width::Int8, Width::Int16]);
-    assert!(attention(1000, 0.5).messages().contains("most of their shares round to zero"));
+    assert_eq!(widths(attention(1000, 0.5)), [Width::Int8, Width::Int16]);
+    let slow = attention(1000, 0.5).on(Abilities { int16_matmul: false, ..INT16 });
+    assert!(slow.messages().contains("most of their shares round to zero"));
 }
 
 #[test]

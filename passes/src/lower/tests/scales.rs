@@ -69,6 +69,15 @@ fn a_mean_that_is_small_beside_its_terms_takes_no_shortcut() {
 }
 
 #[test]
+fn an_int16_matrix_keeps_its_small_elements_without_the_int16_extension() {
+    let case = Case::new("a = input f32[2,300] / b = input f32[300,3] / y = mat_mul a b / output y");
+    let mut plan = case.plan(Width::Int8);
+    plan.values[case.graph.inputs[0].value] =
+        Repr::Quantized(Quantization::covering(Width::Int16, 0.0, 400.0));
+    case.assert_within(0.8, &plan, INT);
+}
+
+#[test]
 fn softmax_of_coarse_scores_picks_the_largest() {
     for (gain, target) in [1e5, 1e6].into_iter().cartesian_product([INT, U55, U85]) {
         let case = Case::new("x = input f32[2,300] / y = softmax x axis=1 / output y").with_gains(&[gain]);
