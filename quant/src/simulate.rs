@@ -135,7 +135,7 @@ impl Knots {
             return None;
         };
         let spacing = Interval::of(input).magnitude() / f64::from(Self::SEGMENTS);
-        let knot = |index: i32| result.real(result.code(function.value(f64::from(index) * spacing)));
+        let knot = |index: i32| Interval::of(result).clamp(function.value(f64::from(index) * spacing));
         // A clamp needs no table.
         let is_table = input.width == Width::Int16 && !matches!(function, Function::Clamp { .. });
         is_table.then(|| Self { spacing, values: (-Self::SEGMENTS..=Self::SEGMENTS).map(knot).collect() })
