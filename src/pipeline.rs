@@ -67,7 +67,7 @@ impl Core {
             Layout::Nhwc => IoLayout::Nhwc,
         };
         graph = pass(graph, passes::tidy);
-        graph = pass(graph, passes::simplify);
+        graph = pass(graph, passes::fold);
         graph = pass(graph, |graph| passes::lay_out(graph, io_layout));
         let is_integer = quantization::is_wanted(&graph, options)?;
         if is_integer {

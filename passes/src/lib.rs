@@ -22,6 +22,6 @@ pub use fit::{Misfit, misfits};
 pub use layout::{IoLayout, lay_out};
 pub use lower::{Encoding, Lowered, lower};
 pub use ports::{Cut, CutError, Normalisation, PixelError, cut, suggest_cuts};
-pub use simplify::{simplify, tidy};
+pub use simplify::{fold, simplify, tidy};
 pub use tables::fuse_tables;
 pub use target::{Accelerator, Family, Target, TargetError};

@@ -173,8 +173,8 @@ impl Checker<'_> {
         };
         let stored = self.quantization(id)?;
         let own_range = |&operand: &ValueId| {
-            let Planner { groups, calibration, .. } = *self.planner;
-            let peaks = |id| calibration?.peaks[id].as_ref();
+            let groups = self.planner.groups;
+            let peaks = |id| self.planner.peaks(id);
             let seen = peaks(operand).or(peaks(groups.leader[operand])).map(|peaks| peaks.extent());
             seen.or(self.grid(operand).map(extent)).filter(|_| groups.roles[operand] != Role::Constant)
         };
@@ -196,20 +196,17 @@ impl Checker<'_> {
 
     /// Most readers treat an infinity as they do the end of the range. An output does not, nor a test for it.
     fn infinity(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, calibration, .. } = *self.planner;
+        let Planner { graph, groups, .. } = *self.planner;
         let stored = self.quantization(id)?;
-        let is_infinite = |id: ValueId| {
-            let peaks = calibration.and_then(|data| data.peaks[groups.leader[id]].as_ref());
-            peaks.is_some_and(|peaks| !peaks.reach().is_bounded())
-        };
+        let is_infinite = !self.planner.peaks(groups.leader[id])?.reach().is_bounded();
         let is_huge = |&operand: &ValueId| {
             constant(graph, operand).is_some_and(|tensor| !Interval::around(tensor.values()).is_bounded())
         };
         let tests_for_it = |&reader: &ValueId| {
             matches!(graph[reader].op, Op::Compare(_)) && graph[reader].operands.iter().any(is_huge)
         };
-        let is_noticed = graph.is_output(id) || groups.readers[id].iter().any(tests_for_it);
-        (is_infinite(id) && is_noticed).then(|| {
+        let is_noticed = || graph.is_output(id) || groups.readers[id].iter().any(tests_for_it);
+        (is_infinite && is_noticed()).then(|| {
             Diagnostic::new(&node.origin, "is infinite in places on the calibration data")
                 .limit(format!("a quantized value is finite, and this one is from {}", Interval::of(stored)))
                 .help("pass the places on as a bool mask, or clamp the value before the export")

@@ -25,13 +25,18 @@ const TIDYING: [&[Rule]; 5] =
 
 pub fn simplify(graph: &Graph) -> Graph {
     // Folding would take the `x + 3` of a hardsigmoid into a bias, so it waits until those are whole.
-    simplify_with(&tidy(graph), &[])
+    fold(&tidy(graph))
 }
 
 /// The first half of [`simplify`]. Each half may copy the weights, so a caller that runs this one first can free
 /// the originals between them.
 pub fn tidy(graph: &Graph) -> Graph {
     rules::apply(graph, &TIDYING)
+}
+
+/// The second half of [`simplify`], for what [`tidy`] gave.
+pub fn fold(graph: &Graph) -> Graph {
+    simplify_with(graph, &[])
 }
 
 /// Simplifies a graph that `simplify` has seen before, with further rules that come last.

@@ -62,18 +62,19 @@ fn convolutions_in_three_dimensions() {
     }
 }
 
+const PLAIN_DEPTHWISE: Op = Op::DepthwiseConv2d {
+    pad: [0; 4],
+    stride: [1; 2],
+    dilation: [1; 2],
+    acc_type: Int32,
+    local_bound: false,
+};
+
 #[test]
 fn several_outputs_for_each_channel_of_a_large_image() {
-    let op = Op::DepthwiseConv2d {
-        pad: [0; 4],
-        stride: [1; 2],
-        dilation: [1; 2],
-        acc_type: Int32,
-        local_bound: false,
-    };
     check(0, |case| {
         case.convolve(
-            op.clone(),
+            PLAIN_DEPTHWISE,
             case.input(Int8, &[1, 1, 2100, 32]),
             case.constant(Int8, &[1, 2, 32, 2]),
             64,
@@ -85,15 +86,13 @@ fn several_outputs_for_each_channel_of_a_large_image() {
 fn more_than_65536_channels() {
     let shape = [1, 1, 2, 65540];
     check(0, |case| average(case, case.input(Int8, &shape), [1, 2], [1, 1], [0; 4]));
-    let op = Op::DepthwiseConv2d {
-        pad: [0; 4],
-        stride: [1; 2],
-        dilation: [1; 2],
-        acc_type: Int32,
-        local_bound: false,
-    };
     check(0, |case| {
-        case.convolve(op.clone(), case.input(Int8, &shape), case.constant(Int8, &[1, 2, 65540, 1]), 65540)
+        case.convolve(
+            PLAIN_DEPTHWISE,
+            case.input(Int8, &shape),
+            case.constant(Int8, &[1, 2, 65540, 1]),
+            65540,
+        )
     });
 }
 

@@ -1,11 +1,10 @@
 //! Smooth functions to 16 bits, in the middle of a recipe.
 
 use quant::{Quantization, Width};
-use tosa::{Feature, Op};
+use tosa::Op;
 
 use super::table::KNOT_SPACING;
 use super::wide::Wide;
-use crate::fit;
 use crate::lower::site::Site;
 
 /// Between the knots of an int16 table, on one side of zero.
@@ -25,9 +24,8 @@ pub(crate) enum Lookup {
 impl Site<'_, '_> {
     /// For a result of this width. Where int16 tables are in doubt, only an int16 result gets one.
     pub(crate) fn lookup(&self, result: Width) -> Lookup {
-        let target = self.context.target;
-        let is_trusted = target.accelerator().is_none_or(fit::trusts_int16_tables);
-        if target.has(Feature::Int16) && (result == Width::Int16 || is_trusted) {
+        let abilities = self.context.target.abilities();
+        if abilities.int16_tables || abilities.int16 && result == Width::Int16 {
             Lookup::Native
         } else if self.takes_shortcuts {
             Lookup::Nearest
