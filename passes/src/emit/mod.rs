@@ -12,6 +12,7 @@ use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
 pub(crate) use linear::accumulator;
 pub(crate) use movement::{MAX_RANK, moving_blocks};
+pub(crate) use pointwise::Operand;
 
 /// A TOSA graph under construction.
 #[derive(Default)]
@@ -115,6 +116,11 @@ impl<'e> Val<'e> {
 
     fn graph(self) -> Ref<'e, Graph> {
         self.emitter.graph.borrow()
+    }
+
+    /// What `look` finds out about this tensor in the graph so far.
+    pub(crate) fn inspect<T>(self, look: impl FnOnce(&Graph, TensorId) -> T) -> T {
+        look(&self.graph(), self.id)
     }
 
     pub(crate) fn name(self) -> String {

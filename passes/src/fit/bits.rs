@@ -1,15 +1,31 @@
 //! Bitwise operators, shifts and division, from int32 sums, products and shifts.
 
+use itertools::Itertools;
 use tosa::{DType, Op};
 
 use super::arithmetic::{magnitude, narrow, uniform, widen};
+use super::range::Range;
 use super::site::Site;
-use crate::emit::Val;
+use crate::emit::{Operand, Val};
 
 const SIGN_BIT: u32 = i32::BITS - 1;
 
+/// The only right shift that the NPU has.
+fn rounding_shift<'e>(x: Val<'e>, amount: impl Operand<'e>) -> Val<'e> {
+    x.binary(Op::ArithmeticRightShift { round: true }, amount)
+}
+
+/// A right shift that rounds down: the half that rounding adds is taken off first.
+fn flooring_shift<'e>(x: Val<'e>, amount: Val<'e>) -> Val<'e> {
+    let half = amount.min(1.0).binary(Op::LogicalLeftShift, amount.max(1.0) - 1.0);
+    let may_overflow = x.inspect(Range::of).low - magnitude(half) < f64::from(i32::MIN);
+    // All that lies within a half of the least int32 has the same quotient.
+    let x = if may_overflow { x.max(half + f64::from(i32::MIN)) } else { x };
+    rounding_shift(x - half, amount)
+}
+
 fn shift_right(x: Val<'_>, amount: u32) -> Val<'_> {
-    if amount == 0 { x } else { x.binary(Op::ArithmeticRightShift { round: false }, f64::from(amount)) }
+    if amount == 0 { x } else { flooring_shift(x, x.like(amount.into())) }
 }
 
 fn shift_left(x: Val<'_>, amount: u32) -> Val<'_> {
@@ -18,7 +34,7 @@ fn shift_left(x: Val<'_>, amount: u32) -> Val<'_> {
 
 /// -1 where `x` is negative, and 0 elsewhere.
 fn sign_mask(x: Val<'_>) -> Val<'_> {
-    shift_right(x, SIGN_BIT)
+    x.clamp(-1.0, 0.0)
 }
 
 /// How many bits `x` needs beside its sign.
@@ -56,9 +72,12 @@ pub(super) fn bitwise<'e>(site: &Site<'e>) -> Val<'e> {
 
 /// Bit by bit, from the sign down.
 fn and<'e>(a: Val<'e>, b: Val<'e>, width: u32) -> Val<'e> {
-    let bit = |x: Val<'e>, place: u32| shift_right(x, place) - shift_left(shift_right(x, place + 1), 1);
+    let bits = |x: Val<'e>| {
+        let highs = (0..=width).rev().map(move |place| shift_right(x, place));
+        highs.tuple_windows().map(|(higher, high)| high - shift_left(higher, 1))
+    };
     let sign = sign_mask(a).max(sign_mask(b));
-    (0..width).rev().fold(sign, |high, place| shift_left(high, 1) + bit(a, place) * bit(b, place))
+    bits(a).zip(bits(b)).fold(sign, |high, (a, b)| shift_left(high, 1) + a * b)
 }
 
 /// One run of ones at a time.
@@ -76,7 +95,7 @@ fn and_constant(x: Val<'_>, mask: i32) -> Val<'_> {
 
 pub(super) fn shift<'e>(site: &Site<'e>) -> Val<'e> {
     let (x, amount) = (widen(site.inputs[0]), widen(site.inputs[1]));
-    let arithmetic = |x: Val<'e>| x.binary(Op::ArithmeticRightShift { round: false }, amount);
+    let arithmetic = |x: Val<'e>| flooring_shift(x, amount);
     let shifted = match (&site.op, site.dtype) {
         (Op::LogicalRightShift, DType::Int32) => {
             // Half of what the copies of the sign add; the whole may not fit.
@@ -85,9 +104,21 @@ pub(super) fn shift<'e>(site: &Site<'e>) -> Val<'e> {
             arithmetic(x) - half - half
         }
         (Op::LogicalRightShift, dtype) => arithmetic(x - shift_left(sign_mask(x), 8 * dtype.bytes(1) as u32)),
+        (Op::ArithmeticRightShift { round: false }, _) => arithmetic(x),
         (op, _) => x.binary(op.clone(), amount),
     };
     shifted.cast(site.dtype)
+}
+
+/// The low bits of `x`, as a CAST to a narrower type keeps them.
+pub(super) fn wrap(x: Val<'_>, dtype: DType) -> Val<'_> {
+    if x.inspect(Range::of).fits(dtype) {
+        return narrow(x, dtype);
+    }
+    // The nearest multiple of the type's period, in halves, since the whole may not fit.
+    let bits = 8 * dtype.bytes(1) as u32;
+    let half = shift_left(rounding_shift(widen(x), f64::from(bits)), bits - 1);
+    narrow(widen(x) - half - half, dtype)
 }
 
 /// The quotient, rounded towards zero. Neither operand may be the least int32, which has no magnitude.
@@ -113,8 +144,11 @@ fn divide_by_constant(dividend: Val<'_>, divisor: u64) -> Val<'_> {
 
 fn long_division<'e>(dividend: Val<'e>, divisor: Val<'e>, width: u32) -> Val<'e> {
     let (mut rest, mut quotient) = (dividend, None);
+    let below = divisor - 1.0;
     for place in (0..width).rev() {
-        let digit = sign_mask(shift_right(rest, place) - divisor) + 1.0;
+        // The rest is never negative, so this shift needs no guard against overflow.
+        let high = rounding_shift(rest - f64::from((1 << place) >> 1), f64::from(place));
+        let digit = (high - below).clamp(0.0, 1.0);
         rest = rest - shift_left(digit * divisor, place);
         quotient = Some(quotient.map_or(digit, |high| shift_left(high, 1) + digit));
     }

@@ -4,10 +4,10 @@ use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::{narrow, uniform};
-use super::indexing;
-use super::limits::AXIS;
+use super::limits::{AXIS, CONVOLUTION};
 use super::site::Site;
 use super::windows::Window;
+use super::{indexing, sums};
 use crate::emit::Val;
 use crate::lower::rescale;
 
@@ -55,6 +55,41 @@ pub(super) fn with_channels_in_rows<'e>(site: &Site<'e>) -> Option<Val<'e>> {
             .apply(site, &data, &[1, pixels, 1, outputs])
             .reshape(&site.shape)
     })
+}
+
+/// The sum of two convolutions, each with half of the kernel's rows, columns or channels.
+pub(super) fn in_halves<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    /// Nothing adds int48, so such sums are first cut to this many bits.
+    const BITS: u32 = 28;
+    let (padded, window) = Window::of(site)?.unpadded(site);
+    let (weights, bias) = (site.inputs[1], site.inputs[2]);
+    let axis = match window.kernel {
+        [height, _] if height > CONVOLUTION.height => 1,
+        kernel if !CONVOLUTION.holds(kernel) => 2,
+        _ => 3,
+    };
+    let weight_axis = axis - usize::from(matches!(site.op, Op::DepthwiseConv2d { .. }));
+    let largest = sums::largest(&site.op, &weights.as_constant()?, &bias.as_constant()?)?;
+    let unit = f64::from((largest.max(1).ilog2() + 1).saturating_sub(BITS)).exp2();
+    let half = |start: usize, count: usize, bias: Val<'e>| {
+        let x = match axis - 1 {
+            side @ (0 | 1) => {
+                let (stride, dilation) = (window.stride[side], window.dilation[side]);
+                padded.slice(
+                    axis,
+                    start * dilation,
+                    (site.shape[axis] - 1) * stride + (count - 1) * dilation + 1,
+                )
+            }
+            _ => padded.slice(axis, start, count),
+        };
+        let sums = window.slide(site, &[x, weights.slice(weight_axis, start, count), bias], &site.shape);
+        if site.dtype == DType::Int48 { rescale(sums, 0, &[unit.recip()], DType::Int32, 0) } else { sums }
+    };
+    let length = weights.shape()[weight_axis];
+    let no_bias = site.emitter.constant(Tensor::filled(site.dtype, &bias.shape(), 0.0));
+    let sums = half(0, length / 2, bias) + half(length / 2, length.div_ceil(2), no_bias);
+    if site.dtype == DType::Int48 { site.finish_scaled(sums, unit) } else { Some(site.finish(sums)) }
 }
 
 /// A DEPTHWISE_CONV2D whose input has each channel once for each of its outputs.
@@ -111,8 +146,7 @@ pub(super) fn variable<'e>(site: &Site<'e>) -> Option<Val<'e>> {
 
 /// For each element of the kernel, the input that it meets at each output.
 fn taps<'e>(site: &Site<'e>) -> Option<Vec<Val<'e>>> {
-    let Window { kernel, stride, dilation, pad } = Window::of(site)?;
-    let padded = site.inputs[0].pad(&[[0; 2], pad[0], pad[1], [0; 2]], site.zero_point(3).into());
+    let (padded, Window { kernel, stride, dilation, .. }) = Window::of(site)?.unpadded(site);
     let along = |x: Val<'e>, side: usize| {
         (0..kernel[side])
             .map(move |tap| x.stride(side + 1, tap * dilation[side], site.shape[side + 1], stride[side]))

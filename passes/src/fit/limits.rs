@@ -1,14 +1,15 @@
 //! What each family of NPUs cannot run, as Vela 5.2 compiles TOSA.
 //!
-//! Vela itself splits batches, high ranks, long axes, large kernels and dilations, so they are no limits here.
+//! Vela itself splits batches, high ranks, long axes and dilations, so they are no limits here.
 
 use std::fmt;
 
 use itertools::Itertools;
 use tosa::{DType, Graph, Op, OpKind, Operator, ResizeMode, TensorId};
 
-use super::hazards::{ends_in_transpose, is_clipped, overflows, source};
+use super::hazards::{self, PADDING};
 use super::resize::Axis;
+use super::sums;
 use crate::{Accelerator, Family};
 
 pub(super) struct Limits {
@@ -17,9 +18,14 @@ pub(super) struct Limits {
     /// Operators, and the types of their first operand, that are missing.
     missing: &'static [(OpKind, &'static [DType])],
     variable_weights: bool,
+    /// Whether a result can drop bits: the low ones in a right shift, or the high ones in a CAST. If not, it is
+    /// always rounded and saturated.
+    truncates: bool,
+    /// Whether an ADD or a SUB scales each operand as it likes. If not, see [`hazards::fixed_gain`].
+    any_gain: bool,
     /// Of the sums that TOSA keeps in int48, where that is fewer. They cannot leave the NPU then.
     accumulator_bits: Option<u32>,
-    /// Whether sums carry over from one operation to the next, so that Vela can split any stride or depth.
+    /// Whether sums carry over from one operation to the next, so that Vela can split any stride, kernel or depth.
     keeps_sums: bool,
     /// The kernel of an average pool with padding.
     padded_average: usize,
@@ -43,6 +49,24 @@ pub(super) const STRIDE: usize = 3;
 pub(super) const AXIS: usize = 1 << 16;
 /// Vela runs a long stride without padding as one operation for each output pixel. Up to here that is no loss.
 const UNROLLED_PIXELS: usize = 16;
+
+/// The largest kernels of one operation.
+pub(super) const CONVOLUTION: Kernel = Kernel { height: 64, area: 1 << 12 };
+pub(super) const POOL: Kernel = Kernel { height: 256, area: AXIS };
+/// The largest sum of the magnitudes of one output's weights, in one operation.
+const WEIGHT: usize = 127 * AXIS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Kernel {
+    pub(super) height: usize,
+    pub(super) area: usize,
+}
+
+impl Kernel {
+    pub(super) fn holds(self, [height, width]: [usize; 2]) -> bool {
+        height <= self.height && height * width <= self.area
+    }
+}
 
 pub(super) const RESIZE_FACTORS: [usize; 3] = [2, 4, 8];
 
@@ -72,6 +96,8 @@ const U55: Limits = Limits {
         (OpKind::TransposeConv2d, INTEGERS),
     ],
     variable_weights: false,
+    truncates: false,
+    any_gain: false,
     accumulator_bits: Some(40),
     keeps_sums: false,
     padded_average: 8,
@@ -87,6 +113,8 @@ const U85: Limits = Limits {
     bools: true,
     missing: &[],
     variable_weights: true,
+    truncates: true,
+    any_gain: true,
     accumulator_bits: None,
     keeps_sums: true,
     padded_average: usize::MAX,
@@ -103,7 +131,13 @@ const U85: Limits = Limits {
 pub(super) enum Excess {
     Bool,
     Operator,
+    FlooringShift,
+    WrappingCast,
     VariableWeights,
+    Kernel(Kernel),
+    Weight,
+    Padding,
+    MatrixRows,
     Accumulator(u32),
     Stride,
     /// Vela takes it, but slowly.
@@ -120,6 +154,10 @@ pub(super) enum Excess {
     ReversedChannels,
     /// Vela would fuse the operator into the one before it, and get that wrong.
     Fusion,
+    Gain,
+    /// The place of the operand.
+    ReturnedMask(usize),
+    PaddedMask,
     TransposedAxis(usize),
 }
 
@@ -140,6 +178,13 @@ impl Limits {
 
     /// The first limit that `operator` exceeds.
     pub(super) fn excess(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
+        (self.shortfall(graph, operator))
+            .or_else(|| self.oversized_window(graph, operator))
+            .or_else(|| self.hazard(graph, operator))
+    }
+
+    /// What the NPU has no operation for.
+    fn shortfall(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
         let Operator { op, inputs, output, .. } = operator;
         if !self.bools && inputs.iter().chain([output]).any(|&id| graph[id].dtype == DType::Bool) {
             return Some(Excess::Bool);
@@ -148,12 +193,16 @@ impl Limits {
         if self.lacks(op.kind(), input.dtype) {
             return Some(Excess::Operator);
         }
-        if let Some(bits) = self.accumulator_bits.filter(|&bits| overflows(graph, operator, bits)) {
+        if let Some(bits) = self.accumulator_bits.filter(|&bits| sums::overflow(graph, operator, bits)) {
             return Some(Excess::Accumulator(bits));
         }
         let is_variable = |&id: &TensorId| graph.constant(id).is_none();
         let is_last = |axis: usize| axis + 1 == input.shape.len();
         match *op {
+            Op::ArithmeticRightShift { round: false } if !self.truncates => Some(Excess::FlooringShift),
+            Op::Cast if !self.truncates && graph[*output].dtype.bytes(1) < input.dtype.bytes(1) => {
+                Some(Excess::WrappingCast)
+            }
             Op::Conv2d { .. } | Op::DepthwiseConv2d { .. }
                 if !self.variable_weights && inputs[1..].iter().any(is_variable) =>
             {
@@ -197,16 +246,14 @@ impl Limits {
             }
             Op::ArgMax { axis, .. } => {
                 let most = self.argmax?;
-                let plain = is_last(axis) && axis < 3 && input.dtype == DType::Int8;
+                let plain =
+                    is_last(axis) && axis < 3 && input.dtype == DType::Int8 && graph[*output].count() <= AXIS;
                 (!plain || input.shape[axis] > most).then_some(Excess::ArgMax(most))
             }
             Op::Reverse { axis } => {
                 (!self.reversed_channels && is_last(axis)).then_some(Excess::ReversedChannels)
             }
-            Op::Rescale { .. } => is_clipped(graph, operator)?.then_some(Excess::Fusion),
-            Op::Table if !self.table_memory && input.dtype == DType::Int8 => {
-                ends_in_transpose(graph, source(graph, operator)?).then_some(Excess::Fusion)
-            }
+            Op::MatMul if !self.keeps_sums && input.shape[1] > AXIS => Some(Excess::MatrixRows),
             Op::Transpose { ref perms } => {
                 let idle = (0..perms.len())
                     .take_while(|&axis| perms[axis] == axis && input.shape[axis] == 1)
@@ -222,6 +269,56 @@ impl Limits {
                     &[before.iter().product(), input.shape[axis], after.iter().product()],
                 )
             }
+            _ => None,
+        }
+    }
+
+    /// A kernel, or its padding, that is too large for one operation.
+    fn oversized_window(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
+        let weights = |first: usize| [0, 1].map(|side| graph[operator.inputs[1]].shape[first + side]);
+        let (most, kernel, pad, dilation) = match operator.op {
+            Op::Conv2d { pad, dilation, .. } => (CONVOLUTION, weights(1), pad, dilation),
+            Op::DepthwiseConv2d { pad, dilation, .. } => (CONVOLUTION, weights(0), pad, dilation),
+            Op::AvgPool2d { kernel, pad, .. } | Op::MaxPool2d { kernel, pad, .. } => {
+                (POOL, kernel, pad, [1; 2])
+            }
+            _ => return None,
+        };
+        // Vela deals the pixels of a dilation over 2 out to several operations, and their padding with them.
+        let room = dilation.map(|dilation| if dilation > 2 { dilation * PADDING } else { PADDING });
+        let is_heavy = || {
+            let weights =
+                graph.constant(operator.inputs[1]).filter(|it| it.count() * 128 > WEIGHT * it.shape()[0]);
+            weights.and_then(|weights| sums::heaviest(&operator.op, weights)) > Some(WEIGHT as i64)
+        };
+        if pad.chunks(2).zip(room).any(|(amounts, room)| exceeds(amounts, room)) {
+            Some(Excess::Padding)
+        } else if self.keeps_sums {
+            None
+        } else if !most.holds(kernel) {
+            Some(Excess::Kernel(most))
+        } else {
+            (operator.op.kind() == OpKind::Conv2d && is_heavy()).then_some(Excess::Weight)
+        }
+    }
+
+    /// What Vela compiles to something else.
+    fn hazard(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
+        if let Some(place) = operator.inputs.iter().position(|&id| hazards::is_returned_mask(graph, id)) {
+            return Some(Excess::ReturnedMask(place));
+        }
+        match operator.op {
+            Op::Rescale { .. } if !self.any_gain && hazards::has_wrong_gain(graph, operator) => {
+                Some(Excess::Gain)
+            }
+            Op::Rescale { .. } => hazards::saturates_wrongly(graph, operator).then_some(Excess::Fusion),
+            Op::Table if !self.table_memory && graph[operator.output].dtype == DType::Int8 => {
+                hazards::ends_in_transpose(graph, operator.inputs[0]).then_some(Excess::Fusion)
+            }
+            Op::Conv2d { pad: [0, 0, 0, 0], .. } | Op::DepthwiseConv2d { pad: [0, 0, 0, 0], .. } => {
+                hazards::absorbs_pad_wrongly(graph, operator).then_some(Excess::Fusion)
+            }
+            Op::Pad => hazards::pads_with_true(graph, operator).then_some(Excess::PaddedMask),
             _ => None,
         }
     }
@@ -251,6 +348,21 @@ impl fmt::Display for Excess {
         match self {
             Self::Bool => write!(f, "has no bool tensors"),
             Self::Operator => write!(f, "lacks this operator for this type"),
+            Self::FlooringShift => write!(f, "shifts right only with rounding"),
+            Self::WrappingCast => write!(f, "saturates where a CAST to a narrower type should wrap"),
+            Self::Kernel(Kernel { height, area }) => {
+                write!(f, "takes kernels up to {height} high, and of up to {area} elements")
+            }
+            Self::Weight => {
+                write!(f, "takes weights whose magnitudes add up to at most {WEIGHT} for each output")
+            }
+            Self::Padding => write!(f, "pads a window by up to {PADDING}"),
+            Self::MatrixRows => write!(f, "multiplies matrices of up to {AXIS} rows"),
+            Self::Gain => {
+                write!(f, "adds wrongly once Vela has fused two different whole factors into the sum")
+            }
+            Self::ReturnedMask(_) => write!(f, "reads a bool wrongly if it is also an output"),
+            Self::PaddedMask => write!(f, "pads bools only with false"),
             Self::VariableWeights => write!(f, "convolves only with a constant weight and bias"),
             Self::Accumulator(bits) => {
                 write!(f, "holds sums of int16 products in {bits} bits, until their RESCALE")

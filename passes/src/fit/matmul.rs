@@ -4,6 +4,7 @@ use tosa::{Op, Tensor};
 
 use super::arithmetic::widen;
 use super::indexing::MOST_SLICES;
+use super::limits::AXIS;
 use super::site::Site;
 use crate::emit::{Val, accumulator};
 
@@ -39,6 +40,14 @@ pub(super) fn wide<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     let (a, b) = (site.inputs[0], site.inputs[1]);
     let shift = a.shape()[2].ilog2();
     by_elements(a, b, shift, |sums| site.finish_scaled(sums, f64::from(shift).exp2()))
+}
+
+/// A MATMUL, for [`AXIS`] rows at a time.
+pub(super) fn by_rows<'e>(site: &Site<'e>) -> Val<'e> {
+    let (a, b, rows) = (site.inputs[0], site.inputs[1], site.shape[1]);
+    let zero_points = [site.zero_point(2), site.zero_point(3)];
+    let part = |start: usize| site.finish(a.slice(1, start, AXIS.min(rows - start)).matmul(b, zero_points));
+    Val::concat(&(0..rows).step_by(AXIS).map(part).collect::<Vec<_>>(), 1)
 }
 
 /// `x[.., H, W, K]` times constant int8 `weights[M, K]` less their zero point, as a convolution of rank 4.

@@ -7,15 +7,18 @@
 mod arithmetic;
 mod bits;
 mod convolution;
+mod fusion;
 mod hazards;
 mod indexing;
 mod limits;
 mod masks;
 mod matmul;
+mod range;
 mod reduction;
 mod resize;
 mod savings;
 mod site;
+mod sums;
 #[cfg(test)]
 mod tests;
 mod windows;
@@ -78,7 +81,7 @@ fn fit(mut graph: Graph, accelerator: Accelerator) -> Graph {
     graph
 }
 
-/// The operators of a valid integer graph that Vela would reject for `accelerator`.
+/// The operators of a valid integer graph that Vela would reject for `accelerator`, or compile wrongly.
 pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
     let limits = Limits::of(accelerator);
     let misfit = |operator: &tosa::Operator| {
@@ -186,12 +189,16 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
         Excess::PooledChannels => windows::by_channels(site),
         Excess::Multiplier => convolution::with_repeated_channels(site),
         Excess::LongSum => reduction::sum_in_parts(site),
-        Excess::Fusion => {
-            // Vela fuses nothing into an activation, even one that changes nothing.
-            let (min, max) = site.inputs[0].dtype().range()?.into_inner();
-            let operands = [&[site.inputs[0].clamp(min as f64, max as f64)], &site.inputs[1..]].concat();
-            Some(site.with_operands(&operands, &site.shape))
-        }
+        Excess::FlooringShift => Some(bits::shift(site)),
+        Excess::WrappingCast => Some(bits::wrap(site.inputs[0], site.dtype)),
+        Excess::Kernel(limits::POOL) => windows::smaller_pool(site),
+        Excess::Kernel(_) | Excess::Weight => convolution::in_halves(site),
+        Excess::Padding => windows::padded_first(site),
+        Excess::MatrixRows => Some(matmul::by_rows(site)),
+        Excess::Fusion => Some(fusion::kept_apart(site)),
+        Excess::Gain => fusion::with_fixed_gain(site).or_else(|| Some(fusion::kept_apart(site))),
+        Excess::ReturnedMask(place) => fusion::with_own_operand(site, place),
+        Excess::PaddedMask => Some(fusion::padded_with_false(site)),
         Excess::Stride | Excess::UnrolledStride => windows::shorter_stride(site),
         Excess::PaddedAverage(_) => windows::average_by_convolution(site),
         Excess::Resize | Excess::ResizedChannels => resize::rebuild(site),

@@ -2,7 +2,7 @@
 
 use tosa::{DType, Graph, Op, Operator, ResizeMode, Tensor, TensorId};
 
-use super::arithmetic::factors;
+use super::range::quotients;
 use crate::emit::{Emitter, Val};
 use crate::lower::rescale;
 
@@ -104,7 +104,7 @@ impl<'e> Site<'e> {
         let constants: Vec<Tensor> =
             first.constants.iter().map(|it| it.as_constant()).collect::<Option<_>>()?;
         let [multipliers, shifts, _, zero_point] = &constants[..] else { return None };
-        let scales: Vec<f64> = factors(multipliers, shifts).iter().map(|own| own * factor).collect();
+        let scales: Vec<f64> = quotients(multipliers, shifts).iter().map(|own| own * factor).collect();
         let rescaled = rescale(accumulator, 0, &scales, first.dtype, zero_point.to_ints()[0] as i32);
         Some(rest.iter().fold(rescaled, |x, stage| stage.apply(x)))
     }

@@ -1,10 +1,11 @@
-//! Long strides, very many channels and large padded averages.
+//! Long strides, very many channels, and large pools and paddings.
 
 use itertools::Itertools;
 use tosa::{DType, Op, Tensor};
 
 use super::arithmetic::narrow;
-use super::limits::{AXIS, STRIDE};
+use super::limits::{AXIS, POOL, STRIDE};
+use super::range::Range;
 use super::site::Site;
 use crate::emit::{Val, accumulator};
 use crate::lower::rescale;
@@ -39,6 +40,11 @@ impl Window {
 
     /// The site's operator with this window, finished. `data` replaces its first operands.
     pub(super) fn apply<'e>(self, site: &Site<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
+        site.finish(self.slide(site, data, shape))
+    }
+
+    /// As [`Self::apply`], but not finished.
+    pub(super) fn slide<'e>(self, site: &Site<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
         let mut op = site.op.clone();
         let [[top, bottom], [left, right]] = self.pad;
         match &mut op {
@@ -50,7 +56,17 @@ impl Window {
             }
             _ => {}
         }
-        site.finish(site.emitter.add(op, &[data, &site.inputs[data.len()..]].concat(), site.dtype, shape))
+        site.emitter.add(op, &[data, &site.inputs[data.len()..]].concat(), site.dtype, shape)
+    }
+
+    /// The input of a convolution or a maximum with this window's padding, and the window without.
+    pub(super) fn unpadded<'e>(self, site: &Site<'e>) -> (Val<'e>, Self) {
+        let neutral = match site.op {
+            Op::MaxPool2d { .. } => Range::of_type(site.dtype).low,
+            _ => site.zero_point(3).into(),
+        };
+        let padded = site.inputs[0].pad(&[[0; 2], self.pad[0], self.pad[1], [0; 2]], neutral);
+        (padded, Self { pad: [[0; 2]; 2], ..self })
     }
 }
 
@@ -111,6 +127,35 @@ fn by_tiles<'e>(site: &Site<'e>, window: Window) -> Val<'e> {
     }
     let row = Window { kernel: [1, area], stride: [1; 2], ..window };
     row.apply(site, &data, &[1, bands * columns, 1, site.shape[3]]).reshape(&site.shape)
+}
+
+/// The operator without padding, after a PAD.
+pub(super) fn padded_first<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    if matches!(site.op, Op::AvgPool2d { .. }) {
+        return average_by_convolution(site);
+    }
+    let (padded, window) = Window::of(site)?.unpadded(site);
+    Some(window.apply(site, &[padded], &site.shape))
+}
+
+/// A pool whose kernel is too large: on its side if that fits, or else a maximum for one side at a time.
+pub(super) fn smaller_pool<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    const SIDEWAYS: [usize; 4] = [0, 2, 1, 3];
+    let (x, window) = (site.inputs[0], Window::of(site)?);
+    let Window { kernel: [height, width], stride: [down, across], pad: [rows, columns], .. } = window;
+    if POOL.holds([width, height]) {
+        let turned =
+            Window { kernel: [width, height], stride: [across, down], pad: [columns, rows], ..window };
+        let shape = SIDEWAYS.map(|axis| site.shape[axis]);
+        Some(turned.apply(site, &[x.transpose(&SIDEWAYS)], &shape).transpose(&SIDEWAYS))
+    } else if matches!(site.op, Op::MaxPool2d { .. }) {
+        let row = Window { kernel: [1, width], stride: [1, across], pad: [[0; 2], columns], ..window };
+        let column = Window { kernel: [height, 1], stride: [down, 1], pad: [rows, [0; 2]], ..window };
+        let maxima = row.apply(site, &[], &[site.shape[0], x.shape()[1], site.shape[2], site.shape[3]]);
+        Some(column.apply(site, &[maxima], &site.shape))
+    } else {
+        average_by_convolution(site)
+    }
 }
 
 /// A pool or a depthwise convolution, for [`AXIS`] channels at a time.

@@ -30,7 +30,7 @@ use graph::{Diagnostic, Graph, Op, Origin, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 use quant::{Plan, Quantization};
 
-pub(crate) use self::fixed::rescale;
+pub(crate) use self::fixed::{LONGEST_SHIFT, rescale};
 use self::site::Site;
 use self::value::{Context, Value};
 use crate::emit::{Emitter, Val};

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use tosa::{DType, Op};
 
 use crate::emit::Val;
-use crate::fit::limits::{Limits, STRIDE};
+use crate::fit::limits::{CONVOLUTION, Limits, STRIDE};
 use crate::fit::site::Site;
 use crate::fit::windows::Window;
 use crate::{Accelerator, Family};
@@ -14,8 +14,6 @@ const STEP_DEPTH: usize = 8;
 const STEP_TAPS: usize = 4;
 /// The channels of one brick, the unit in which an NPU stores feature maps.
 const BRICK: usize = 16;
-/// The tallest kernel that Vela runs as one operation.
-const TALLEST_KERNEL: usize = 64;
 
 /// TOSA wants the last window to end with the input, and Vela copies an input that is trimmed for a strided
 /// operator. One more window over padding costs less, and trimming the result is only an address.
@@ -59,13 +57,13 @@ pub(super) fn reshaped<'e>(site: &Site<'e>, accelerator: Accelerator) -> Option<
 fn patches<'e>(site: &Site<'e>, window: Window, accelerator: Accelerator) -> Option<Val<'e>> {
     let (x, weights) = (site.inputs[0], site.inputs[1]);
     let ([height, width], [outputs, _, _, channels]) = (window.kernel, weights.shape().try_into().ok()?);
-    if !window.is_tiling() || !(STRIDE + 1..=TALLEST_KERNEL).contains(&height) {
+    if !window.is_tiling() || !(STRIDE + 1..=CONVOLUTION.height).contains(&height) {
         return None;
     }
     let to_channels_last =
         x.producer().filter(|operator| operator.op == Op::Transpose { perms: vec![0, 2, 3, 1] });
     let (image, weights, depth) = match to_channels_last {
-        Some(transpose) if site.shape[0] == 1 && height * channels <= TALLEST_KERNEL => {
+        Some(transpose) if site.shape[0] == 1 && height * channels <= CONVOLUTION.height => {
             (site.emitter.val(transpose.inputs[0]), weights.transpose(&[0, 1, 3, 2]), width)
         }
         _ => (x, weights, width * channels),

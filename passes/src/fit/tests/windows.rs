@@ -62,6 +62,48 @@ fn convolutions_in_three_dimensions() {
     }
 }
 
+#[test]
+fn convolutions_with_large_kernels_weights_or_paddings() {
+    for (dtype, acc_type) in [(Int8, Int32), (Int16, Int48)] {
+        for ([height, width], pad) in
+            [([70, 2], [3, 1, 0, 1]), ([2, 2100], [0; 4]), ([1, 300], [0, 0, 150, 140])]
+        {
+            let (shape, stride, dilation) = ([1, height + 2, width + 3, 2], [2, 1], [1; 2]);
+            let steps = i64::from(dtype == Int16);
+            check(steps, |case| {
+                let op = Op::Conv2d { pad, stride, dilation, acc_type, local_bound: false };
+                case.convolve(op, case.input(dtype, &shape), case.constant(Int8, &[3, height, width, 2]), 3)
+            });
+            check(steps, |case| {
+                let op = Op::DepthwiseConv2d { pad, stride, dilation, acc_type, local_bound: false };
+                case.convolve(op, case.input(dtype, &shape), case.constant(Int8, &[height, width, 2, 1]), 2)
+            });
+        }
+    }
+    check(0, |case| {
+        let weights = case.emitter.constant(Tensor::filled(Int8, &[1, 1, 2, 40_000], 120.0));
+        case.input(Int8, &[1, 1, 3, 40_000]).conv2d(weights, 0, case.emitter.number(Int32, 1, 7.0))
+    });
+}
+
+#[test]
+fn a_pad_with_zeros_is_kept_apart_from_a_convolution_with_a_zero_point() {
+    check(0, |case| {
+        let padded = case.input(Int8, &[1, 4, 4, 3]).pad(&[[0; 2], [1; 2], [1; 2], [0; 2]], 0.0);
+        case.convolve(PLAIN_DEPTHWISE, padded, case.constant(Int8, &[3, 3, 3, 1]), 3)
+    });
+}
+
+#[test]
+fn pools_with_large_kernels_or_paddings() {
+    for (kernel, pad) in [([300, 2], [0; 4]), ([257, 257], [0; 4]), ([1, 300], [0, 0, 140, 130])] {
+        let shape = [1, kernel[0] + 1, kernel[1] + 1, 1];
+        let op = Op::MaxPool2d { kernel, stride: [1; 2], pad, nan_mode: NAN_MODE };
+        check(0, |case| case.add(op.clone(), &[case.input(Int16, &shape)], Int16));
+        check(1, |case| average(case, case.input(Int8, &shape), kernel, [1; 2], pad));
+    }
+}
+
 const PLAIN_DEPTHWISE: Op = Op::DepthwiseConv2d {
     pad: [0; 4],
     stride: [1; 2],

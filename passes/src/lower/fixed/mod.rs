@@ -11,8 +11,8 @@ mod wide;
 use quant::{Quantization, Width};
 
 pub(super) use self::codes::{Codes, code_type};
-pub(crate) use self::rescale::rescale;
 pub(super) use self::rescale::{Channel, narrow_channels};
+pub(crate) use self::rescale::{LONGEST_SHIFT, rescale};
 pub(super) use self::wide::Wide;
 use super::site::Site;
 use super::value::Storage;

@@ -9,7 +9,7 @@ use super::codes::{Codes, code_type};
 use super::wide::WIDE_BOUND;
 use crate::emit::{MAX_RANK, Val};
 
-const LONGEST_SHIFT: i32 = 62;
+pub(crate) const LONGEST_SHIFT: i32 = 62;
 /// With a larger factor, every value but zero saturates a narrow result all the same.
 const SATURATING_FACTOR: f64 = (1 << 17) as f64;
 /// A 16-bit multiplier stands for nothing larger, since a shift is at least 2.
