@@ -4,43 +4,10 @@ use std::fmt;
 use std::str::FromStr;
 
 use itertools::Itertools;
+pub use simulator::{Accelerator, Family};
 use tosa::{DType, Feature, OpKind};
 
 use crate::fit;
-
-/// A family of Ethos-U NPUs. Its members differ in speed, but take the same operators.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
-#[strum(serialize_all = "lowercase")]
-pub enum Family {
-    U55,
-    U65,
-    U85,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Accelerator {
-    pub family: Family,
-    /// Multiply-accumulates per cycle.
-    pub macs: u32,
-}
-
-impl Accelerator {
-    /// Every size that Vela knows.
-    pub fn all() -> impl Iterator<Item = Self> {
-        let sizes: [(_, &[_]); 3] = [
-            (Family::U55, &[32, 64, 128, 256]),
-            (Family::U65, &[256, 512]),
-            (Family::U85, &[128, 256, 512, 1024, 2048]),
-        ];
-        sizes.into_iter().flat_map(|(family, sizes)| sizes.iter().map(move |&macs| Self { family, macs }))
-    }
-}
-
-impl fmt::Display for Accelerator {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ethos-{}-{}", self.family, self.macs)
-    }
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {

@@ -1,0 +1,121 @@
+//! The output stage, from accumulators to the elements that are stored.
+
+use std::array;
+
+use itertools::Itertools;
+
+use super::block::Block;
+use super::maps;
+use crate::accelerator::Accelerator;
+use crate::arithmetic::{Scale, Type};
+use crate::command::{Output, Overflow, Scaling, Table};
+use crate::fault::Problem;
+use crate::memory::{Memory, Span};
+use crate::weights;
+
+impl Output {
+    pub(super) fn apply(
+        &self,
+        mut block: Block,
+        accelerator: Accelerator,
+        memory: &Memory,
+    ) -> Result<Block, Problem> {
+        self.scale(&mut block, accelerator, memory)?;
+        self.limit(&mut block.values)?;
+        if let Some(table) = self.table {
+            look_up(&mut block.values, table, self.ty, memory)?;
+        }
+        Ok(self.reorder(block))
+    }
+
+    /// The scales and the table.
+    pub(super) fn reads(&self) -> impl Iterator<Item = Span> {
+        let scales = match &self.scaling {
+            Scaling::Global(_) => &[][..],
+            Scaling::PerChannel { streams, .. } => streams,
+        };
+        scales.iter().copied().chain(self.table.map(|table| table.entries))
+    }
+
+    fn scale(&self, block: &mut Block, accelerator: Accelerator, memory: &Memory) -> Result<(), Problem> {
+        match &self.scaling {
+            Scaling::Global(scale) if scale.is_unit() => {}
+            Scaling::Global(scale) => block.values.iter_mut().for_each(|value| *value = scale.apply(*value)),
+            Scaling::PerChannel { template, format, streams } => {
+                let streams: Vec<_> = streams.iter().map(|&span| memory.bytes(span)).try_collect()?;
+                let channels = weights::scales(accelerator, *format, block.shape[2], &streams)?;
+                for (_, pixel) in block.pixels_mut() {
+                    for (value, channel) in pixel.iter_mut().zip(&channels) {
+                        let scale =
+                            Scale { multiplier: channel.multiplier, shift: channel.shift, ..*template };
+                        *value = scale.apply(value.wrapping_add(channel.bias));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the zero point, and brings each value into the range of the result or of the table's index.
+    fn limit(&self, values: &mut [i64]) -> Result<(), Problem> {
+        let range = self.table.map_or(self.ty, |table| table.index);
+        values.iter_mut().for_each(|value| *value = value.saturating_add(self.zero_point));
+        match self.overflow {
+            Overflow::Clamps { least, most } => {
+                values.iter_mut().for_each(|value| *value = least.max(*value).min(most))
+            }
+            Overflow::Wraps => values.iter_mut().for_each(|value| *value = range.wrap(*value)),
+            Overflow::Unknown => {
+                if let Some(value) = values.iter().find(|&&value| range.wrap(value) != value) {
+                    return Err(Problem::unknown(format!("whether {value} saturates or wraps in {range}")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn reorder(&self, mut block: Block) -> Block {
+        if let Some(reversed) = self.reversed_axis {
+            let last = block.shape[reversed] - 1;
+            block = block.rearranged(block.shape, |at| {
+                array::from_fn(|axis| if axis == reversed { last - at[axis] } else { at[axis] })
+            });
+        }
+        if self.axes == Self::IN_ORDER {
+            return block;
+        }
+        block.rearranged(self.axes.map(|axis| block.shape[axis]), |at| {
+            let mut source = [0; 3];
+            self.axes.into_iter().zip(at).for_each(|(axis, place)| source[axis] = place);
+            source
+        })
+    }
+}
+
+fn look_up(values: &mut [i64], table: Table, result: Type, memory: &Memory) -> Result<(), Problem> {
+    const FRACTION_BITS: u32 = 7;
+    let is_interpolated = table.index.bits == 16;
+    let mut entries = Vec::new();
+    maps::extend(
+        &mut entries,
+        memory.bytes(table.entries)?,
+        if is_interpolated { Type::INT16 } else { result },
+    );
+    for value in values {
+        let index = (*value - table.index.least()) as usize;
+        *value = if is_interpolated {
+            let (segment, fraction) = (index >> FRACTION_BITS, index as i64 % (1 << FRACTION_BITS));
+            let fine = (entries[2 * segment] << FRACTION_BITS) + entries[2 * segment + 1] * fraction;
+            // An int32 result keeps the fraction.
+            match result.bits {
+                32 => fine,
+                _ => Scale { shift: FRACTION_BITS, ..Scale::UNIT }
+                    .apply(fine)
+                    .clamp(result.least(), result.most()),
+            }
+        } else {
+            entries[index]
+        };
+    }
+    Ok(())
+}
