@@ -29,11 +29,13 @@
 #![warn(missing_docs)]
 
 mod array;
+mod binary;
 #[doc(hidden)]
 pub mod cli;
 mod compare;
 mod data;
 mod deploy;
+mod engine;
 mod error;
 mod files;
 mod interface;

@@ -3,23 +3,25 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use graph::{Origin, Tensor};
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use crate::array::{Array, joined};
+use crate::binary::Format;
 use crate::compare::spot_check;
 use crate::data::{Data, Purpose, Samples, Slot};
+use crate::engine::{Code, Engine, Observer};
 use crate::error::{Diagnostic, Error, Result};
-use crate::files::{self, Contents};
-use crate::interface::{Interface, Layout, Port};
+use crate::files;
+use crate::interface::{Interface, Layout, Port, sha256};
 
-/// A TOSA graph, with the interface that says how to call it.
+/// A TOSA graph, or what Vela compiled for an Ethos-U, with the interface that says how to call it.
 #[derive(Clone)]
 pub struct Program {
-    pub(crate) graph: tosa::Graph,
+    pub(crate) code: Code,
     pub(crate) interface: Interface,
     /// The layer that each tensor was made for, by the tensor's name. An opened file has none.
     pub(crate) origins: HashMap<String, Arc<Origin>>,
@@ -38,32 +40,53 @@ impl Program {
         let findings = quantized.iter().flat_map(|quantized| quantized.warnings.clone());
         let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
         let quantized = quantized.map(Arc::new);
-        let mut program = Self { graph: lowered.graph, interface, origins, warnings, quantized };
-        let witness = program.quantized.as_ref().and_then(|quantized| quantized.witness.as_ref());
-        let far_outputs = witness.map_or(Vec::new(), |witness| spot_check(&program, witness));
+        let mut program = Self { code: Code::Tosa(lowered.graph), interface, origins, warnings, quantized };
+        let far_outputs = program.witness().map_or(Vec::new(), |witness| spot_check(&program, witness));
         // These matter most, and the command line shows only the first few warnings.
         program.warnings.splice(..0, far_outputs);
         program
     }
 
-    fn opened(interface: Interface, graph: tosa::Graph) -> Self {
-        Self { graph, interface, origins: HashMap::new(), warnings: Vec::new(), quantized: None }
-    }
-
-    /// Reads a `.tosa` file, with the `.io.json` beside it if there is one. A stale one is refused.
+    /// Reads a `.tosa`, or a `.tflite` or `.pte` for an Ethos-U, with the `.io.json` beside it. A stale one is
+    /// refused. Without one, the ports are the file's own, with the scales that it has.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (graph, bytes) = read_graph(path.as_ref())?;
-        let interface = match Interface::path_beside(path.as_ref()).filter(|beside| beside.exists()) {
-            Some(beside) => Interface::read(&beside, &graph, &bytes)?,
-            None => Interface::bare(&graph),
-        };
-        Ok(Self::opened(interface, graph))
+        let beside = Interface::path_beside(path.as_ref()).filter(|beside| beside.exists());
+        Self::read(path.as_ref(), beside.as_deref())
     }
 
-    /// Reads a `.tosa` file alone. Its ports then take and give what the file holds, such as quantized codes.
+    /// Reads such a file alone. Its ports then take and give what the file holds, such as quantized codes.
     pub fn open_raw(path: impl AsRef<Path>) -> Result<Self> {
-        let (graph, _) = read_graph(path.as_ref())?;
-        Ok(Self::opened(Interface::bare(&graph), graph))
+        let program = Self::read(path.as_ref(), None)?;
+        Ok(Self { interface: program.interface.raw(), ..program })
+    }
+
+    /// `description` is the path of the `.io.json` to use.
+    pub(crate) fn read(path: &Path, description: Option<&Path>) -> Result<Self> {
+        let contents = files::contents(path).map_err(|cause| Error::reading(path, cause))?;
+        let bytes: &[u8] = &contents;
+        let (code, interface) = match Format::of(path, bytes) {
+            Some(format) => {
+                let file = format.read(bytes).map_err(|cause| Error::reading(path, cause))?;
+                let interface = match description {
+                    Some(description) => Interface::read(description, &file.binary.ports(), || file.source)?,
+                    None => file.interface,
+                };
+                (Code::Compiled(Arc::new(file.binary), path.to_owned()), interface)
+            }
+            None => {
+                let graph = read_graph(path, bytes)?;
+                let interface = match (description, bare_ports(&graph)) {
+                    (Some(description), ports) => {
+                        Interface::read(description, &ports, || Some(sha256(bytes)))?
+                    }
+                    (None, [inputs, outputs]) => {
+                        Interface::of_ports(inputs.into_iter().map(Some).collect(), outputs)
+                    }
+                };
+                (Code::Tosa(graph), interface)
+            }
+        };
+        Ok(Self { code, interface, origins: HashMap::new(), warnings: Vec::new(), quantized: None })
     }
 
     /// What the user should look into, although the model was lowered.
@@ -76,9 +99,23 @@ impl Program {
         Some(crate::Plan(self.quantized.as_ref()?.save()))
     }
 
-    /// The TOSA graph.
+    /// The TOSA graph. A `.tflite` or a `.pte` holds none, and gives an empty one.
     pub fn graph(&self) -> &tosa::Graph {
-        &self.graph
+        static EMPTY: LazyLock<tosa::Graph> = LazyLock::new(tosa::Graph::new);
+        match &self.code {
+            Code::Tosa(graph) => graph,
+            Code::Compiled(..) => &EMPTY,
+        }
+    }
+
+    fn witness(&self) -> Option<&quant::Witness> {
+        self.quantized.as_ref()?.witness.as_ref()
+    }
+
+    /// The first one, with a tensor for each input that the file has.
+    pub(crate) fn calibration_sample(&self) -> Option<Vec<Tensor>> {
+        let inputs = self.witness()?.inputs.iter().zip(&self.interface.inputs);
+        Some(inputs.filter(|(_, port)| port.is_some()).map(|(input, _)| input.clone()).collect())
     }
 
     /// The ports.
@@ -88,7 +125,8 @@ impl Program {
 
     /// Runs every sample, and gives one array for each output, in PyTorch's types.
     ///
-    /// Integer results are those of TOSA's specification, bit for bit. State is carried from one sample to the next.
+    /// Integer results are those of TOSA's specification, bit for bit, or for a `.tflite` or a `.pte` those of the
+    /// simulated NPU. State is carried from one sample to the next.
     /// Results are arranged as the samples were: along the batch axis, or along one more axis in front.
     pub fn run(&self, data: &Data) -> Result<Vec<Array>> {
         self.run_samples(&self.samples(data, Purpose::Inference)?)
@@ -97,11 +135,9 @@ impl Program {
     pub(crate) fn run_samples(&self, samples: &Samples) -> Result<Vec<Array>> {
         let session = Session::new(self)?;
         let call = |index, state: &mut Vec<_>| {
-            session.call(&samples.get(index)?, state, tosa::Executor::run).map_err(|error| {
-                match samples.count() {
-                    1 => error,
-                    _ => Error::new(format!("sample {index}: {error}")),
-                }
+            session.call(&samples.get(index)?, state, None).map_err(|error| match samples.count() {
+                1 => error,
+                _ => Error::new(format!("sample {index}: {error}")),
             })
         };
         let results: Vec<_> = if self.interface.state.is_empty() {
@@ -147,32 +183,35 @@ impl fmt::Debug for Program {
     }
 }
 
-fn read_graph(path: &Path) -> Result<(tosa::Graph, Contents)> {
-    let bytes = files::contents(path).map_err(|cause| Error::reading(path, cause))?;
-    match tosa::Graph::from_bytes(&bytes) {
-        Ok(graph) => Ok((graph, bytes)),
-        Err(cause @ tosa::ReadError::NotTosa) => Err(Error::reading(path, cause)
-            .help("`tosaic lower MODEL.pt2 -o MODEL.tosa` makes the file to give here")),
-        Err(cause) => Err(Error::reading(path, cause)),
-    }
+/// `bytes` are those of the file at `path`.
+pub(crate) fn read_graph(path: &Path, bytes: &[u8]) -> Result<tosa::Graph> {
+    tosa::Graph::from_bytes(bytes).map_err(|cause| match cause {
+        tosa::ReadError::NotTosa => Error::reading(path, cause)
+            .help("`tosaic lower MODEL.pt2 -o MODEL.tosa` makes the file to give here"),
+        cause => Error::reading(path, cause),
+    })
+}
+
+/// The graph's inputs and outputs, with no meaning attached.
+pub(crate) fn bare_ports(graph: &tosa::Graph) -> [Vec<Port>; 2] {
+    [graph.inputs(), graph.outputs()].map(|ids| ids.iter().map(|&id| Port::bare(&graph[id])).collect())
 }
 
 /// A program made ready to run.
 pub(crate) struct Session<'p> {
-    program: &'p Program,
-    pub(crate) executor: tosa::Executor,
+    interface: &'p Interface,
+    pub(crate) engine: Engine<'p>,
 }
 
 impl<'p> Session<'p> {
     pub(crate) fn new(program: &'p Program) -> Result<Self> {
-        Ok(Self { program, executor: tosa::Executor::new(&program.graph).map_err(Error::new)? })
+        Ok(Self { interface: &program.interface, engine: Engine::new(&program.code)? })
     }
 
     pub(crate) fn initial_state(&self) -> Vec<tosa::Tensor> {
-        let Program { graph, interface, .. } = self.program;
-        let initial = interface.state.iter().map(|state| {
-            let input = &graph[graph.inputs()[state.input]];
-            tosa::Tensor::from_floats(input.dtype, &input.shape, state.initial())
+        let initial = self.interface.state.iter().map(|state| {
+            let (dtype, shape) = self.engine.input(state.input);
+            tosa::Tensor::from_floats(dtype, shape, state.initial())
         });
         initial.collect()
     }
@@ -182,17 +221,28 @@ impl<'p> Session<'p> {
         &self,
         sample: &[Tensor],
         state: &mut Vec<tosa::Tensor>,
-        run: impl FnOnce(&tosa::Executor, &[tosa::Tensor]) -> Result<Vec<tosa::Tensor>, tosa::RunError>,
+        observer: Option<Observer<'_>>,
     ) -> Result<Vec<Tensor>> {
-        let Program { graph, interface, .. } = self.program;
-        let mut inputs = interface.state.iter().map(|state| state.input).zip(state.drain(..)).collect_vec();
-        for ((place, port), values) in interface.placed_inputs().zip_eq(sample) {
-            inputs.push((place, port.encode(values, &graph[graph.inputs()[place]])?));
-        }
-        let inputs =
-            inputs.into_iter().sorted_by_key(|&(place, _)| place).map(|(_, input)| input).collect_vec();
-        let outputs = run(&self.executor, &inputs).map_err(Error::new)?;
-        state.extend(interface.state.iter().map(|state| outputs[state.output].clone()));
-        Ok(interface.placed_outputs().map(|(place, port)| port.decode(&outputs[place])).collect())
+        let outputs = self.engine.run(&self.with_state(self.encode(sample)?, state), observer)?;
+        *state = self.next_state(&outputs);
+        Ok(self.interface.placed_outputs().map(|(place, port)| port.decode(&outputs[place])).collect())
+    }
+
+    /// The sample in the file's types.
+    pub(crate) fn encode(&self, sample: &[Tensor]) -> Result<Vec<tosa::Tensor>> {
+        let inputs = self.interface.placed_inputs().zip_eq(sample);
+        inputs.map(|((place, port), values)| port.encode(values, self.engine.input(place))).collect()
+    }
+
+    /// All of the file's inputs, in its order.
+    pub(crate) fn with_state(&self, given: Vec<tosa::Tensor>, state: &[tosa::Tensor]) -> Vec<tosa::Tensor> {
+        let given = self.interface.placed_inputs().map(|(place, _)| place).zip(given);
+        let kept = self.interface.state.iter().map(|state| state.input).zip(state.iter().cloned());
+        given.chain(kept).sorted_by_key(|&(place, _)| place).map(|(_, input)| input).collect()
+    }
+
+    /// What all of the file's outputs hand to the next call.
+    pub(crate) fn next_state(&self, outputs: &[tosa::Tensor]) -> Vec<tosa::Tensor> {
+        self.interface.state.iter().map(|state| outputs[state.output].clone()).collect()
     }
 }

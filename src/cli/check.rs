@@ -8,7 +8,8 @@ use serde_json::json;
 
 use super::{model, quantization, terminal};
 use crate::error::{Diagnostic, Error, Result};
-use crate::{Options, Program, Target};
+use crate::program::read_graph;
+use crate::{Options, Target, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -76,7 +77,7 @@ fn is_tosa(path: &Path) -> bool {
 }
 
 fn validate(path: &Path, target: Target) -> Result<Verdict> {
-    let graph = Program::open_raw(path)?.graph;
+    let graph = read_graph(path, &files::contents(path).map_err(|cause| Error::reading(path, cause))?)?;
     let violations = graph.violations(target.0.tosa());
     if !violations.is_empty() {
         return Err(Error::several(violations));

@@ -11,8 +11,8 @@ pub(super) struct Args {
     /// The exported model
     #[arg(value_name = "MODEL.pt2")]
     model: PathBuf,
-    /// What `tosaic lower` made of it, with its .io.json beside it
-    #[arg(value_name = "OUT.tosa")]
+    /// What `tosaic lower` made of it: a .tosa, or an Ethos-U .tflite or .pte, with its .io.json beside it
+    #[arg(value_name = "OUT")]
     lowered: PathBuf,
     /// Inputs, in any form that --calibration takes; best if they are others than those
     data: PathBuf,

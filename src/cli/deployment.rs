@@ -33,6 +33,9 @@ pub(super) struct Args {
     /// Give a .pte the quantized ports of the TOSA graph, instead of float ones
     #[arg(long)]
     integer_ports: bool,
+    /// Do not run what Vela makes on the simulator, to compare it with the TOSA graph
+    #[arg(long)]
+    no_verify: bool,
     /// Vela's program [default: from PATH]
     #[arg(long, value_name = "PATH")]
     vela: Option<PathBuf>,
@@ -53,6 +56,7 @@ impl Args {
             max_flash: self.max_flash,
             estimate: self.layer_cycles,
             integer_ports: self.integer_ports,
+            no_verify: self.no_verify,
         }
     }
 

@@ -52,11 +52,13 @@ impl Args {
         let unquantized = || Error::new("--save-plan was given, but nothing was quantized");
         let plan = self.save_plan.as_ref().map(|_| program.plan().ok_or_else(unquantized)).transpose()?;
         let estimate = program.deploy(&self.output, &deployment)?;
+        let late_warnings = estimate.as_ref().map_or(&[][..], |estimate| &estimate.warnings);
+        terminal::warn(late_warnings);
         if let Some((plan, path)) = plan.zip(self.save_plan.as_ref()) {
             plan.save(path)?;
         }
 
-        let (summary, interface) = (program.graph.summary(), Interface::path_beside(&self.output));
+        let (summary, interface) = (program.graph().summary(), Interface::path_beside(&self.output));
         let operators: usize = summary.operators.values().sum();
         if self.json {
             return terminal::print_json(&json!({
@@ -67,8 +69,9 @@ impl Args {
                 "weight_bytes": summary.weight_bytes,
                 "macs": summary.macs,
                 "estimate": estimate,
+                "verified": estimate.as_ref().map(|estimate| estimate.verified),
                 "notes": program.interface.notes,
-                "warnings": program.warnings(),
+                "warnings": ([program.warnings(), late_warnings].concat()),
             }));
         }
         terminal::print(format!(

@@ -32,11 +32,11 @@ enum Command {
     Lower(Box<lower::Args>),
     /// Tell whether a .pt2 can be lowered, or whether a .tosa is valid
     Check(check::Args),
-    /// Run a .tosa on one sample or on a data set
+    /// Run a .tosa, or an Ethos-U .tflite or .pte, on one sample or on a data set
     Run(run::Args),
     /// Measure a lowered model against float, layer by layer
     Compare(compare::Args),
-    /// Show a .tosa's ports, operators, weights and work
+    /// Show the ports and the size of a .tosa, or of an Ethos-U .tflite or .pte
     Inspect(inspect::Args),
     /// Print a function's lookup table and its error
     Lut(lut::Args),

@@ -13,14 +13,14 @@ use crate::{ElementType, Interface, Program, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .tosa
+    /// A .tosa, or a .tflite or .pte for an Ethos-U, which runs on the simulator
     model: PathBuf,
     /// A .npy for each input, in order; or one .npz, image or folder
     inputs: Vec<PathBuf>,
     /// The .npz for the outputs, in order; a .npy will do for one
     #[arg(short, long, value_name = "OUTPUTS.npz")]
     output: PathBuf,
-    /// Ignore the .io.json: take and give the file's own types, and carry no state
+    /// Ignore the .io.json: take and give the file's own types, and carry only a .tflite's variables as state
     #[arg(long)]
     raw: bool,
 }
@@ -72,7 +72,8 @@ impl Args {
 /// Whether a port may hold codes, and the file that would say what they mean is missing.
 fn lacks_scales(program: &Program, path: &Path) -> bool {
     let mut ports = program.interface.inputs.iter().flatten().chain(&program.interface.outputs);
-    ports.any(|port| matches!(port.dtype, ElementType::Int8 | ElementType::Int16))
+    ports.clone().all(|port| port.scale.is_none())
+        && ports.any(|port| matches!(port.dtype, ElementType::Int8 | ElementType::Int16))
         && Interface::path_beside(path).is_none_or(|beside| !beside.exists())
 }
 

@@ -8,9 +8,11 @@ use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::sites::{self, Site};
+use super::source;
 use super::tally::{Histogram, Noise, Share};
 use super::{Comparison, LayerReport, OutputReport, Table};
 use crate::data::{Data, Purpose, Samples};
+use crate::engine::Code;
 use crate::error::{Error, Result};
 use crate::pipeline::Core;
 use crate::program::Session;
@@ -54,19 +56,22 @@ struct LayerSums {
 pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Comparison> {
     let options = program.interface.recorded_options().ok_or_else(|| {
         Error::new("the lowered model has no .io.json that says how it was made")
-            .help("lower it again, and keep the .io.json beside the .tosa")
+            .help("lower it again, and keep the .io.json beside it")
     })?;
     let graph = &Core::build(model, &options)?.graph;
     check_ports(graph, program, model)?;
     let samples = &program.samples(data, Purpose::Calibration)?;
     let mut notes = samples.notes().collect_vec();
-    let sites = sites::find(graph, program).unwrap_or_else(|| {
-        notes.push(
-            "only the outputs are compared: another model, or another version of tosaic, gave these layers"
-                .into(),
-        );
-        Vec::new()
-    });
+    let source = source::of(program, samples, &mut notes)?;
+    let program = source.as_ref().unwrap_or(program);
+    let sites = match program.code {
+        Code::Compiled(..) => Vec::new(),
+        Code::Tosa(_) => sites::find(graph, program).unwrap_or_else(|| {
+            let cause = "another model, or another version of tosaic, gave these layers";
+            notes.push(format!("only the outputs are compared: {cause}"));
+            Vec::new()
+        }),
+    };
     let mut places = graph.table(None);
     sites.iter().enumerate().for_each(|(place, site)| places[site.value] = Some(place));
     let (interpreter, session) = (Interpreter::new(graph), Session::new(program)?);
@@ -86,7 +91,7 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         outputs: program.interface.outputs.iter().zip(outputs).map(output).collect(),
         layers: layers.sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
         notes,
-        tables: tables(graph, &program.graph),
+        tables: tables(graph, program.graph()),
     })
 }
 
@@ -169,11 +174,10 @@ impl Bench<'_> {
     fn sum_one(&self, index: usize, states: &mut States, extents: &[[f64; 2]]) -> Result<Sums> {
         let sample = self.samples.get(index)?;
         let mut codes: HashMap<_, _> = self.sites.iter().map(|site| (site.tensor, None)).collect();
-        let got = self.session.call(&sample, &mut states.lowered, |executor, inputs| {
-            executor.run_observed(inputs, |id, tensor| {
-                codes.entry(id).and_modify(|slot| *slot = Some(tensor.clone()));
-            })
-        })?;
+        let mut keep = |id, tensor: &tosa::Tensor| {
+            codes.entry(id).and_modify(|slot| *slot = Some(tensor.clone()));
+        };
+        let got = self.session.call(&sample, &mut states.lowered, Some(&mut keep))?;
         let stored = |place: usize, like: &Tensor| {
             let site: &Site = &self.sites[place];
             site.decode(codes[&site.tensor].as_ref().expect("the executor shows every result"), like)
@@ -219,7 +223,7 @@ impl Bench<'_> {
             }),
             fused: rest.iter().map(|origin| origin.label().to_owned()).collect(),
             position,
-            dtype: ElementType::of_tosa(self.program.graph[site.tensor].dtype),
+            dtype: ElementType::of_tosa(self.program.graph()[site.tensor].dtype),
             range: site.range,
             own_sqnr_db: sums.own.sqnr_db(),
             sqnr_db: sums.total.sqnr_db(),

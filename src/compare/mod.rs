@@ -7,6 +7,7 @@
 mod html;
 mod measure;
 mod sites;
+mod source;
 mod spot;
 mod tally;
 mod text;
@@ -91,6 +92,9 @@ struct Table {
 }
 
 /// Runs `data` through the exported `model` in float, and through `program`, which was lowered from it.
+///
+/// The outputs of a `.tflite` or a `.pte` are the simulated NPU's. Its layers are measured only if the `.tosa` that
+/// it was compiled from is beside it, and gives the same outputs for `data`.
 pub fn compare(model: impl AsRef<Path>, program: &Program, data: &Data) -> Result<Comparison> {
     measure::measure(model.as_ref(), program, data)
 }

@@ -23,7 +23,7 @@ pub(super) struct Site {
 
 /// In execution order; `None` if the program's probes are for another graph.
 pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Site>> {
-    let lowered = &program.graph;
+    let lowered = program.graph();
     let tensors: HashMap<_, _> = lowered.tensors().map(|(id, info)| (&info.name, id)).collect();
     let (ids, readers) = (graph.nodes().map(|(id, _)| id).collect_vec(), graph.readers());
     let mut sites: ValueMap<Option<Site>> = ids.iter().map(|_| None).collect();

@@ -1,7 +1,7 @@
 //! One calibration sample through the lowered model, so that a result which is mostly error never goes unsaid.
 
 use graph::Tensor;
-use itertools::{Itertools, izip};
+use itertools::izip;
 use quant::Witness;
 
 use super::tally::Noise;
@@ -19,10 +19,9 @@ const FEWEST_WRONG: usize = 3;
 /// A warning for each output that is far from the float model's.
 pub(crate) fn spot_check(program: &Program, witness: &Witness) -> Vec<Diagnostic> {
     let interface = &program.interface;
-    let read = izip!(&witness.inputs, &interface.inputs).filter(|(_, port)| port.is_some());
-    let sample = read.map(|(input, _)| input.clone()).collect_vec();
-    let outputs = Session::new(program)
-        .and_then(|session| session.call(&sample, &mut session.initial_state(), tosa::Executor::run));
+    let sample = program.calibration_sample().unwrap_or_default();
+    let outputs =
+        Session::new(program).and_then(|session| session.call(&sample, &mut session.initial_state(), None));
     match outputs {
         Ok(outputs) => izip!(&interface.outputs, &outputs, &witness.outputs).filter_map(judge).collect(),
         Err(error) => vec![Diagnostic::new(format!("the first calibration sample cannot be run: {error}"))],

@@ -1,11 +1,12 @@
-//! Which layer a tool's refusal is about.
+//! Which layer a tool refuses, or compiles wrongly.
 //!
 //! The tools name no tensor when they fail. So they are given shorter and shorter starts of the graph,
-//! until the layer is found that brings the same refusal about.
+//! until the layer is found that brings the same failure about.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use graph::Diagnostic;
+use graph::{Diagnostic, Origin};
 use itertools::Itertools;
 use tosa::{DType, Graph, Op};
 
@@ -20,23 +21,40 @@ pub(super) fn explain<T>(
     said: &str,
     attempt: impl Fn(&Graph) -> Result<Verdict<T>>,
 ) -> Error {
-    let graph = &program.graph;
     let fails_alike = |graph: &Graph| matches!(attempt(graph), Ok(Err(again)) if again == said);
     let unplaced = Error::new(format!("{} failed: {said}", tool.name()));
     if fails_alike(&trivial()) {
         return unplaced.help("it fails so on any model: check the board's options, and the installation");
     }
-    let computed = graph.operators().iter().enumerate().filter(|(_, operator)| !operator.op.is_constant());
-    let origins = computed.filter_map(|(index, operator)| Some((index, program.origin(operator.output)?)));
-    let ends = origins.coalesce(|a, b| if a.1 == b.1 { Ok(b) } else { Err((a, b)) }).collect_vec();
-    match ends.get(ends.partition_point(|&(last, _)| !fails_alike(&up_to(graph, last)))) {
-        Some((_, origin)) => {
+    match first_layer(program, |start| Some(fails_alike(start))) {
+        Some(origin) => {
             Error::about_layers([Diagnostic::new(origin, format!("is refused by {}", tool.name()))
                 .limit(said)
                 .help("write the layer in another way or choose another target, and please report this")])
         }
         None => unplaced,
     }
+}
+
+/// The last layer of the shortest start that `fails`, by bisection. A start for which that gives `None` is passed over.
+pub(super) fn first_layer(program: &Program, fails: impl Fn(&Graph) -> Option<bool>) -> Option<&Arc<Origin>> {
+    let graph = program.graph();
+    let computed = graph.operators().iter().enumerate().filter(|(_, operator)| !operator.op.is_constant());
+    let origins = computed.filter_map(|(index, operator)| Some((index, program.origin(operator.output)?)));
+    let mut ends = origins.coalesce(|a, b| if a.1 == b.1 { Ok(b) } else { Err((a, b)) }).collect_vec();
+    let mut blamed = None;
+    while let Some(&(last, origin)) = ends.get(ends.len() / 2) {
+        let middle = ends.len() / 2;
+        match fails(&up_to(graph, last)) {
+            Some(true) => {
+                blamed = Some(origin);
+                ends.truncate(middle);
+            }
+            Some(false) => drop(ends.drain(..=middle)),
+            None => drop(ends.remove(middle)),
+        }
+    }
+    blamed
 }
 
 /// A graph that only wrong settings or a broken installation can fail.
@@ -48,10 +66,10 @@ fn trivial() -> Graph {
     graph
 }
 
-/// The operators up to this index. Each result that none of them reads is an output.
+/// The operators up to this index. Its outputs are the results that the rest of the graph, or its caller, reads.
 fn up_to(graph: &Graph, last: usize) -> Graph {
-    let start = &graph.operators()[..=last];
-    let read: HashSet<_> = start.iter().flat_map(|operator| &operator.inputs).collect();
-    let ends = start.iter().filter(|operator| !operator.op.is_constant() && !read.contains(&operator.output));
+    let (start, rest) = graph.operators().split_at(last + 1);
+    let read: HashSet<_> = rest.iter().flat_map(|operator| &operator.inputs).chain(graph.outputs()).collect();
+    let ends = start.iter().filter(|operator| !operator.op.is_constant() && read.contains(&operator.output));
     graph.pruned_to(&ends.map(|operator| operator.output).collect_vec())
 }

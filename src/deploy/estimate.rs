@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Deployment;
-use crate::error::{Error, Result};
+use crate::error::{Diagnostic, Error, Result};
 
 /// What a model costs on an Ethos-U. Sizes are in bytes; cycles are Vela's estimate, not a measurement.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -26,12 +26,18 @@ pub struct Estimate {
     pub clock_hz: u64,
     /// The arena, or the cache if the arena is in DRAM. A runtime needs some more of its own.
     pub sram: u64,
-    /// The arena, where the memory mode keeps it outside SRAM.
+    /// The arena, where the memory mode keeps it outside SRAM. For a `.tflite` it is no less than the cache.
     pub dram: u64,
     /// The whole `.tflite` or `.pte`; otherwise the command stream and the weights.
     pub flash: u64,
     /// In the model's order.
     pub layers: Vec<LayerEstimate>,
+    /// Whether the simulator ran what Vela made, and got the bytes of the TOSA graph.
+    #[serde(skip)]
+    pub verified: bool,
+    /// Why it did not, unless [`Deployment::no_verify`] is the reason.
+    #[serde(skip)]
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// One layer's part of an [`Estimate`].
@@ -49,8 +55,10 @@ pub struct LayerEstimate {
 }
 
 impl Estimate {
-    pub(super) fn add_to_arena(&mut self, bytes: usize) {
-        *(if self.dram > 0 { &mut self.dram } else { &mut self.sram }) += bytes as u64;
+    /// For firmware that sets aside these sizes, which may be more than the NPU uses.
+    pub(super) fn reserve(&mut self, arena: usize, cache: usize) {
+        let (arena, cache) = (arena as u64, cache as u64);
+        (self.sram, self.dram) = if self.dram > 0 { (cache, arena) } else { (cache + arena, 0) };
     }
 
     pub(super) fn check_budgets(&self, options: &Deployment) -> Result<()> {
@@ -120,10 +128,16 @@ impl fmt::Display for Estimate {
         writeln!(f, "{} ({}, {})", self.accelerator, self.system_config, self.memory_mode)?;
         let cycles = HumanCount(self.cycles);
         writeln!(f, "  cycles  {cycles}, {milliseconds:.3} ms at {megahertz} MHz (Vela's estimate)")?;
-        writeln!(f, "  SRAM    {}", BinaryBytes(self.sram))?;
         if self.dram > 0 {
-            writeln!(f, "  DRAM    {}", BinaryBytes(self.dram))?;
+            writeln!(f, "  SRAM    {}, as fast memory for the driver", BinaryBytes(self.sram))?;
+            writeln!(f, "  DRAM    {}, for the arena", BinaryBytes(self.dram))?;
+        } else {
+            writeln!(f, "  SRAM    {}", BinaryBytes(self.sram))?;
         }
-        writeln!(f, "  flash   {}", BinaryBytes(self.flash))
+        writeln!(f, "  flash   {}", BinaryBytes(self.flash))?;
+        match self.verified {
+            true => writeln!(f, "  outputs verified: the simulator gives the bytes of the TOSA graph"),
+            false => writeln!(f, "  outputs not checked"),
+        }
     }
 }

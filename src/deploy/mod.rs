@@ -4,10 +4,10 @@ mod blame;
 mod board;
 mod c;
 mod estimate;
-mod pte;
-mod tflite;
 mod tool;
+mod trial;
 mod vela;
+mod verify;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -18,14 +18,17 @@ use itertools::Itertools;
 use passes::{Accelerator, Target};
 use strum::IntoEnumIterator;
 
+use self::board::Board;
 pub use self::estimate::{Estimate, LayerEstimate};
-use self::pte::Delegate;
 use self::tool::{Installed, Tool};
-use self::vela::Build;
+use self::vela::{Vela, unreadable};
+use crate::binary::pte::{self, Delegate};
+use crate::binary::{Binary, Format, tflite};
+use crate::engine::Code;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::interface::{Interface, Port};
-use crate::program::Program;
+use crate::interface::{Interface, Port, sha256};
+use crate::program::{Program, bare_ports};
 
 /// How [`Program::deploy`] drives Arm's tools, and what the board has room for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -49,6 +52,8 @@ pub struct Deployment {
     pub estimate: bool,
     /// Whether a `.pte` takes and gives what the TOSA graph does, instead of PyTorch's types.
     pub integer_ports: bool,
+    /// Whether to trust what Vela makes, and not run it on the simulator against the TOSA graph.
+    pub no_verify: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::EnumString, strum::EnumIter, strum::IntoStaticStr)]
@@ -76,6 +81,15 @@ impl fmt::Display for Artifact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, ".{}", <&str>::from(self))
     }
+}
+
+/// What a tool's output became.
+#[derive(Default)]
+struct Made {
+    /// `None` where the file is the TOSA graph all the same.
+    file: Option<Vec<u8>>,
+    header: Option<String>,
+    estimate: Option<Estimate>,
 }
 
 /// The tool that a file goes through.
@@ -128,52 +142,107 @@ impl Program {
 
     /// Writes a `.tosa`, `.tflite`, `.pte`, `.vgf` or `.c` (with its `.h`), and the `.io.json` beside it;
     /// or, on any failure, nothing. Gives Vela's estimate if Vela was run.
+    ///
+    /// What Vela makes is run on the simulator, and it is a failure if the outputs are not the TOSA graph's.
     pub fn deploy(&self, path: impl AsRef<Path>, options: &Deployment) -> Result<Option<Estimate>> {
+        if let Code::Compiled(_, from) = &self.code {
+            let error = Error::new(format!("{} is compiled, and has no TOSA graph to write", from.display()));
+            return Err(error.help("lower the model again, or open its .tosa"));
+        }
         let (path, mut interface) = (path.as_ref(), self.interface.clone());
         let artifact = Artifact::of(path)?;
         let route = options.route(artifact, self.target())?;
         if let Route::Vela(tool, _) | Route::Converter(tool) = &route {
             interface.tools.insert(tool.name().to_owned(), tool.version());
         }
-        let (mut header, mut estimate) = (None, None);
-        let tosa = flatbuffer(&self.graph)?;
-        let converted = match route {
-            Route::Direct => None,
-            Route::Converter(converter) => {
-                let convert = |graph: &tosa::Graph| converter.convert_to_vgf(graph);
-                let vgf =
-                    convert(&self.graph)?.map_err(|said| blame::explain(self, &converter, &said, convert))?;
-                Some(if artifact == Artifact::Pte {
-                    pte::write(self, Delegate::Vgf(&vgf), options)
-                } else {
-                    vgf
-                })
-            }
-            Route::Vela(vela, accelerator) => {
-                let Build { model, estimate: mut costs } = vela::build(self, &vela, accelerator, options)?;
-                let bytes = match artifact {
-                    Artifact::Tflite => model.with_ports(self),
-                    Artifact::Pte => pte::write(self, Delegate::EthosU(&model, accelerator), options),
-                    Artifact::C => {
-                        let sources = c::write(self, &model, accelerator, path)?;
-                        costs.add_to_arena(sources.state_bytes);
-                        header = Some((path.with_extension("h"), sources.header));
-                        sources.source.into_bytes()
-                    }
-                    Artifact::Tosa | Artifact::Vgf => tosa.clone(),
-                };
-                if matches!(artifact, Artifact::Tflite | Artifact::Pte) {
-                    costs.flash = bytes.len() as u64;
-                }
-                costs.check_budgets(options)?;
-                estimate = Some(costs);
-                Some(bytes)
+        let tosa = flatbuffer(self.graph())?;
+        interface.sha256 = sha256(&tosa);
+        let Made { file, header, estimate } = match &route {
+            Route::Direct => Made::default(),
+            Route::Converter(converter) => self.through_converter(converter, artifact, options)?,
+            Route::Vela(tool, accelerator) => {
+                let vela = Vela { tool, board: Board::new(*accelerator, options)? };
+                self.through_vela(&vela, path, &interface.sha256, options)?
             }
         };
-        let description = Interface::path_beside(path).map(|beside| (beside, interface.to_json(&tosa)));
-        let mut all = vec![(path, converted.as_deref().unwrap_or(&tosa))];
+        interface.system_config = estimate.as_ref().map(|estimate| estimate.system_config.clone());
+        interface.memory_mode = estimate.as_ref().map(|estimate| estimate.memory_mode.clone());
+
+        let description =
+            Interface::path_beside(path).map(|beside| (beside, crate::json::pretty(&interface)));
+        let header = header.map(|text| (path.with_extension("h"), text));
+        let mut all = vec![(path, file.as_deref().unwrap_or(&tosa))];
         all.extend(description.iter().chain(&header).map(|(path, text)| (path.as_path(), text.as_bytes())));
         files::write_all(&all).map(|()| estimate)
+    }
+
+    fn through_converter(
+        &self,
+        converter: &Installed,
+        artifact: Artifact,
+        options: &Deployment,
+    ) -> Result<Made> {
+        let convert = |graph: &tosa::Graph| converter.convert_to_vgf(graph);
+        let vgf = convert(self.graph())?.map_err(|said| blame::explain(self, converter, &said, convert))?;
+        let file = if artifact == Artifact::Pte { self.pte(Delegate::Vgf(&vgf), options) } else { vgf };
+        Ok(Made { file: Some(file), ..Made::default() })
+    }
+
+    /// `source` is the hash of the TOSA graph.
+    fn through_vela(&self, vela: &Vela<'_>, path: &Path, source: &str, options: &Deployment) -> Result<Made> {
+        // The executor works while Vela does.
+        let (build, trials) = rayon::join(
+            || vela.build(self, options.max_sram),
+            || (!options.no_verify).then(|| verify::trials(self)),
+        );
+        let build = build?;
+        let (binary, mut estimate, mut made) = (&build.binary, build.estimate.clone(), Made::default());
+        let mut format = None;
+        match Artifact::of(path)? {
+            Artifact::Tflite => {
+                let file = tflite::complete(&build.tflite, self.ports_in_file_order(), source);
+                (made.file, format) = (Some(file.map_err(unreadable)?), Some(Format::Tflite));
+                // TensorFlow Lite Micro also keeps room for the cache in its arena, at the same offset.
+                let cache = binary.cache.unwrap_or(0);
+                estimate.reserve(binary.arena.max(cache), cache);
+            }
+            Artifact::Pte => {
+                let delegate = Delegate::EthosU { binary, accelerator: vela.board.accelerator, source };
+                (made.file, format) = (Some(self.pte(delegate, options)), Some(Format::Pte));
+            }
+            Artifact::C => {
+                let sources = c::write(self, binary, &vela.board, path)?;
+                estimate.reserve(sources.arena, sources.cache);
+                (made.file, made.header) = (Some(sources.source.into_bytes()), Some(sources.header));
+            }
+            Artifact::Tosa | Artifact::Vgf => {}
+        }
+        let shipped = format.zip(made.file.as_deref());
+        estimate.flash = shipped.map_or(estimate.flash, |(_, file)| file.len() as u64);
+        estimate.check_budgets(options)?;
+
+        if let Some(trials) = trials {
+            let read_back = shipped.map(|(format, file)| self.read_back(format, file)).transpose()?;
+            let compile = |graph: &tosa::Graph| vela.compile_like(&build, graph);
+            estimate.warnings.extend(verify::verify(
+                self,
+                read_back.as_ref().unwrap_or(binary),
+                trials,
+                compile,
+            )?);
+            estimate.verified = estimate.warnings.is_empty();
+        }
+        Ok(Made { estimate: Some(estimate), ..made })
+    }
+
+    /// The binary in a file that is about to be written, as `run` would find it.
+    fn read_back(&self, format: Format, file: &[u8]) -> Result<Binary> {
+        let binary = format.read(file).map_err(unreadable)?.binary;
+        self.interface.check(&binary.ports()).map_err(unreadable).map(|()| binary)
+    }
+
+    fn pte(&self, delegate: Delegate<'_>, options: &Deployment) -> Vec<u8> {
+        pte::write(&self.interface, self.ports_in_file_order(), delegate, options.integer_ports)
     }
 
     /// A file that was opened without its interface names none.
@@ -182,15 +251,14 @@ impl Program {
     }
 
     fn origin(&self, tensor: tosa::TensorId) -> Option<&Arc<Origin>> {
-        self.origins.get(&self.graph[tensor].name)
+        self.origins.get(&self.graph()[tensor].name)
     }
 
     /// The port of each of the graph's inputs and of each of its outputs, state included.
     fn ports_in_file_order(&self) -> [Vec<Port>; 2] {
-        let (graph, interface) = (&self.graph, &self.interface);
+        let interface = &self.interface;
         // The interface does not describe the output of a state that nothing reads.
-        let [mut inputs, mut outputs] = [graph.inputs(), graph.outputs()]
-            .map(|ids| ids.iter().map(|&id| Port::bare(&graph[id])).collect_vec());
+        let [mut inputs, mut outputs] = bare_ports(self.graph());
         interface.placed_inputs().for_each(|(place, port)| inputs[place] = port.clone());
         interface.placed_outputs().for_each(|(place, port)| outputs[place] = port.clone());
         for state in &interface.state {

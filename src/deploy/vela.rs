@@ -1,54 +1,84 @@
 //! Compiling for an Ethos-U with Vela, and reading its reports.
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use indexmap::IndexMap;
-use passes::Accelerator;
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tosa::{Graph, TensorId};
 
+use super::blame;
 use super::board::Board;
 use super::estimate::{Estimate, LayerEstimate};
-use super::tflite::Model;
-use super::tool::{Installed, Work};
-use super::{Deployment, blame};
+use super::tool::{Installed, Verdict, Work};
+use crate::binary::{Binary, Format, Placed};
 use crate::error::{Error, Result};
+use crate::interface::Port;
 use crate::program::Program;
 
-pub(super) struct Build {
-    pub(super) model: Model,
-    pub(super) estimate: Estimate,
+/// Vela, set up for a board.
+pub(super) struct Vela<'a> {
+    pub(super) tool: &'a Installed,
+    pub(super) board: Board<'a>,
 }
 
-/// The fastest build that fits the SRAM budget, or else the smallest.
-pub(super) fn build(
-    program: &Program,
-    vela: &Installed,
-    accelerator: Accelerator,
-    options: &Deployment,
-) -> Result<Build> {
-    let board = Board::new(accelerator, options)?;
-    let compile = |strategy: Option<&str>| {
-        let arguments = |input: &Path, folder: &Path| {
-            let files = [input.into(), "--output-dir".into(), folder.into(), "--enable-debug-db".into()];
-            files.into_iter().chain(board.arguments()).chain(strategy.map(Into::into)).collect()
+pub(super) struct Build {
+    /// As Vela wrote it.
+    pub(super) tflite: Vec<u8>,
+    pub(super) binary: Binary,
+    pub(super) estimate: Estimate,
+    /// The argument that traded speed for memory.
+    strategy: Option<String>,
+}
+
+const TFLITE: &str = "model_vela.tflite";
+
+impl Vela<'_> {
+    /// The fastest build that fits the SRAM budget, or else the smallest.
+    pub(super) fn build(&self, program: &Program, max_sram: Option<u64>) -> Result<Build> {
+        let compile = |strategy: Option<String>| {
+            let (graph, attempt) = (program.graph(), |graph: &Graph| self.run(graph, strategy.as_deref()));
+            let work = attempt(graph)?.map_err(|said| blame::explain(program, self.tool, &said, attempt))?;
+            let tflite = work.read(TFLITE)?;
+            let binary = Format::Tflite.read(&tflite).map_err(unreadable)?.binary;
+            check_ports(&binary.inputs, graph, graph.inputs())?;
+            check_ports(&binary.outputs, graph, graph.outputs())?;
+            Ok(Build { estimate: estimate(program, &self.board, &binary, &work)?, tflite, binary, strategy })
         };
-        let attempt = |graph: &tosa::Graph| vela.run(graph, arguments);
-        let work = attempt(&program.graph)?.map_err(|said| blame::explain(program, vela, &said, attempt))?;
-        let model = Model::read(&work.read("model_vela.tflite")?, &program.graph)?;
-        Ok(Build { estimate: estimate(program, &board, &model, &work)?, model })
-    };
-    // A budget that is met anyway is not passed on: it would enlarge the cache that the memory mode sets.
-    let mut best = compile(None)?;
-    if let Some(budget) = options.max_sram {
-        for strategy in [&format!("--arena-cache-size={budget}"), "--optimise=Size"] {
-            if best.estimate.sram > budget {
-                best = std::cmp::min_by_key(best, compile(Some(strategy))?, |build| build.estimate.sram);
+        // A budget that is met anyway is not passed on: it would enlarge the cache that the memory mode sets.
+        let mut best = compile(None)?;
+        if let Some(budget) = max_sram {
+            for strategy in [format!("--arena-cache-size={budget}"), "--optimise=Size".into()] {
+                if best.estimate.sram > budget {
+                    best = std::cmp::min_by_key(best, compile(Some(strategy))?, |build| build.estimate.sram);
+                }
             }
         }
+        Ok(best)
     }
-    Ok(best)
+
+    /// Another graph, compiled as `build` was; `None` if that fails. It lacks the inputs that the graph does not read.
+    pub(super) fn compile_like(&self, build: &Build, graph: &Graph) -> Option<Binary> {
+        let work = self.run(graph, build.strategy.as_deref()).ok()?.ok()?;
+        let binary = Format::Tflite.read(&work.read(TFLITE).ok()?).ok()?.binary;
+        check_ports(&binary.outputs, graph, graph.outputs()).ok().map(|()| binary)
+    }
+
+    fn run(&self, graph: &Graph, strategy: Option<&str>) -> Result<Verdict<Work>> {
+        self.tool.run(graph, |input, folder| {
+            let files = [input.into(), "--output-dir".into(), folder.into(), "--enable-debug-db".into()];
+            files.into_iter().chain(self.board.arguments()).chain(strategy.map(Into::into)).collect()
+        })
+    }
+}
+
+fn check_ports(placed: &[Placed], graph: &Graph, ids: &[TensorId]) -> Result<()> {
+    let describe =
+        |port: &Port| (port.name.clone(), port.shape.iter().product::<usize>(), port.dtype.bytes());
+    let theirs = placed.iter().map(|placed| describe(&placed.port)).collect_vec();
+    let ours = ids.iter().map(|&id| describe(&Port::bare(&graph[id]))).collect_vec();
+    if theirs == ours { Ok(()) } else { Err(unreadable(format!("the ports are {theirs:?}, not {ours:?}"))) }
 }
 
 #[derive(Deserialize)]
@@ -74,12 +104,12 @@ struct Performance {
     op_cycles: u64,
 }
 
-fn estimate(program: &Program, board: &Board<'_>, model: &Model, work: &Work) -> Result<Estimate> {
+fn estimate(program: &Program, board: &Board<'_>, binary: &Binary, work: &Work) -> Result<Estimate> {
     let summary = work.read(&format!("model_summary_{}.csv", board.system))?;
     let summary: Summary = rows(&summary)?.pop().ok_or_else(|| unreadable("its summary is empty"))?;
     let database = String::from_utf8_lossy(&work.read("model_debug.xml")?).into_owned();
     let arena_in_sram = summary.feature_map_storage_area == "SRAM";
-    let (arena, cache) = (model.arena as u64, model.cache as u64);
+    let (arena, cache) = (binary.arena as u64, binary.cache.unwrap_or(0) as u64);
     Ok(Estimate {
         accelerator: board.accelerator.to_string(),
         system_config: board.system.to_owned(),
@@ -88,15 +118,17 @@ fn estimate(program: &Program, board: &Board<'_>, model: &Model, work: &Work) ->
         clock_hz: summary.core_clock.round() as u64,
         sram: cache + if arena_in_sram { arena } else { 0 },
         dram: if arena_in_sram { 0 } else { arena },
-        flash: (model.commands().len() + model.weights().len()) as u64,
+        flash: (binary.commands.len() + binary.weights.len()) as u64,
         layers: layers(program, &table(&database, "source")?, &table(&database, "perf")?),
+        verified: false,
+        warnings: Vec::new(),
     })
 }
 
 fn layers(program: &Program, sources: &[Source], operations: &[Performance]) -> Vec<LayerEstimate> {
     /// Stands for the copies that Vela makes of its own accord.
     const NO_LAYER: &str = "(added by Vela)";
-    let graph = &program.graph;
+    let graph = program.graph();
     let label = |operator: &tosa::Operator| {
         program.origin(operator.output).map_or(graph[operator.output].name.as_str(), |origin| origin.label())
     };

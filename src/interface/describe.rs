@@ -59,6 +59,8 @@ impl Interface {
             outputs: outputs.into_iter().map(laid_out).collect(),
             notes,
             tools: BTreeMap::new(),
+            system_config: None,
+            memory_mode: None,
             options: serde_json::to_value(Recipe::of(options)).ok(),
             probes: probes(quantized, lowered),
         }

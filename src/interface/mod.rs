@@ -27,7 +27,7 @@ pub struct Interface {
     /// The target that the model was lowered for.
     pub target: String,
     /// Of the TOSA flatbuffer that this describes; set when the two are stored.
-    sha256: String,
+    pub(crate) sha256: String,
     /// In PyTorch's order; `None` for an input that nothing reads, which the file leaves out.
     pub inputs: Vec<Option<Port>>,
     /// Those inputs as PyTorch has them, for a `.pte`, which keeps their places.
@@ -44,6 +44,12 @@ pub struct Interface {
     /// The version of each of Arm's tools that the file went through.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub tools: BTreeMap<String, String>,
+    /// Vela's name for the system that the file was compiled for, if it went through Vela.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub system_config: Option<String>,
+    /// Vela's name for where weights and activations are kept. The firmware must set the NPU up for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory_mode: Option<String>,
     /// A `Recipe`, kept as it was read, so that one which a later release wrote does not make the file unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     options: Option<serde_json::Value>,
@@ -81,19 +87,30 @@ impl Interface {
         (!files::is_stream(path)).then(|| path.with_extension("io.json"))
     }
 
-    /// The ports as the file has them, with no meaning attached.
-    pub(crate) fn bare(graph: &tosa::Graph) -> Self {
-        let port = |&id| Port::bare(&graph[id]);
+    /// Of a file that says no more than this.
+    pub(crate) fn of_ports(inputs: Vec<Option<Port>>, outputs: Vec<Port>) -> Self {
+        let tidied = |index, port: Port| Port { position: port.position.filter(|&at| at != index), ..port };
         Self {
             format: FORMAT,
-            inputs: graph.inputs().iter().map(port).map(Some).collect(),
-            outputs: graph.outputs().iter().map(port).collect(),
+            inputs: inputs.into_iter().enumerate().map(|(index, port)| Some(tidied(index, port?))).collect(),
+            outputs: outputs.into_iter().enumerate().map(|(index, port)| tidied(index, port)).collect(),
             ..Self::default()
         }
     }
 
-    /// Reads the interface of `graph`, whose flatbuffer is `bytes`.
-    pub(crate) fn read(path: &Path, graph: &tosa::Graph, bytes: &[u8]) -> Result<Self> {
+    /// The same ports, taking and giving what the file holds.
+    pub(crate) fn raw(self) -> Self {
+        let inputs = self.inputs.iter().map(|port| port.as_ref().map(Port::raw)).collect();
+        Self { inputs, outputs: self.outputs.iter().map(Port::raw).collect(), ..self }
+    }
+
+    /// Reads the interface of a file that has these inputs and outputs. `source` gives the hash of the file's TOSA
+    /// graph, if that is known.
+    pub(crate) fn read(
+        path: &Path,
+        stored: &[Vec<Port>; 2],
+        source: impl FnOnce() -> Option<String> + Send,
+    ) -> Result<Self> {
         #[derive(Deserialize)]
         struct Header {
             format: u32,
@@ -109,17 +126,13 @@ impl Interface {
             let cause = format!("it has format {format}, and this tosaic reads format {FORMAT}");
             return Err(Error::reading(path, cause).help("upgrade tosaic"));
         }
-        let (interface, hash) = rayon::join(|| serde_json::from_str::<Self>(text), || sha256(bytes));
+        let (interface, hash) = rayon::join(|| serde_json::from_str::<Self>(text), source);
         let interface = interface.map_err(|cause| unusable(&cause))?;
-        if interface.sha256 != hash {
-            return Err(unusable(&"it is stale: it describes another TOSA graph than the one beside it"));
+        if hash.is_some_and(|hash| hash != interface.sha256) {
+            return Err(unusable(&"it is stale: it describes another model than the one beside it"));
         }
-        interface.check(graph).map_err(|cause| unusable(&cause))?;
+        interface.check(stored).map_err(|cause| unusable(&cause))?;
         Ok(interface)
-    }
-
-    pub(crate) fn to_json(&self, flatbuffer: &[u8]) -> String {
-        crate::json::pretty(&Self { sha256: sha256(flatbuffer), ..self.clone() })
     }
 
     /// The inputs that the file has, each with its place there; state aside.
@@ -132,21 +145,22 @@ impl Interface {
         self.outputs.iter().enumerate().map(|(index, port)| port.placed(index))
     }
 
-    /// The hash covers the graph alone, so an edited description could still disagree with it.
-    fn check(&self, graph: &tosa::Graph) -> Result<(), String> {
+    /// The hash covers the graph alone, so an edited description could still disagree with the file's ports.
+    pub(crate) fn check(&self, [stored_inputs, stored_outputs]: &[Vec<Port>; 2]) -> Result<(), String> {
         let inputs = self.placed_inputs().chain(self.state.iter().map(|state| (state.input, &state.port)));
         let outputs = self.placed_outputs().chain(self.state.iter().map(|state| (state.output, &state.port)));
         let (inputs, outputs) = (inputs.collect_vec(), outputs.collect_vec());
-        if !inputs.iter().map(|&(place, _)| place).sorted().eq(0..graph.inputs().len()) {
-            return Err("its inputs are not those of the graph".into());
+        if !inputs.iter().map(|&(place, _)| place).sorted().eq(0..stored_inputs.len()) {
+            return Err("its inputs are not those of the model".into());
         }
         if !outputs.iter().map(|&(place, _)| place).all_unique() {
-            return Err("two of its outputs have one place in the graph".into());
+            return Err("two of its outputs have one place in the model".into());
         }
-        for (ports, ids) in [(inputs, graph.inputs()), (outputs, graph.outputs())] {
-            let suits = |place: usize, port: &Port| ids.get(place).is_some_and(|&id| port.suits(&graph[id]));
+        for (ports, stored) in [(inputs, stored_inputs), (outputs, stored_outputs)] {
+            let suits =
+                |place: usize, port: &Port| stored.get(place).is_some_and(|stored| port.suits(stored));
             if let Some((_, port)) = ports.into_iter().find(|&(place, port)| !suits(place, port)) {
-                return Err(format!("its port `{}` does not suit the graph", port.name));
+                return Err(format!("its port `{}` does not suit the model", port.name));
             }
         }
         match self.state.iter().find(|state| !state.has_initial_elements()) {
@@ -167,6 +181,6 @@ impl fmt::Display for Interface {
     }
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub(crate) fn sha256(bytes: &[u8]) -> String {
     Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }

@@ -73,8 +73,16 @@ pub struct State {
 
 impl Port {
     pub(crate) fn bare(tensor: &tosa::TensorInfo) -> Self {
-        let dtype = ElementType::of_tosa(tensor.dtype);
-        Self::of(&tensor.name, &Type::new(dtype.core(), &tensor.shape[..]), dtype, Encoding::Plain)
+        Self::plain(&tensor.name, tensor.shape.clone(), ElementType::of_tosa(tensor.dtype))
+    }
+
+    pub(crate) fn plain(name: &str, shape: Vec<usize>, dtype: ElementType) -> Self {
+        Self::of(name, &Type::new(dtype.core(), shape), dtype, Encoding::Plain)
+    }
+
+    /// The same port, taking and giving what the file holds.
+    pub(super) fn raw(&self) -> Self {
+        Self { position: self.position, ..Self::plain(&self.name, self.shape.clone(), self.dtype) }
     }
 
     /// For a value of PyTorch's type `ty`, which the file holds as `dtype`.
@@ -103,10 +111,16 @@ impl Port {
         (self.position.unwrap_or(index), self)
     }
 
-    pub(super) fn suits(&self, tensor: &tosa::TensorInfo) -> bool {
-        let size = self.shape.iter().try_fold(1usize, |size, &length| size.checked_mul(length));
+    /// Its size in the file; `None` if that overflows.
+    pub(crate) fn bytes(&self) -> Option<usize> {
+        self.shape.iter().try_fold(self.dtype.bytes(), |size, &length| size.checked_mul(length))
+    }
+
+    /// Whether this is a sound description of a port that the file itself describes as `stored`.
+    pub(super) fn suits(&self, stored: &Self) -> bool {
+        let quantization = |port: &Self| port.scale.map(|scale| (scale as f32, port.zero_point));
         let sound = |grid: Grid| {
-            let codes = tensor.dtype.range().unwrap_or(0..=0);
+            let codes = self.dtype.core().range().unwrap_or(0..=0);
             grid.scales[0].is_normal()
                 && grid.scales[0] > 0.0
                 && codes.contains(&grid.zero_points[0])
@@ -114,9 +128,10 @@ impl Port {
                 && codes.contains(&grid.min)
                 && codes.contains(&grid.max)
         };
-        size == Some(tensor.count())
+        self.bytes().is_some_and(|bytes| Some(bytes) == stored.bytes())
             && (self.layout.is_none() || self.shape.len() == 4)
-            && self.dtype == ElementType::of_tosa(tensor.dtype)
+            && self.dtype == stored.dtype
+            && (stored.scale.is_none() || quantization(self) == quantization(stored))
             && self.scale.is_some() == self.zero_point.is_some()
             && self.grid().is_none_or(sound)
     }
@@ -138,27 +153,31 @@ impl Port {
     }
 
     /// From PyTorch's values to the file's. Integers given for a float that is quantized are codes already.
-    pub(crate) fn encode(&self, values: &Tensor, to: &tosa::TensorInfo) -> Result<tosa::Tensor> {
+    pub(crate) fn encode(
+        &self,
+        values: &Tensor,
+        (dtype, shape): (tosa::DType, &[usize]),
+    ) -> Result<tosa::Tensor> {
         let are_codes = self.torch_type().dtype.is_float() && !values.dtype().is_float();
         if let Some(grid) = self.grid().filter(|_| !are_codes) {
             if values.values().any(f64::is_nan) {
                 return Err(Error::new(format!("input `{}` is quantized, and cannot hold NaN", self.name)));
             }
             let codes = values.values().map(|x| grid.code(x as f32, 0));
-            return Ok(tosa::Tensor::from_ints(to.dtype, &to.shape, codes));
+            return Ok(tosa::Tensor::from_ints(dtype, shape, codes));
         }
         if let Some(ints) = values.as_ints() {
             const EXACT_IN_FLOAT32: i64 = 1 << f32::MANTISSA_DIGITS;
-            let declared = self.grid().map(|grid| grid.min..=grid.max).or(to.dtype.range());
+            let declared = self.grid().map(|grid| grid.min..=grid.max).or(dtype.range());
             let range = declared.unwrap_or(-EXACT_IN_FLOAT32..=EXACT_IN_FLOAT32);
             if let Some(outlier) = ints.iter().find(|int| !range.contains(*int)) {
-                let (name, dtype, (min, max)) = (&self.name, to.dtype, range.into_inner());
+                let (name, dtype, (min, max)) = (&self.name, self.dtype, range.into_inner());
                 return Err(Error::new(format!(
                     "input `{name}` is {dtype}, from {min} to {max}, and was given {outlier}"
                 )));
             }
         }
-        Ok(tosa::Tensor::from_floats(to.dtype, &to.shape, values.values()))
+        Ok(tosa::Tensor::from_floats(dtype, shape, values.values()))
     }
 
     /// From the file's values to PyTorch's.
@@ -195,6 +214,11 @@ impl State {
         let count = if initial.uniform().is_some() { 1 } else { usize::MAX };
         let initial = initial.values().take(count).map(stored).collect_vec();
         Self { port, input, output, initial }
+    }
+
+    /// A state whose elements all start as one code.
+    pub(crate) fn filled(port: Port, input: usize, output: usize, code: i32) -> Self {
+        Self { port, input, output, initial: vec![code.into()] }
     }
 
     pub(super) fn has_initial_elements(&self) -> bool {

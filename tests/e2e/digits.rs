@@ -73,7 +73,7 @@ fn a_stale_interface_is_refused() {
     project.run(&format!("lower model.pt2 -o out.tosa --target TOSA-1.0+INT {INT8}"));
     project.write("out.tosa", project.read("float.tosa"));
     expect![[r#"
-        error: cannot read out.io.json: it is stale: it describes another TOSA graph than the one beside it
+        error: cannot read out.io.json: it is stale: it describes another model than the one beside it
           help: lower the model again, or pass --raw to do without this file
     "#]]
     .assert_eq(&project.fail(1, "run out.tosa test.npz -o logits.npz"));

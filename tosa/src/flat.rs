@@ -1,7 +1,6 @@
 //! Flatbuffer tables without generated code: fields go by their place in the schema.
 
 use std::cell::RefCell;
-use std::ops::Range;
 
 use flatbuffers::{
     FlatBufferBuilder, Follow, ForwardsUOffset, InvalidFlatbuffer, Push, SIZE_UOFFSET, SimpleToVerifyInSlice,
@@ -72,14 +71,16 @@ pub struct Table<'r, 'a> {
 
 impl<'a> Table<'_, 'a> {
     fn field<T: Follow<'a> + Verifiable>(self, index: u16) -> Result<Option<T::Inner>> {
-        let position = {
-            let mut verifier = self.reader.verifier.borrow_mut();
-            let mut table = verifier.visit_table(self.position)?;
-            let position = table.deref(field_index_to_field_offset(index));
-            table.finish();
-            position?
-        };
-        position.map(|position| self.reader.follow::<T>(position)).transpose()
+        self.link(index)?.map(|position| self.reader.follow::<T>(position)).transpose()
+    }
+
+    /// Where in the buffer the table keeps a field, or its offset to one.
+    pub fn link(self, index: u16) -> Result<Option<usize>> {
+        let mut verifier = self.reader.verifier.borrow_mut();
+        let mut table = verifier.visit_table(self.position)?;
+        let position = table.deref(field_index_to_field_offset(index));
+        table.finish();
+        position
     }
 
     fn first_element(self, index: u16) -> Result<usize> {
@@ -104,12 +105,6 @@ impl<'a> Table<'_, 'a> {
     /// A vector of bytes.
     pub fn bytes(self, index: u16) -> Result<&'a [u8]> {
         Ok(self.field::<ForwardsUOffset<Vector<'a, u8>>>(index)?.map_or(&[], |vector| vector.bytes()))
-    }
-
-    /// Where a vector of bytes lies in the buffer.
-    pub fn bytes_range(self, index: u16) -> Result<Range<usize>> {
-        let start = self.first_element(index)?;
-        Ok(start..start + self.bytes(index)?.len())
     }
 
     /// Where in the buffer a vector of tables keeps its offset to each.

@@ -1,29 +1,31 @@
 //! C sources for firmware that has the Ethos-U core driver and no runtime.
 
 mod names;
-mod sample;
 
 use std::fmt::Write;
 use std::path::Path;
 
 use itertools::{Itertools, izip};
-use passes::Accelerator;
 
-use self::sample::Sample;
-use super::tflite::{Model, Placed};
+use super::board::Board;
+use super::trial::Trials;
 use crate::array::ElementType;
-use crate::error::Result;
+use crate::binary::{Binary, Placed};
+use crate::error::{Error, Result};
 use crate::interface::Port;
 use crate::program::Program;
 
 /// What the driver demands of every region.
-const ALIGNMENT: usize = 16;
+const DRIVER_ALIGNMENT: usize = 16;
+/// The driver's hooks clean and invalidate whole lines of the data cache, so a region must share none with other data.
+const CACHE_LINE: usize = 32;
 
 pub(super) struct Sources {
     pub(super) header: String,
     pub(super) source: String,
-    /// What the state adds to Vela's arena.
-    pub(super) state_bytes: usize,
+    /// The sizes that the header asks for. The arena keeps the state too.
+    pub(super) arena: usize,
+    pub(super) cache: usize,
 }
 
 /// The parts of the source that depend on the ports, each a run of whole lines.
@@ -37,61 +39,62 @@ struct Parts {
     compare_test: String,
 }
 
-pub(super) fn write(
-    program: &Program,
-    model: &Model,
-    accelerator: Accelerator,
-    path: &Path,
-) -> Result<Sources> {
+pub(super) fn write(program: &Program, binary: &Binary, board: &Board<'_>, path: &Path) -> Result<Sources> {
     let (name, header) = names::of_model(path)?;
-    let (interface, sample) = (&program.interface, Sample::new(program)?);
+    let (interface, sample) = (&program.interface, Trials::new(program)?.seeded());
+    let sample = sample.map_err(|cause| Error::new(format!("found no input for the self-test: {cause}")))?;
     let mut parts = Parts::default();
-    let mut arena = model.arena.next_multiple_of(ALIGNMENT);
+    let mut arena = binary.arena.next_multiple_of(CACHE_LINE);
+    let cache = binary.cache.unwrap_or(0).next_multiple_of(CACHE_LINE);
     for (number, state) in interface.state.iter().enumerate() {
         let initial = sample.inputs[state.input].to_bytes();
         let (kept, bytes) = (format!("at(arena, {arena})"), initial.len());
-        let [input, output] = [&model.inputs[state.input], &model.outputs[state.output]].map(address);
+        let [input, output] = [&binary.inputs[state.input], &binary.outputs[state.output]].map(address);
         parts.arrays += &array(&format!("initial_state_{number}"), &initial);
         parts.reset_state += &format!("    memcpy({kept}, initial_state_{number}, {bytes});\n");
         parts.load_state += &format!("    memcpy({input}, {kept}, {bytes});\n");
         parts.keep_state += &format!("    memcpy({kept}, {output}, {bytes});\n");
-        arena += bytes.next_multiple_of(ALIGNMENT);
+        arena += bytes.next_multiple_of(CACHE_LINE);
     }
     if interface.state.is_empty() {
         parts.reset_state += "    (void)arena;\n";
     }
     for (place, _) in interface.placed_inputs() {
-        let (data, input) = (format!("test_input_{place}"), address(&model.inputs[place]));
+        let (data, input) = (format!("test_input_{place}"), address(&binary.inputs[place]));
         parts.arrays += &test_array(&data, &sample.inputs[place]);
         parts.load_test += &format!("    memcpy({input}, {data}, sizeof {data});\n");
     }
-    for (place, (output, expected)) in izip!(model.outputs.iter().map(address), &sample.outputs).enumerate() {
+    for (place, (output, expected)) in izip!(binary.outputs.iter().map(address), &sample.outputs).enumerate()
+    {
         let data = format!("test_output_{place}");
         parts.arrays += &test_array(&data, expected);
         parts.compare_test += &format!("    differs |= memcmp({output}, {data}, sizeof {data});\n");
     }
-    let ports = declare("input", interface.placed_inputs(), &model.inputs)
-        + &declare("output", interface.placed_outputs(), &model.outputs);
+    let ports = declare("input", interface.placed_inputs(), &binary.inputs)
+        + &declare("output", interface.placed_outputs(), &binary.outputs);
 
     let fill = |template: &str| {
         // In this order: parts hold the two names, and the long texts need not be searched.
-        let values: [(&str, &str); 17] = [
+        let values: [(&str, &str); 20] = [
             ("ports", &ports),
             ("arrays", &parts.arrays),
             ("name", &name),
             ("NAME", &name.to_uppercase()),
-            ("accelerator", &accelerator.to_string()),
-            ("alignment", &ALIGNMENT.to_string()),
+            ("accelerator", &board.accelerator.to_string()),
+            ("alignment", &CACHE_LINE.to_string()),
+            ("driver_alignment", &DRIVER_ALIGNMENT.to_string()),
+            ("system_config", &names::string(board.system)),
+            ("memory_mode", &names::string(board.memory)),
             ("arena", &arena.to_string()),
-            ("cache", &model.cache.to_string()),
-            ("weight_bytes", &model.weights().len().to_string()),
+            ("cache", &cache.to_string()),
+            ("weight_bytes", &binary.weights.len().to_string()),
             ("load_state", &parts.load_state),
             ("keep_state", &parts.keep_state),
             ("reset_state", &parts.reset_state),
             ("load_test", &parts.load_test),
             ("compare_test", &parts.compare_test),
-            ("commands", &array("commands", model.commands())),
-            ("weights", &array("weights", model.weights())),
+            ("commands", &array("commands", &binary.commands)),
+            ("weights", &array("weights", &binary.weights)),
             ("header", &header),
         ];
         values.iter().fold(template.to_owned(), |text, (key, value)| text.replace(&format!("@{key}@"), value))
@@ -99,7 +102,8 @@ pub(super) fn write(
     Ok(Sources {
         header: fill(include_str!("model.h.in")),
         source: fill(include_str!("model.c.in")),
-        state_bytes: arena - model.arena,
+        arena,
+        cache,
     })
 }
 

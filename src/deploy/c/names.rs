@@ -1,4 +1,4 @@
-//! C identifiers from the names of files and ports.
+//! C identifiers and strings from the user's names.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -32,6 +32,15 @@ pub(super) fn distinct<'n>(names: impl Iterator<Item = &'n str>) -> Vec<String> 
     names.enumerate().map(claim).collect()
 }
 
+/// A string literal. Only what can mean nothing else to a compiler or to the templates stands for itself.
+pub(super) fn string(text: &str) -> String {
+    let written = |byte: u8| match byte.is_ascii_alphanumeric() || b" _-.".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("\\{byte:03o}"),
+    };
+    format!("\"{}\"", text.bytes().map(written).format(""))
+}
+
 /// Lower case, and never an underscore at an end or beside another, which C and C++ reserve.
 fn words(text: &str) -> String {
     text.split(|c: char| !c.is_ascii_alphanumeric())
@@ -51,6 +60,12 @@ mod tests {
         assert_eq!(name("3d__net.c").unwrap(), "model_3d_net");
         assert_eq!(name("模型.c").unwrap(), "model");
         assert_eq!(name("a\"b.c"), None);
+    }
+
+    #[test]
+    fn a_string_cannot_end_early() {
+        assert_eq!(string("Sram_Only"), r#""Sram_Only""#);
+        assert_eq!(string("a\"\\?@é1"), r#""a\042\134\077\100\303\2511""#);
     }
 
     #[test]

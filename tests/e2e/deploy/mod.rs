@@ -8,6 +8,7 @@ mod raw;
 mod tools;
 
 use expect_test::expect;
+use graph::Tensor;
 use itertools::Itertools;
 use serde_json::Value;
 use tosa::flat::Reader;
@@ -39,6 +40,15 @@ fn refusal(project: &Project, output: &str, flags: &str) -> String {
     project.refusal(1, project.command(&line(output, U55[0], flags)).env("PATH", arm::programs()))
 }
 
+/// With a model that has state as `model.pt2`, and eight steps of its input as `calibration.npz`.
+fn streaming() -> Project {
+    let project = Project::empty();
+    project.copy_in("fixtures/models/streaming.pt2", "model.pt2");
+    let steps = Tensor::floats(&[8, 1, 3], (0..24).map(|at| (at * 7 % 24) as f32 / 12.0 - 1.0).collect());
+    project.save_arrays("calibration.npz", &[("x", &steps)]);
+    project
+}
+
 fn find(file: &[u8], part: &[u8]) -> usize {
     file.windows(part.len()).position(|window| window == part).expect("the file holds the part")
 }
@@ -66,6 +76,20 @@ fn a_tflite_has_velas_bytes_and_the_ports_quantization() {
     assert_eq!(estimate["cycles"], vela.cycles as u64);
     assert_eq!(estimate["sram"], (vela.sram_kib * 1024.0) as u64);
     assert_eq!(estimate["flash"], file.len());
+}
+
+#[test]
+fn a_dedicated_sram_mode_prints_the_arena_that_each_runtime_needs() {
+    let project = Project::digits();
+    lower(&project, "model.tosa", U65[0], "");
+    let vela = raw::compile(&project.path("model.tosa"), U65);
+    let (arena, cache) = (vela.scratch_size, vela.scratch_fast_size);
+    assert!(arena < cache);
+    // TensorFlow Lite Micro keeps room for the cache in its arena, even if the driver has other memory for it.
+    for (output, sizes) in [("model.tflite", [cache, cache]), ("model.pte", [cache, arena])] {
+        let summary: Value = serde_json::from_str(&lower(&project, output, U65[0], "--json")).unwrap();
+        assert_eq!(["sram", "dram"].map(|key| summary["estimate"][key].clone()), sizes, "{output}");
+    }
 }
 
 #[test]

@@ -1,27 +1,33 @@
-//! An ExecuTorch program: one delegate, between the operators that convert its ports to PyTorch's types.
-
-mod blocks;
-mod method;
+//! Writing a program around a delegate's bytes.
 
 use graph::Grid;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use passes::{Accelerator, Target};
 
-use self::method::{Method, ValueId};
-use super::Deployment;
-use super::tflite::Model;
+use super::method::{Method, ValueId};
+use super::{CACHE_KEY, CAST, DEQUANTIZE, ETHOS_U_BACKEND, QUANTIZE, SOURCE_KEY, VGF_BACKEND, blocks};
 use crate::array::ElementType;
-use crate::interface::Port;
-use crate::program::Program;
+use crate::binary::Binary;
+use crate::interface::{Interface, Port};
 
-pub(super) enum Delegate<'a> {
-    EthosU(&'a Model, Accelerator),
+pub(crate) enum Delegate<'a> {
+    /// `source` is the hash of the TOSA graph.
+    EthosU {
+        binary: &'a Binary,
+        accelerator: Accelerator,
+        source: &'a str,
+    },
     Vgf(&'a [u8]),
 }
 
-/// Its inputs and outputs are in PyTorch's order, and then come those of the state.
-pub(super) fn write(program: &Program, delegate: Delegate<'_>, options: &Deployment) -> Vec<u8> {
-    let (interface, [inputs, outputs]) = (&program.interface, program.ports_in_file_order());
+/// Its inputs and outputs are in PyTorch's order, and then come those of the state. The ports that are given are the
+/// delegate's. With `integer_ports`, nothing is converted.
+pub(crate) fn write(
+    interface: &Interface,
+    [inputs, outputs]: [Vec<Port>; 2],
+    delegate: Delegate<'_>,
+    integer_ports: bool,
+) -> Vec<u8> {
     let mut method = Method::default();
     let mut stored =
         |ports: &[Port]| ports.iter().map(|port| method.tensor(port.dtype, &port.shape)).collect_vec();
@@ -30,7 +36,7 @@ pub(super) fn write(program: &Program, delegate: Delegate<'_>, options: &Deploym
     let (mut placed, mut unread) = (interface.placed_inputs(), interface.unread.iter());
     for is_read in interface.inputs.iter().map(Option::is_some) {
         let input = match is_read {
-            true if options.integer_ports => placed.next().map(|(place, _)| given[place]),
+            true if integer_ports => placed.next().map(|(place, _)| given[place]),
             true => placed.next().map(|(place, port)| encode(&mut method, port, given[place])),
             false => unread.next().map(|port| method.tensor(port.dtype, &port.shape)),
         };
@@ -38,8 +44,7 @@ pub(super) fn write(program: &Program, delegate: Delegate<'_>, options: &Deploym
     }
     method.call_delegate(&[&given[..], &results[..]].concat());
     for (place, port) in interface.placed_outputs() {
-        let output =
-            if options.integer_ports { results[place] } else { decode(&mut method, port, results[place]) };
+        let output = if integer_ports { results[place] } else { decode(&mut method, port, results[place]) };
         method.outputs.push(output);
     }
     method.inputs.extend(interface.state.iter().map(|state| given[state.input]));
@@ -48,17 +53,17 @@ pub(super) fn write(program: &Program, delegate: Delegate<'_>, options: &Deploym
     match delegate {
         Delegate::Vgf(vgf) => {
             let specs = [("tosa_spec", Target::Vgf.tosa().to_string()), ("output_format", "vgf".into())];
-            method.finish("VgfBackend", &specs, vgf)
+            method.finish(VGF_BACKEND, &specs, vgf)
         }
-        Delegate::EthosU(model, accelerator) => {
-            let ports =
-                [izip!(&model.inputs, &inputs).collect_vec(), izip!(&model.outputs, &outputs).collect_vec()];
-            let specs = [
+        Delegate::EthosU { binary, accelerator, source } => {
+            let mut specs = vec![
                 ("tosa_spec", Target::Ethos(accelerator).tosa().to_string()),
                 ("output_format", "vela".into()),
                 ("target", accelerator.to_string()),
+                (SOURCE_KEY, source.into()),
             ];
-            method.finish("EthosUBackend", &specs, &blocks::write(model, ports))
+            specs.extend(binary.cache.map(|bytes| (CACHE_KEY, bytes.to_string())));
+            method.finish(ETHOS_U_BACKEND, &specs, &blocks::write(binary))
         }
     }
 }
@@ -80,7 +85,7 @@ fn encode(method: &mut Method, port: &Port, stored: ValueId) -> ValueId {
         match port.grid().filter(|_| to == stored) {
             Some(grid) => {
                 let arguments = [&[from], &quantization(method, &grid, port.dtype)[..]].concat();
-                method.call("quantized_decomposed::quantize_per_tensor", &arguments, to);
+                method.call(QUANTIZE, &arguments, to);
             }
             None => cast(method, from, to),
         }
@@ -97,7 +102,7 @@ fn decode(method: &mut Method, port: &Port, stored: ValueId) -> ValueId {
                 let result_type = method.none();
                 let arguments =
                     [&[from], &quantization(method, &grid, port.dtype)[..], &[result_type]].concat();
-                method.call("quantized_decomposed::dequantize_per_tensor", &arguments, to);
+                method.call(DEQUANTIZE, &arguments, to);
             }
             None => cast(method, from, to),
         }
@@ -113,5 +118,5 @@ fn quantization(method: &mut Method, grid: &Grid, dtype: ElementType) -> [ValueI
 
 fn cast(method: &mut Method, from: ValueId, to: ValueId) {
     let (non_blocking, dim_order) = (method.bool(false), method.none());
-    method.call("dim_order_ops::_to_dim_order_copy", &[from, non_blocking, dim_order], to);
+    method.call(CAST, &[from, non_blocking, dim_order], to);
 }

@@ -18,7 +18,7 @@ pub(super) type ValueId = i32;
 
 /// The members of the schema's union of values.
 #[derive(Clone, Copy)]
-enum Kind {
+pub(super) enum Kind {
     None = 1,
     Int,
     Bool,
@@ -28,7 +28,7 @@ enum Kind {
 
 /// The members of the schema's union of instructions.
 #[derive(Clone, Copy)]
-enum Call {
+pub(super) enum Call {
     Kernel = 1,
     Delegate,
 }
@@ -58,17 +58,24 @@ impl Default for Method {
     }
 }
 
+/// The schema's number for each type.
+const SCALAR_TYPES: [(ElementType, u8); 8] = [
+    (ElementType::Uint8, 0),
+    (ElementType::Int8, 1),
+    (ElementType::Int16, 2),
+    (ElementType::Int32, 3),
+    (ElementType::Int64, 4),
+    (ElementType::Float16, 5),
+    (ElementType::Float32, 6),
+    (ElementType::Bool, 11),
+];
+
 fn scalar_type(dtype: ElementType) -> u8 {
-    match dtype {
-        ElementType::Uint8 => 0,
-        ElementType::Int8 => 1,
-        ElementType::Int16 => 2,
-        ElementType::Int32 => 3,
-        ElementType::Int64 => 4,
-        ElementType::Float16 => 5,
-        ElementType::Float32 => 6,
-        ElementType::Bool => 11,
-    }
+    SCALAR_TYPES.iter().find(|pair| pair.0 == dtype).expect("every type is listed").1
+}
+
+pub(super) fn element_type(scalar_type: u8) -> Option<ElementType> {
+    SCALAR_TYPES.iter().find(|pair| pair.1 == scalar_type).map(|pair| pair.0)
 }
 
 impl Method {
@@ -150,7 +157,7 @@ impl Method {
         let [plans, buffers, payloads, segments] = lists.map(|tables| out.vector(tables).into());
         let version = Int(0);
         let program = out.table(&[version, plans, buffers, payloads, segments, constants.into()]);
-        self.out.finish(program, "ET12")
+        self.out.finish(program, super::IDENTIFIER)
     }
 
     fn plan(&mut self, backend: &str, specs: &[(&str, String)]) -> Offset {
