@@ -3,9 +3,13 @@
 
 #[cfg(target_os = "linux")]
 mod c;
+mod foreign;
 mod raw;
+mod shipped;
 #[cfg(unix)]
 mod tools;
+#[cfg(unix)]
+mod verify;
 
 use expect_test::expect;
 use graph::Tensor;
@@ -47,6 +51,13 @@ fn streaming() -> Project {
     let steps = Tensor::floats(&[8, 1, 3], (0..24).map(|at| (at * 7 % 24) as f32 / 12.0 - 1.0).collect());
     project.save_arrays("calibration.npz", &[("x", &steps)]);
     project
+}
+
+/// The last lookup table of a `.tosa`. Vela stores a table as it is, so a test can find and spoil it.
+fn table(project: &Project, model: &str) -> Vec<u8> {
+    let graph = tosa::Graph::from_bytes(&project.read(model)).unwrap();
+    let lookup = graph.operators().iter().rfind(|operator| matches!(operator.op, tosa::Op::Table)).unwrap();
+    graph.constant(lookup.inputs[1]).unwrap().to_bytes().to_vec()
 }
 
 fn find(file: &[u8], part: &[u8]) -> usize {

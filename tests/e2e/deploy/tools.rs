@@ -8,7 +8,7 @@ use expect_test::expect;
 use super::{U55, line};
 use crate::support::Project;
 
-fn with_vela(script: &str) -> Project {
+pub fn with_vela(script: &str) -> Project {
     let project = Project::digits();
     project.write("vela", format!("#!/bin/sh\n{script}\n"));
     fs::set_permissions(project.path("vela"), Permissions::from_mode(0o755)).unwrap();
