@@ -57,6 +57,18 @@ class Api(unittest.TestCase):
             self.assertEqual(Path(folder, "digits.tosa").read_bytes(), Path(self.program).read_bytes())
             self.assertEqual(json.loads(Path(folder, "digits.io.json").read_text()), self.program.interface)
 
+    def test_the_file_that_ships_is_run_compared_and_inspected(self):
+        vela = Path(sys.executable).with_name("vela")
+        for name, no_verify in (("digits.tflite", False), ("digits.pte", True)):
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder, name)
+                self.program.save(path, vela=vela, no_verify=no_verify)
+                np.testing.assert_array_equal(tosaic.run(path, IMAGES), tosaic.run(self.program, IMAGES))
+                with self.assertWarnsRegex(UserWarning, "only the outputs are compared"):
+                    outputs = tosaic.compare(MODEL, path, batches())["outputs"]
+                self.assertEqual(outputs, tosaic.compare(MODEL, self.program, batches())["outputs"])
+                self.assertEqual(tosaic.inspect(path)["target"], "ethos-u55-128")
+
     def test_save_tells_if_the_data_has_changed_since(self):
         with tempfile.TemporaryDirectory() as folder:
             np.save(f"{folder}/data.npy", IMAGES)

@@ -8,7 +8,17 @@ For example::
     program.save("model.tflite")
 """
 
-from ._api import Comparison, LayerReport, OutputReport, Program, compare, lower, run
+from ._api import Comparison, LayerReport, OutputReport, Program, compare, inspect, lower, run
 from ._command import Error
 
-__all__ = ["Comparison", "Error", "LayerReport", "OutputReport", "Program", "compare", "lower", "run"]
+__all__ = [
+    "Comparison",
+    "Error",
+    "LayerReport",
+    "OutputReport",
+    "Program",
+    "compare",
+    "inspect",
+    "lower",
+    "run",
+]

@@ -1,4 +1,4 @@
-"""Lowering, running and comparing."""
+"""Lowering, running, comparing and inspecting."""
 
 import json
 import shutil
@@ -65,8 +65,9 @@ class Program:
     def save(self, path: PathLike, **options: Flag) -> None:
         """Writes the artifact that the extension names, as `tosaic lower -o` does, and the `.io.json`.
 
-        `options` are the board's flags, such as `max_sram="512KiB"`. This lowers again, so the files that
-        `lower` was given by their paths must not have changed.
+        `options` are the board's flags, such as `max_sram="512KiB"`. What Vela makes is verified on the
+        simulator, unless `no_verify=True`. This lowers again, so the files that `lower` was given by their
+        paths must not have changed.
         """
         call("lower", *self._arguments, *flags({"output": Path(path), **options}))
         saved = _interface(Path(path))
@@ -124,6 +125,7 @@ def lower(
 def run(program: Program | PathLike, *inputs: Data, raw: bool = False) -> list[NDArray[Any]]:
     """The outputs of a lowered model, in order, as the NPU would compute them.
 
+    A path may name a `.tosa`, or a `.tflite` or `.pte` for an Ethos-U, which runs on the simulator.
     `inputs` are an array or a tensor for each input, or one data set. Floats are quantized on the way in and
     dequantized on the way out, unless `raw` is set.
     """
@@ -147,3 +149,8 @@ def compare(
         )
     comparison: Comparison = json.loads(report)
     return comparison
+
+
+def inspect(program: Program | PathLike) -> dict[str, Any]:
+    """The ports and the sizes of a lowered model, as `tosaic inspect --json` prints them."""
+    return dict(json.loads(call("inspect", Path(program).absolute(), "--json")))
