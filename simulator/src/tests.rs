@@ -1,4 +1,4 @@
-//! Streams written by hand, for what no stream of Vela's should do. The end-to-end tests judge the arithmetic.
+//! Streams written by hand, for what no stream of Vela's should do. TFLite Micro judges the arithmetic.
 
 use expect_test::{Expect, expect};
 

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::accelerator::{Accelerator, Family};
 use crate::fault::Problem;
-use crate::{Accelerator, Family};
 
 /// The NPU cuts a kernel into subkernels that span at most this many inputs each way.
 const SUBKERNEL_SPAN: usize = 8;

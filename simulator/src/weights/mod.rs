@@ -13,8 +13,8 @@ mod order_u85;
 mod scales;
 mod standard;
 
+use crate::accelerator::{Accelerator, Family};
 use crate::fault::Problem;
-use crate::{Accelerator, Family};
 use dense::Dense;
 pub(crate) use layout::{Compression, Layout, Traversal, decoders};
 pub(crate) use scales::{ScaleFormat, scales};

@@ -6,7 +6,7 @@ use itertools::iproduct;
 
 use super::dense::Filler;
 use super::layout::{Layout, Traversal, blocks, decoders};
-use crate::Accelerator;
+use crate::accelerator::Accelerator;
 use crate::fault::Problem;
 
 /// How many input channels the multipliers take at once.

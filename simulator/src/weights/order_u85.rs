@@ -6,8 +6,8 @@ use itertools::{Either, iproduct};
 
 use super::dense::Filler;
 use super::layout::{Layout, Traversal, blocks, decoders};
+use crate::accelerator::{Accelerator, Family};
 use crate::fault::Problem;
-use crate::{Accelerator, Family};
 
 /// The decoders take turns at this many output channels each.
 const CHANNELS_PER_TURN: usize = 4;

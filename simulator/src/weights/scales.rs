@@ -1,8 +1,8 @@
 //! The records that give each output channel its bias and its scale.
 
 use super::layout::decoders;
+use crate::accelerator::{Accelerator, Family};
 use crate::fault::Problem;
-use crate::{Accelerator, Family};
 
 const RECORD_BYTES: usize = 10;
 
