@@ -92,6 +92,15 @@ pub(super) fn in_halves<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     if site.dtype == DType::Int48 { site.finish_scaled(sums, unit) } else { Some(site.finish(sums)) }
 }
 
+/// The same convolution with other weights: one more column, of zeros, over more padding.
+pub(super) fn with_wider_kernel<'e>(site: &Site<'e>) -> Option<Val<'e>> {
+    let mut window = Window::of(site)?;
+    window.pad[1][1] += window.dilation[1];
+    let axis = if matches!(site.op, Op::DepthwiseConv2d { .. }) { 1 } else { 2 };
+    let weights = site.inputs[1].pad_axis(axis, [0, 1], site.zero_point(4).into());
+    Some(window.apply(site, &[site.inputs[0], weights], &site.shape))
+}
+
 /// A DEPTHWISE_CONV2D whose input has each channel once for each of its outputs.
 pub(super) fn with_repeated_channels<'e>(site: &Site<'e>) -> Option<Val<'e>> {
     let (window, outputs) = (Window::of(site)?, site.shape[3]);

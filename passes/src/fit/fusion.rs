@@ -1,4 +1,4 @@
-//! Ways around Vela's [hazards](super::hazards).
+//! Ways around Vela's [hazards](super::hazards), and its faults with [views](super::views).
 
 use tosa::{DType, Op, Operator};
 
@@ -8,11 +8,35 @@ use super::site::Site;
 use crate::emit::Val;
 use crate::lower::{LONGEST_SHIFT, rescale};
 
-/// The operator, behind one that changes nothing and that Vela fuses with neither of its neighbours' scales.
-pub(super) fn kept_apart<'e>(site: &Site<'e>) -> Val<'e> {
-    let (x, Range { low, high }) = (site.inputs[0], Range::of_type(site.inputs[0].dtype()));
-    let barrier = if x.dtype() == DType::Int32 { x.max(low) } else { x.clamp(low, high) };
-    site.finish(site.with_operands(&[&[barrier], &site.inputs[1..]].concat(), &site.shape))
+/// A copy of `x` that Vela keeps, and fuses with neither of its neighbours' scales.
+fn barrier(x: Val<'_>) -> Val<'_> {
+    let Range { low, high } = Range::of_type(x.dtype());
+    match x.dtype() {
+        DType::Bool => x | 0.0,
+        DType::Int32 => x.max(low),
+        _ => x.clamp(low, high),
+    }
+}
+
+/// The operator, with a [`barrier`] before its operand at `place`.
+pub(super) fn kept_apart<'e>(site: &Site<'e>, place: usize) -> Val<'e> {
+    let mut operands = site.inputs.clone();
+    operands[place] = barrier(operands[place]);
+    site.finish(site.with_operands(&operands, &site.shape))
+}
+
+/// The operator, with a [`barrier`] after it.
+pub(super) fn with_own_result<'e>(site: &Site<'e>) -> Val<'e> {
+    barrier(site.finish(site.with_operands(&site.inputs, &site.shape)))
+}
+
+/// An operator of a tensor and a single number, with the tensor's leading axes merged.
+pub(super) fn in_three_axes<'e>(site: &Site<'e>) -> Val<'e> {
+    let mut operands = site.inputs.clone();
+    let axis = site.shape.len() - 2;
+    operands[..2].iter_mut().for_each(|x| *x = x.around(axis));
+    let shape = [site.shape[..axis].iter().product(), site.shape[axis], site.shape[axis + 1]];
+    site.with_operands(&operands, &shape).reshape(&site.shape)
 }
 
 /// A RESCALE of a sum, with both terms shifted left until one has the [`fixed_gain`], and the sum shifted back.
@@ -46,10 +70,4 @@ pub(super) fn with_own_operand<'e>(site: &Site<'e>, place: usize) -> Option<Val<
     let inputs: Vec<_> = inputs.into_iter().map(|id| site.emitter.val(id)).collect();
     operands[place] = site.emitter.add_unfolded(op, &inputs, shared.dtype(), &shared.shape());
     Some(site.with_operands(&operands, &site.shape))
-}
-
-/// A PAD of bools with true, as the complement of one with false.
-pub(super) fn padded_with_false<'e>(site: &Site<'e>) -> Val<'e> {
-    let operands = [!site.inputs[0], site.inputs[1], site.emitter.number(DType::Bool, 1, 0.0)];
-    !site.with_operands(&operands, &site.shape)
 }

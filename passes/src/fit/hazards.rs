@@ -1,62 +1,48 @@
 //! Operators that Vela accepts, and then fuses into something that computes another result.
 
-use tosa::{DType, Graph, Op, Operator, TensorId};
+use tosa::{DType, Op, Operator, TensorId};
 
+use super::flow::Flow;
 use super::range::{Range, factors};
 
 /// The most padding that an NPU's registers hold.
 pub(super) const PADDING: usize = 127;
+/// The only factor that an int16 TABLE applies itself.
+const TABLE_FACTOR: f64 = 1.0 / 128.0;
 
-/// What computes a tensor, past the operators that Vela drops or turns into addresses.
-pub(super) fn sources(graph: &Graph, id: TensorId) -> Vec<&Operator> {
-    match graph.producer(id) {
-        Some(Operator { op: Op::Reshape | Op::Identity, inputs, .. }) => sources(graph, inputs[0]),
-        Some(Operator { op: Op::Concat { .. }, inputs, .. }) => {
-            inputs.iter().filter_map(|&part| source(graph, part)).collect()
-        }
-        other => other.into_iter().collect(),
-    }
-}
-
-/// What computes a tensor, past the operators that Vela drops.
-pub(super) fn source(graph: &Graph, id: TensorId) -> Option<&Operator> {
-    let mut producers = std::iter::successors(graph.producer(id), |it| graph.producer(*it.inputs.first()?));
-    producers.find(|it| !matches!(it.op, Op::Reshape | Op::Identity))
-}
-
-fn is_zero(graph: &Graph, id: TensorId) -> bool {
-    graph.constant(id).is_some_and(|constant| constant.to_ints() == [0])
+fn is_zero(flow: &Flow<'_>, id: TensorId) -> bool {
+    flow.constant(id).is_some_and(|constant| constant.to_ints() == [0])
 }
 
 /// Vela interleaves the results of a depthwise convolution with several outputs for each channel by a TRANSPOSE.
-pub(super) fn ends_in_transpose(graph: &Graph, id: TensorId) -> bool {
-    source(graph, id).is_some_and(|operator| match operator.op {
+pub(super) fn ends_in_transpose(flow: &Flow<'_>, id: TensorId) -> bool {
+    flow.source(id).is_some_and(|operator| match operator.op {
         Op::Transpose { .. } => true,
-        Op::DepthwiseConv2d { .. } => graph[operator.inputs[1]].shape[3] > 1,
-        Op::Rescale { .. } => ends_in_transpose(graph, operator.inputs[0]),
+        Op::DepthwiseConv2d { .. } => flow[operator.inputs[1]].shape[3] > 1,
+        Op::Rescale { .. } => ends_in_transpose(flow, operator.inputs[0]),
         _ => false,
     })
 }
 
 /// Vela fuses a RESCALE with no input zero point into the operator before it, unless both of them scale. One
 /// operation saturates only once, at its end, and to the narrower of the two types.
-pub(super) fn saturates_wrongly(graph: &Graph, rescale: &Operator) -> bool {
+pub(super) fn saturates_wrongly(flow: &Flow<'_>, rescale: &Operator) -> bool {
     let is_unit =
-        |it: &Operator| factors(graph, it).is_some_and(|all| all.iter().all(|&factor| factor == 1.0));
-    let (from, to) = (graph[rescale.inputs[0]].dtype, graph[rescale.output].dtype);
+        |it: &Operator| factors(flow, it).is_some_and(|all| all.iter().all(|&factor| factor == 1.0));
+    let (from, to) = (flow[rescale.inputs[0]].dtype, flow[rescale.output].dtype);
     let widens = from.bytes(1) < to.bytes(1);
-    let grows = factors(graph, rescale).is_some_and(|all| all.iter().any(|&factor| factor > 1.0));
+    let grows = factors(flow, rescale).is_some_and(|all| all.iter().any(|&factor| factor > 1.0));
     let is_clipped = widens && grows;
-    let keeps_values = is_unit(rescale) && is_zero(graph, rescale.inputs[4]);
+    let keeps_values = is_unit(rescale) && is_zero(flow, rescale.inputs[4]);
     let is_wrong_after = |source: &Operator| match source.op {
         Op::Rescale { .. } => {
-            let fuses = is_zero(graph, source.inputs[4]) && (is_unit(source) || is_unit(rescale));
+            let fuses = is_zero(flow, source.inputs[4]) && (is_unit(source) || is_unit(rescale));
             let loses_saturation =
-                from != DType::Int32 && !keeps_values && Range::is_exceeded_by(graph, source);
+                from != DType::Int32 && !keeps_values && Range::is_exceeded_by(flow, source);
             fuses && (is_clipped || loses_saturation)
         }
         // These wrap, and the fused operation either wraps or saturates.
-        Op::Cast if Range::is_exceeded_by(graph, source) => true,
+        Op::Cast if Range::is_exceeded_by(flow, source) => true,
         Op::LogicalLeftShift => is_unit(rescale) && to.bytes(1) < from.bytes(1),
         Op::MaxPool2d { .. } | Op::ReduceMax { .. } | Op::ReduceMin { .. } | Op::Negate | Op::Cast => {
             is_clipped
@@ -64,7 +50,7 @@ pub(super) fn saturates_wrongly(graph: &Graph, rescale: &Operator) -> bool {
         Op::BitwiseAnd | Op::BitwiseOr | Op::BitwiseXor | Op::BitwiseNot | Op::Select => is_clipped,
         _ => false,
     };
-    is_zero(graph, rescale.inputs[3]) && sources(graph, rescale.inputs[0]).into_iter().any(is_wrong_after)
+    is_zero(flow, rescale.inputs[3]) && flow.sources(rescale.inputs[0]).into_iter().any(is_wrong_after)
 }
 
 /// Where an Ethos-U55 or U65 adds operands of different scales, it multiplies the coarser one by just this.
@@ -74,14 +60,14 @@ pub(super) fn fixed_gain(dtype: DType) -> f64 {
 
 /// Whether Vela would fuse the ADD or SUB before this RESCALE with the RESCALEs of its operands, though neither of
 /// those has the [`fixed_gain`]. It does so for any two whole factors of 16 bits.
-pub(super) fn has_wrong_gain(graph: &Graph, rescale: &Operator) -> bool {
+pub(super) fn has_wrong_gain(flow: &Flow<'_>, rescale: &Operator) -> bool {
     let gain = |id: TensorId| {
-        let mut widening = source(graph, id)?;
+        let mut widening = flow.source(id)?;
         while widening.op == Op::Slice {
-            widening = source(graph, widening.inputs[0])?;
+            widening = flow.source(widening.inputs[0])?;
         }
-        let [factor] = factors(graph, widening)?[..] else { return None };
-        let dtype = graph[widening.inputs[0]].dtype;
+        let [factor] = factors(flow, widening)?[..] else { return None };
+        let dtype = flow[widening.inputs[0]].dtype;
         let is_fused = dtype.bytes(1) <= 2 && factor.fract() == 0.0 && factor <= f64::from(i16::MAX);
         is_fused.then_some((dtype, factor))
     };
@@ -91,26 +77,87 @@ pub(super) fn has_wrong_gain(graph: &Graph, rescale: &Operator) -> bool {
             .flatten()
             .is_some_and(|((dtype, a), (other, b))| dtype == other && a != b && a.max(b) != fixed_gain(dtype))
     };
-    graph[rescale.output].dtype != DType::Int32 && sources(graph, rescale.inputs[0]).into_iter().any(is_wrong)
+    flow[rescale.output].dtype != DType::Int32 && flow.sources(rescale.inputs[0]).into_iter().any(is_wrong)
 }
 
-/// Vela takes a PAD with zeros as the padding of the convolution after it. It then forgets that one's zero point,
-/// and does not ask whether the amounts fit.
-pub(super) fn absorbs_pad_wrongly(graph: &Graph, convolution: &Operator) -> bool {
-    let Some(Operator { op: Op::Pad, inputs, .. }) = source(graph, convolution.inputs[0]) else {
-        return false;
-    };
-    let amounts = graph.shape_constant(inputs[1]).unwrap_or_default();
-    let is_long = amounts.iter().any(|&amount| amount > PADDING as i64);
-    is_zero(graph, inputs[2]) && (is_long || !is_zero(graph, convolution.inputs[3]))
+/// The PAD with zeros that Vela takes as the padding of a convolution without any.
+pub(super) fn zero_pad_before<'g>(flow: &Flow<'g>, operator: &Operator) -> Option<&'g Operator> {
+    let is_unpadded = matches!(
+        operator.op,
+        Op::Conv2d { pad: [0, 0, 0, 0], .. } | Op::DepthwiseConv2d { pad: [0, 0, 0, 0], .. }
+    );
+    flow.source(operator.inputs[0])
+        .filter(|it| is_unpadded && it.op == Op::Pad && is_zero(flow, it.inputs[2]))
+}
+
+/// With such a PAD, Vela forgets the convolution's zero point, and does not ask whether the amounts fit.
+pub(super) fn absorbs_pad_wrongly(flow: &Flow<'_>, convolution: &Operator) -> bool {
+    zero_pad_before(flow, convolution).is_some_and(|pad| {
+        let amounts = flow.shape_constant(pad.inputs[1]).unwrap_or_default();
+        amounts.iter().any(|&amount| amount > PADDING as i64) || !is_zero(flow, convolution.inputs[3])
+    })
 }
 
 /// An Ethos-U85 holds true as -1. Vela turns that into 1 for an output, and for all that read the output.
-pub(super) fn is_returned_mask(graph: &Graph, id: TensorId) -> bool {
-    graph[id].dtype == DType::Bool && graph.outputs().contains(&id) && graph.producer(id).is_some()
+pub(super) fn is_returned_mask(flow: &Flow<'_>, id: TensorId) -> bool {
+    flow[id].dtype == DType::Bool && flow.outputs().contains(&id) && flow.producer(id).is_some()
 }
 
-/// Vela pads bools with 1, where an Ethos-U85 needs -1.
-pub(super) fn pads_with_true(graph: &Graph, pad: &Operator) -> bool {
-    graph[pad.output].dtype == DType::Bool && !is_zero(graph, pad.inputs[2])
+/// Vela encodes equal weights with equal scales once, along with the bias and the zero point of the first.
+pub(super) fn has_twin(flow: &Flow<'_>, convolution: &Operator) -> bool {
+    let constants = |it: &Operator, place: usize| flow.constant(it.inputs[place]);
+    let same = |other: &Operator, place: usize| constants(other, place) == constants(convolution, place);
+    let scales =
+        |it: &Operator| flow.sole_sink(it.output).and_then(|sink| factors(flow, sink)).unwrap_or(vec![1.0]);
+    let is_twin = |other: &Operator| {
+        flow[other.inputs[1]].shape == flow[convolution.inputs[1]].shape
+            && same(other, 1)
+            && (!same(other, 4) || !same(other, 2) && scales(other) == scales(convolution))
+    };
+    let mut earlier = flow.convolutions().iter().take_while(|other| other.output != convolution.output);
+    constants(convolution, 1).is_some() && earlier.any(|other| is_twin(other))
+}
+
+/// Whether Vela is sure to make a RESCALE part of the operator before or after it, on an Ethos-U55 or U65.
+pub(super) fn is_fused(flow: &Flow<'_>, rescale: &Operator) -> bool {
+    if flow[rescale.inputs[0]].dtype.bytes(1) <= 2 {
+        return flow.sole_sink(rescale.output).is_some_and(|sink| takes_narrow_operands(flow, sink));
+    }
+    let source = flow.source(rescale.inputs[0]).filter(|source| flow.sole_sink(source.output).is_some());
+    source.is_some_and(|source| match (&source.op, factors(flow, rescale).as_deref()) {
+        (Op::Conv2d { .. } | Op::DepthwiseConv2d { .. }, _) | (Op::MatMul, Some([_])) => true,
+        (Op::Table, Some(&[factor])) => factor == TABLE_FACTOR && flow[rescale.output].dtype == DType::Int16,
+        (Op::Add | Op::Sub | Op::Mul, Some(&[factor])) => {
+            let shifts = source.op == Op::Mul && !is_zero(flow, source.inputs[2]);
+            factor == 1.0
+                || !shifts
+                    && flow[rescale.output].dtype != DType::Int32
+                    && takes_narrow_operands(flow, source)
+        }
+        _ => false,
+    })
+}
+
+/// Whether Vela fuses the RESCALEs of both operands into the operator, on an Ethos-U55 or U65.
+fn takes_narrow_operands(flow: &Flow<'_>, operator: &Operator) -> bool {
+    let gain = |place: usize| {
+        let widening =
+            flow.source(*operator.inputs.get(place)?).filter(|it| flow.sole_sink(it.output).is_some())?;
+        let ([factor], dtype) =
+            (factors(flow, widening)?.try_into().ok()?, flow[*widening.inputs.first()?].dtype);
+        (dtype.bytes(1) <= 2).then_some((dtype, factor))
+    };
+    let is_narrowed = |sink: &Operator| {
+        matches!(sink.op, Op::Rescale { per_channel: false, .. }) && flow[sink.output].dtype != DType::Int32
+    };
+    let Some(((dtype, a), (_, b))) = gain(0).zip(gain(1)).filter(|(a, b)| a.0 == b.0) else { return false };
+    match operator.op {
+        Op::Add | Op::Sub | Op::Mul if [a, b] == [1.0; 2] => true,
+        Op::Add | Op::Sub => {
+            a != b
+                && f64::max(a, b) == fixed_gain(dtype)
+                && flow.sole_sink(operator.output).is_some_and(is_narrowed)
+        }
+        _ => false,
+    }
 }

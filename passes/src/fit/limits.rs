@@ -7,9 +7,10 @@ use std::fmt;
 use itertools::Itertools;
 use tosa::{DType, Graph, Op, OpKind, Operator, ResizeMode, TensorId};
 
+use super::flow::Flow;
 use super::hazards::{self, PADDING};
 use super::resize::Axis;
-use super::sums;
+use super::{sums, views};
 use crate::{Accelerator, Family};
 
 pub(super) struct Limits {
@@ -25,10 +26,13 @@ pub(super) struct Limits {
     any_gain: bool,
     /// Of the sums that TOSA keeps in int48, where that is fewer. They cannot leave the NPU then.
     accumulator_bits: Option<u32>,
-    /// Whether sums carry over from one operation to the next, so that Vela can split any stride, kernel or depth.
+    convolution: Kernel,
+    /// Whether sums carry over from one operation to the next, so that Vela can split any stride.
     keeps_sums: bool,
-    /// The kernel of an average pool with padding.
-    padded_average: usize,
+    /// Whether a MATMUL, and a RESCALE from or to int32, are operations of their own. If not, Vela builds them from others.
+    whole_products: bool,
+    /// Whether both operands can broadcast, at any rank.
+    any_broadcast: bool,
     /// Whether RESIZE does more than repeat each pixel by one of [`RESIZE_FACTORS`].
     any_resize: bool,
     /// The length of the last axis, where ARGMAX takes only that one, and only int8.
@@ -45,6 +49,12 @@ pub(super) struct Limits {
 
 /// The longest stride of a convolution or a pool that any NPU takes in one operation.
 pub(super) const STRIDE: usize = 3;
+/// The longest dilation that any NPU takes in one operation.
+const DILATION: usize = 2;
+/// The longest side of an average pool with padding. Vela builds larger ones for an Ethos-U85, but misplaces their sums.
+const PADDED_AVERAGE: usize = 8;
+/// The most axes of one operation.
+const RANK: usize = 4;
 /// The longest axis that any NPU takes in one operation.
 pub(super) const AXIS: usize = 1 << 16;
 /// Vela runs a long stride without padding as one operation for each output pixel. Up to here that is no loss.
@@ -99,8 +109,10 @@ const U55: Limits = Limits {
     truncates: false,
     any_gain: false,
     accumulator_bits: Some(40),
+    convolution: CONVOLUTION,
     keeps_sums: false,
-    padded_average: 8,
+    whole_products: false,
+    any_broadcast: false,
     any_resize: false,
     argmax: Some(127),
     reversed_channels: false,
@@ -116,8 +128,10 @@ const U85: Limits = Limits {
     truncates: true,
     any_gain: true,
     accumulator_bits: None,
+    convolution: Kernel { height: AXIS, area: AXIS },
     keeps_sums: true,
-    padded_average: usize::MAX,
+    whole_products: true,
+    any_broadcast: true,
     any_resize: true,
     argmax: None,
     reversed_channels: true,
@@ -140,9 +154,7 @@ pub(super) enum Excess {
     MatrixRows,
     Accumulator(u32),
     Stride,
-    /// Vela takes it, but slowly.
-    UnrolledStride,
-    PaddedAverage(usize),
+    PaddedAverage,
     Resize,
     ResizedChannels,
     ConvolvedChannels,
@@ -157,7 +169,11 @@ pub(super) enum Excess {
     Gain,
     /// The place of the operand.
     ReturnedMask(usize),
-    PaddedMask,
+    /// Vela would read the operand at this place, a view of another tensor, at the wrong addresses.
+    OperandView(usize),
+    ResultView,
+    ScalarRank,
+    Twin,
     TransposedAxis(usize),
 }
 
@@ -177,10 +193,18 @@ impl Limits {
     }
 
     /// The first limit that `operator` exceeds.
-    pub(super) fn excess(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
-        (self.shortfall(graph, operator))
-            .or_else(|| self.oversized_window(graph, operator))
-            .or_else(|| self.hazard(graph, operator))
+    pub(super) fn excess(&self, flow: &Flow<'_>, operator: &Operator) -> Option<Excess> {
+        (self.shortfall(flow, operator))
+            .or_else(|| self.oversized_window(flow, operator))
+            .or_else(|| self.hazard(flow, operator))
+            .or_else(|| self.misplaced_view(flow, operator))
+    }
+
+    /// Why `operator` is rebuilt: for an [excess](Self::excess), or to spare Vela from splitting it.
+    pub(super) fn reason_to_rebuild(&self, flow: &Flow<'_>, operator: &Operator) -> Option<Excess> {
+        (self.shortfall(flow, operator))
+            .or_else(|| split_by_vela(flow, operator))
+            .or_else(|| self.excess(flow, operator))
     }
 
     /// What the NPU has no operation for.
@@ -211,7 +235,7 @@ impl Limits {
             Op::Conv3d { .. } | Op::TransposeConv2d { .. } if inputs[1..].iter().any(is_variable) => {
                 Some(Excess::Operator)
             }
-            Op::Conv2d { .. } if !self.keeps_sums && input.shape[3] > AXIS => Some(Excess::ConvolvedChannels),
+            Op::Conv2d { .. } if input.shape[3] > AXIS => Some(Excess::ConvolvedChannels),
             Op::DepthwiseConv2d { .. } | Op::AvgPool2d { .. } | Op::MaxPool2d { .. }
                 if input.shape[3] > AXIS =>
             {
@@ -221,19 +245,20 @@ impl Limits {
                 Some(Excess::Multiplier)
             }
             Op::ReduceSum { axis } if input.shape[axis] > AXIS => Some(Excess::LongSum),
-            Op::AvgPool2d { kernel, pad, .. } if pad != [0; 4] && exceeds(&kernel, self.padded_average) => {
-                Some(Excess::PaddedAverage(self.padded_average))
+            Op::AvgPool2d { kernel, pad, .. } if pad != [0; 4] && exceeds(&kernel, PADDED_AVERAGE) => {
+                Some(Excess::PaddedAverage)
             }
-            Op::Conv2d { stride, pad, .. }
-            | Op::DepthwiseConv2d { stride, pad, .. }
-            | Op::AvgPool2d { stride, pad, .. }
-            | Op::MaxPool2d { stride, pad, .. }
-                if exceeds(&stride, STRIDE) =>
+            // Vela misplaces the sums of one that it splits.
+            Op::AvgPool2d { stride, pad, .. } if pad != [0; 4] && exceeds(&stride, STRIDE) => {
+                Some(Excess::Stride)
+            }
+            Op::Conv2d { stride, .. }
+            | Op::DepthwiseConv2d { stride, .. }
+            | Op::AvgPool2d { stride, .. }
+            | Op::MaxPool2d { stride, .. }
+                if !self.keeps_sums && exceeds(&stride, STRIDE) =>
             {
-                let pixels: usize = graph[*output].shape[..3].iter().product();
-                let unrolls =
-                    pad == [0; 4] && op.kind() != OpKind::DepthwiseConv2d && pixels > UNROLLED_PIXELS;
-                if self.keeps_sums { unrolls.then_some(Excess::UnrolledStride) } else { Some(Excess::Stride) }
+                Some(Excess::Stride)
             }
             Op::Resize { .. } if input.shape[3] > AXIS => Some(Excess::ResizedChannels),
             Op::Resize { mode } if !self.any_resize => {
@@ -277,15 +302,15 @@ impl Limits {
     fn oversized_window(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
         let weights = |first: usize| [0, 1].map(|side| graph[operator.inputs[1]].shape[first + side]);
         let (most, kernel, pad, dilation) = match operator.op {
-            Op::Conv2d { pad, dilation, .. } => (CONVOLUTION, weights(1), pad, dilation),
-            Op::DepthwiseConv2d { pad, dilation, .. } => (CONVOLUTION, weights(0), pad, dilation),
+            Op::Conv2d { pad, dilation, .. } => (self.convolution, weights(1), pad, dilation),
+            Op::DepthwiseConv2d { pad, dilation, .. } => (self.convolution, weights(0), pad, dilation),
             Op::AvgPool2d { kernel, pad, .. } | Op::MaxPool2d { kernel, pad, .. } => {
                 (POOL, kernel, pad, [1; 2])
             }
             _ => return None,
         };
         // Vela deals the pixels of a dilation over 2 out to several operations, and their padding with them.
-        let room = dilation.map(|dilation| if dilation > 2 { dilation * PADDING } else { PADDING });
+        let room = dilation.map(|dilation| if dilation > DILATION { dilation * PADDING } else { PADDING });
         let is_heavy = || {
             let weights =
                 graph.constant(operator.inputs[1]).filter(|it| it.count() * 128 > WEIGHT * it.shape()[0]);
@@ -293,33 +318,69 @@ impl Limits {
         };
         if pad.chunks(2).zip(room).any(|(amounts, room)| exceeds(amounts, room)) {
             Some(Excess::Padding)
-        } else if self.keeps_sums {
-            None
         } else if !most.holds(kernel) {
             Some(Excess::Kernel(most))
         } else {
-            (operator.op.kind() == OpKind::Conv2d && is_heavy()).then_some(Excess::Weight)
+            (!self.keeps_sums && operator.op.kind() == OpKind::Conv2d && is_heavy()).then_some(Excess::Weight)
         }
     }
 
     /// What Vela compiles to something else.
-    fn hazard(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
-        if let Some(place) = operator.inputs.iter().position(|&id| hazards::is_returned_mask(graph, id)) {
+    fn hazard(&self, flow: &Flow<'_>, operator: &Operator) -> Option<Excess> {
+        if let Some(place) = operator.inputs.iter().position(|&id| hazards::is_returned_mask(flow, id)) {
             return Some(Excess::ReturnedMask(place));
         }
         match operator.op {
-            Op::Rescale { .. } if !self.any_gain && hazards::has_wrong_gain(graph, operator) => {
+            Op::Rescale { .. } if !self.any_gain && hazards::has_wrong_gain(flow, operator) => {
                 Some(Excess::Gain)
             }
-            Op::Rescale { .. } => hazards::saturates_wrongly(graph, operator).then_some(Excess::Fusion),
-            Op::Table if !self.table_memory && graph[operator.output].dtype == DType::Int8 => {
-                hazards::ends_in_transpose(graph, operator.inputs[0]).then_some(Excess::Fusion)
+            Op::Rescale { .. } => hazards::saturates_wrongly(flow, operator).then_some(Excess::Fusion),
+            Op::Table if !self.table_memory && flow[operator.output].dtype == DType::Int8 => {
+                hazards::ends_in_transpose(flow, operator.inputs[0]).then_some(Excess::Fusion)
             }
-            Op::Conv2d { pad: [0, 0, 0, 0], .. } | Op::DepthwiseConv2d { pad: [0, 0, 0, 0], .. } => {
-                hazards::absorbs_pad_wrongly(graph, operator).then_some(Excess::Fusion)
+            Op::Conv2d { .. } | Op::DepthwiseConv2d { .. } => {
+                let fusion = hazards::absorbs_pad_wrongly(flow, operator).then_some(Excess::Fusion);
+                fusion.or_else(|| hazards::has_twin(flow, operator).then_some(Excess::Twin))
             }
-            Op::Pad => hazards::pads_with_true(graph, operator).then_some(Excess::PaddedMask),
             _ => None,
+        }
+    }
+
+    /// What Vela gives the wrong addresses.
+    fn misplaced_view(&self, flow: &Flow<'_>, operator: &Operator) -> Option<Excess> {
+        let (Operator { op, inputs, output, .. }, &first) = (operator, operator.inputs.first()?);
+        let either = |misreads: bool, miswrites: bool| {
+            misreads.then_some(Excess::OperandView(0)).or(miswrites.then_some(Excess::ResultView))
+        };
+        match op {
+            Op::Select => inputs
+                .iter()
+                .position(|&id| views::has_other_shape(flow, id, &flow[id].shape))
+                .map(Excess::OperandView),
+            Op::MatMul if !self.whole_products => {
+                either(views::is_slice(flow, first), views::is_joined(flow, *output))
+            }
+            Op::Rescale { .. } if !self.whole_products && views::becomes_product(flow, operator) => either(
+                views::is_in_parts(flow, first),
+                views::is_joined(flow, *output) || views::is_shared_out(flow, *output),
+            ),
+            Op::Add
+            | Op::Sub
+            | Op::Mul
+            | Op::Maximum { .. }
+            | Op::Minimum { .. }
+            | Op::ArithmeticRightShift { .. }
+            | Op::LogicalLeftShift
+                if !self.any_broadcast =>
+            {
+                let has_scalar = inputs[..2].iter().any(|&id| flow[id].count() == 1);
+                let rank = (has_scalar && flow[*output].shape.len() > RANK).then_some(Excess::ScalarRank);
+                rank.or(either(views::broadcasts_wrongly(flow, operator), false))
+            }
+            _ => either(
+                views::splits_slice_wrongly(flow, operator, [STRIDE, DILATION, AXIS]),
+                views::has_multiplier(flow, operator) && views::is_joined(flow, *output),
+            ),
         }
     }
 
@@ -336,6 +397,23 @@ impl Limits {
         let merged: usize = shape.iter().sorted().skip(2).product();
         (exceeds(shape, most) || merged > most).then_some(Excess::TransposedAxis(most))
     }
+}
+
+/// What Vela runs on an Ethos-U85 as many operations that share their sums. That is slow, and in some shapes wrong.
+fn split_by_vela(graph: &Graph, operator: &Operator) -> Option<Excess> {
+    let is_variable = || operator.inputs[1..].iter().any(|&id| graph.constant(id).is_none());
+    let (stride, unrolls) = match operator.op {
+        Op::Conv3d { .. } => return Some(Excess::Operator),
+        Op::Conv2d { .. } | Op::DepthwiseConv2d { .. } if is_variable() => {
+            return Some(Excess::VariableWeights);
+        }
+        Op::Conv2d { stride, pad, dilation, .. } => (stride, pad == [0; 4] && dilation == [1; 2]),
+        Op::AvgPool2d { stride, pad, .. } | Op::MaxPool2d { stride, pad, .. } => (stride, pad == [0; 4]),
+        Op::DepthwiseConv2d { stride, .. } => (stride, false),
+        _ => return None,
+    };
+    let pixels: usize = graph[operator.output].shape[..3].iter().product();
+    (exceeds(&stride, STRIDE) && !(unrolls && pixels <= UNROLLED_PIXELS)).then_some(Excess::Stride)
 }
 
 fn exceeds(sizes: &[usize], most: usize) -> bool {
@@ -362,18 +440,27 @@ impl fmt::Display for Excess {
                 write!(f, "adds wrongly once Vela has fused two different whole factors into the sum")
             }
             Self::ReturnedMask(_) => write!(f, "reads a bool wrongly if it is also an output"),
-            Self::PaddedMask => write!(f, "pads bools only with false"),
+            Self::OperandView(_) => {
+                write!(f, "reads the wrong elements of a sliced, joined or reshaped operand")
+            }
+            Self::ResultView => {
+                write!(f, "computes the wrong elements if the result is sliced, joined or padded")
+            }
+            Self::ScalarRank => write!(f, "broadcasts a single number to at most {RANK} axes"),
+            Self::Twin => {
+                write!(f, "takes the bias of an earlier convolution with the same weights and scales")
+            }
             Self::VariableWeights => write!(f, "convolves only with a constant weight and bias"),
             Self::Accumulator(bits) => {
                 write!(f, "holds sums of int16 products in {bits} bits, until their RESCALE")
             }
-            Self::Stride | Self::UnrolledStride => write!(f, "takes strides up to {STRIDE}"),
+            Self::Stride => write!(f, "takes strides up to {STRIDE}"),
             Self::ConvolvedChannels => write!(f, "convolves up to {AXIS} channels"),
             Self::PooledChannels => write!(f, "pools, or convolves depthwise, up to {AXIS} channels"),
             Self::Multiplier => write!(f, "gives several outputs for each channel only in a smaller image"),
             Self::LongSum => write!(f, "sums up to {AXIS} elements"),
             Self::ResizedChannels => write!(f, "resizes up to {AXIS} channels"),
-            Self::PaddedAverage(most) => write!(f, "pads average pools only up to {most} wide"),
+            Self::PaddedAverage => write!(f, "pads average pools only up to {PADDED_AVERAGE} wide"),
             Self::Resize => write!(f, "resizes only by repeating each pixel 2, 4 or 8 times"),
             Self::ArgMax(most) => {
                 write!(f, "finds the largest of up to {most} int8 values, on the last axis")

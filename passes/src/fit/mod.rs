@@ -7,6 +7,7 @@
 mod arithmetic;
 mod bits;
 mod convolution;
+mod flow;
 mod fusion;
 mod hazards;
 mod indexing;
@@ -21,6 +22,7 @@ mod site;
 mod sums;
 #[cfg(test)]
 mod tests;
+mod views;
 mod windows;
 
 use std::fmt;
@@ -31,6 +33,7 @@ use tosa::{DType, Graph, Op, OpKind};
 
 use crate::emit::{Emitter, Val};
 use crate::{Accelerator, Lowered, Target};
+use flow::Flow;
 use limits::{Excess, Limits};
 use site::Site;
 
@@ -83,9 +86,9 @@ fn fit(mut graph: Graph, accelerator: Accelerator) -> Graph {
 
 /// The operators of a valid integer graph that Vela would reject for `accelerator`, or compile wrongly.
 pub fn misfits(graph: &Graph, accelerator: Accelerator) -> Vec<Misfit> {
-    let limits = Limits::of(accelerator);
+    let (limits, flow) = (Limits::of(accelerator), Flow::of(graph));
     let misfit = |operator: &tosa::Operator| {
-        let excess = limits.excess(graph, operator).filter(|&excess| excess != Excess::UnrolledStride)?;
+        let excess = limits.excess(&flow, operator)?;
         let operand = &graph[*operator.inputs.first().unwrap_or(&operator.output)];
         let (name, shape) = (operator.op.name(), operand.shape.iter().format(", "));
         Some(Misfit {
@@ -109,7 +112,8 @@ pub(crate) fn trusts_int16_tables(accelerator: Accelerator) -> bool {
 
 /// One round of rules. `None` if none applies.
 fn rewrite(old: &Graph, limits: &Limits) -> Option<Graph> {
-    round(old, limits.bools, |operator| limits.excess(old, operator), rebuild)
+    let flow = Flow::of(old);
+    round(old, limits.bools, |operator| limits.reason_to_rebuild(&flow, operator), rebuild)
 }
 
 /// Offers `rule` each operator that there is a `reason` to rebuild. `None` if it rebuilds none.
@@ -195,12 +199,15 @@ fn rebuild<'e>(site: &Site<'e>, excess: Excess) -> Option<Val<'e>> {
         Excess::Kernel(_) | Excess::Weight => convolution::in_halves(site),
         Excess::Padding => windows::padded_first(site),
         Excess::MatrixRows => Some(matmul::by_rows(site)),
-        Excess::Fusion => Some(fusion::kept_apart(site)),
-        Excess::Gain => fusion::with_fixed_gain(site).or_else(|| Some(fusion::kept_apart(site))),
+        Excess::Fusion => Some(fusion::kept_apart(site, 0)),
+        Excess::Gain => fusion::with_fixed_gain(site).or_else(|| Some(fusion::kept_apart(site, 0))),
         Excess::ReturnedMask(place) => fusion::with_own_operand(site, place),
-        Excess::PaddedMask => Some(fusion::padded_with_false(site)),
-        Excess::Stride | Excess::UnrolledStride => windows::shorter_stride(site),
-        Excess::PaddedAverage(_) => windows::average_by_convolution(site),
+        Excess::OperandView(place) => Some(fusion::kept_apart(site, place)),
+        Excess::ResultView => Some(fusion::with_own_result(site)),
+        Excess::ScalarRank => Some(fusion::in_three_axes(site)),
+        Excess::Twin => convolution::with_wider_kernel(site),
+        Excess::Stride => windows::shorter_stride(site),
+        Excess::PaddedAverage => windows::average_by_convolution(site),
         Excess::Resize | Excess::ResizedChannels => resize::rebuild(site),
         Excess::ArgMax(_) => reduction::argmax(site),
         Excess::ReversedChannels => {

@@ -3,7 +3,6 @@
 //! `cargo test --test e2e cycles -- --nocapture` prints the table, and `UPDATE_EXPECT=1` records it.
 
 use std::fs;
-use std::process::Command;
 
 use expect_test::expect_file;
 use graph::{Graph, Tensor};
@@ -12,14 +11,12 @@ use passes::{IoLayout, Target};
 use quant::Quantized;
 use rayon::prelude::*;
 
-use crate::support::{arm, repository, succeed};
+use crate::support::repository;
 
 const MODELS: [&str; 6] = ["keywords", "inverted", "residual", "attention", "encoder", "masking"];
-/// Each NPU with its system configuration.
-const BOARDS: [(&str, &str); 2] =
-    [("ethos-u55-128", "Ethos_U55_High_End_Embedded"), ("ethos-u85-256", "Ethos_U85_SYS_DRAM_Mid")];
+const NPUS: [&str; 2] = ["ethos-u55-128", "ethos-u85-256"];
 
-fn flatbuffer(model: &str, target: Target) -> Vec<u8> {
+fn lowered(model: &str, target: Target) -> tosa::Graph {
     let text = fs::read_to_string(repository(&format!("tests/e2e/cycles/{model}.txt"))).unwrap();
     let graph = passes::lay_out(&passes::simplify(&text.parse::<Graph>().unwrap()), IoLayout::Torch);
     let graph = passes::fuse_tables(&passes::expand(&graph));
@@ -29,31 +26,18 @@ fn flatbuffer(model: &str, target: Target) -> Vec<u8> {
     let Quantized { graph, plan, .. } =
         quant::quantize(graph, Some(&vec![vec![sample]]), &quant::Options::default(), target.abilities())
             .unwrap();
-    passes::lower(&graph, &plan, &target).unwrap().graph.to_bytes().unwrap()
+    passes::lower(&graph, &plan, &target).unwrap().graph
 }
 
 /// Cycles, and KiB of SRAM and of flash.
-fn estimate(model: &str, (npu, system): (&str, &str)) -> [f64; 3] {
-    let work = tempfile::tempdir().unwrap();
-    fs::write(work.path().join("model.tosa"), flatbuffer(model, npu.parse().unwrap())).unwrap();
-    let mut vela = Command::new(arm::programs().join("vela"));
-    vela.args(["model.tosa", "--accelerator-config", npu, "--system-config", system]).current_dir(&work);
-    succeed(vela.args([
-        "--config=Arm/vela.ini",
-        "--memory-mode=Shared_Sram",
-        "--output-format=raw",
-        "--output-dir=.",
-    ]));
-    let summary = fs::read_to_string(work.path().join(format!("model_summary_{system}.csv"))).unwrap();
-    let (titles, cells) = summary.lines().map(|line| line.split(',')).next_tuple().unwrap();
-    let figure = |name: &str| -> f64 {
-        titles.clone().zip(cells.clone()).find(|&(title, _)| title == name).unwrap().1.parse().unwrap()
-    };
+fn estimate(model: &str, npu: &str) -> [f64; 3] {
+    let target: Target = npu.parse().unwrap();
+    let report = rig::compile(&lowered(model, target), target.accelerator().unwrap()).unwrap().report;
     // Constants lie in whichever memory the board has outside the chip.
     [
-        figure("cycles_total"),
-        figure("sram_memory_used"),
-        figure("off_chip_flash_memory_used") + figure("dram_memory_used"),
+        report.cycles_total,
+        report.sram_memory_used,
+        report.off_chip_flash_memory_used + report.dram_memory_used,
     ]
 }
 
@@ -69,11 +53,11 @@ fn is_near(recorded: &str, table: &str) -> bool {
 
 #[test]
 fn estimates_stay_as_recorded() {
-    let row = |(model, board): (&str, (&str, &str))| {
-        let [cycles, sram, flash] = estimate(model, board);
-        format!("| {model} | {} | {cycles:.0} | {sram:.0} | {flash:.0} |\n", board.0)
+    let row = |(model, npu): (&str, &str)| {
+        let [cycles, sram, flash] = estimate(model, npu);
+        format!("| {model} | {npu} | {cycles:.0} | {sram:.0} | {flash:.0} |\n")
     };
-    let rows: String = iproduct!(MODELS, BOARDS).collect_vec().into_par_iter().map(row).collect();
+    let rows: String = iproduct!(MODELS, NPUS).collect_vec().into_par_iter().map(row).collect();
     let table = format!("| Model | NPU | Cycles | SRAM, KiB | Flash, KiB |\n|---|---|--:|--:|--:|\n{rows}");
     println!("{table}");
     let recorded = expect_file!["estimates.md"];

@@ -3,13 +3,13 @@
 use std::fmt;
 
 use fastrand::Rng;
-use graph::{DType, Graph, Tensor};
+use graph::{DType, Graph, Tensor, Type};
 use itertools::Itertools;
 
 const MOST_ELEMENTS: usize = 12_000;
 /// One model in this many is large enough for axes, alone or merged, to pass 16 bits.
 const LARGE_EVERY: u64 = 50;
-/// Every integer input stays below this, and every indexed axis is at least as long.
+/// Every index input stays below this, and every indexed axis is at least as long.
 const INDICES: usize = 3;
 
 /// A chain of layers. Some take a second operand: an earlier result, a constant or another input.
@@ -17,16 +17,23 @@ const INDICES: usize = 3;
 pub struct Model {
     rng: Rng,
     lines: Vec<String>,
-    /// Each layer's result, with its shape.
-    results: Vec<(String, Vec<usize>)>,
+    /// Each layer's result, with its type.
+    results: Vec<(String, Type)>,
+    /// Of the last layer's result. A model is of floats or of integers throughout.
+    dtype: DType,
     output: String,
+    /// Results on the way that the model returns too.
+    taps: Vec<String>,
 }
 
 impl fmt::Display for Model {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}\noutput {}", self.lines.join("\n"), self.output)
+        write!(f, "{}\noutput {} {}", self.lines.join("\n"), self.output, self.taps.join(" "))
     }
 }
+
+/// The types of integer models. Indices are int64.
+const INTEGERS: [DType; 5] = [DType::U8, DType::I8, DType::I16, DType::I32, DType::I32];
 
 /// As the text form writes a list.
 fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
@@ -35,31 +42,37 @@ fn list(items: impl IntoIterator<Item = impl fmt::Display>) -> String {
 
 impl Model {
     pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let dtype = if rng.u8(..4) == 0 { INTEGERS[rng.usize(..INTEGERS.len())] } else { DType::F32 };
         let mut model =
-            Self { rng: Rng::with_seed(seed), lines: vec![], results: vec![], output: String::new() };
+            Self { rng, lines: vec![], results: vec![], dtype, output: String::new(), taps: vec![] };
         let shape = if seed % LARGE_EVERY == 13 { model.large_shape() } else { model.input_shape() };
         let most = MOST_ELEMENTS.max(3 * shape.iter().product::<usize>());
-        model.output = model.define(format!("input f32{}", list(&shape)));
-        model.results.push((model.output.clone(), shape));
+        model.output = model.define(format!("input {dtype}{}", list(&shape)));
+        model.results.push((model.output.clone(), Type { dtype, shape }));
         let layers = model.rng.usize(2..=6);
         while model.results.len() <= layers {
             // A layer that does not suit the shape is drawn again.
             let mut next = model.clone();
-            let (x, shape) = model.results[model.results.len() - 1].clone();
-            let layer = next.layer(&x, &shape);
+            let (x, Type { shape, .. }) = model.results[model.results.len() - 1].clone();
+            let layer =
+                if dtype.is_float() { next.layer(&x, &shape) } else { next.integer_layer(&x, &shape) };
             next.output = next.define(layer);
             let parsed = next.to_string().parse::<Graph>().ok();
             let ty = parsed.map(|graph| graph[graph.outputs[0].value].ty.clone());
             model.rng = next.rng.clone();
             if let Some(ty) = ty.filter(|ty| (2..=most).contains(&ty.size()) && ty.rank() <= 6) {
-                next.results.push((next.output.clone(), ty.shape));
+                next.dtype = ty.dtype;
+                next.results.push((next.output.clone(), ty));
                 model = next;
+                model.sometimes_return(&x);
             }
         }
-        let (x, axis) = (model.output.clone(), model.axis(&model.results[layers].1.clone()));
+        let (x, Type { shape, .. }) = model.results[layers].clone();
+        let axis = model.axis(&shape);
         model.output = match model.rng.u8(..20) {
             0 => model.define(format!("arg_max {x} axis={axis}")),
-            1 => model.mask(&x, &model.results[layers].1.clone()),
+            1 => model.mask(&x, &shape),
             _ => x,
         };
         model
@@ -73,15 +86,19 @@ impl Model {
         let (graph, mut rng) = (self.graph(), self.rng.clone());
         let mut input = |port: &graph::Port| {
             let ty = &graph[port.value].ty;
-            let top = if ty.dtype == DType::Bool { 2 } else { INDICES as i64 };
-            match ty.dtype {
+            let values = match ty.dtype {
                 DType::F32 => {
-                    Tensor::floats(&ty.shape, (0..ty.size()).map(|_| rng.f32() * 4.0 - 2.0).collect())
+                    return Tensor::floats(
+                        &ty.shape,
+                        (0..ty.size()).map(|_| rng.f32() * 4.0 - 2.0).collect(),
+                    );
                 }
-                dtype => {
-                    Tensor::ints(&ty.shape, (0..ty.size()).map(|_| rng.i64(0..top)).collect()).cast(dtype)
-                }
-            }
+                DType::Bool => 0..2,
+                DType::I64 => 0..INDICES as i64,
+                // A narrower type keeps the low bits, and so is used in full.
+                _ => -(1 << 15)..1 << 15,
+            };
+            Tensor::ints(&ty.shape, (0..ty.size()).map(|_| rng.i64(values.clone())).collect()).cast(ty.dtype)
         };
         (0..count).map(|_| graph.inputs.iter().map(&mut input).collect()).collect()
     }
@@ -115,6 +132,12 @@ impl Model {
         name
     }
 
+    fn sometimes_return(&mut self, name: &str) {
+        if self.rng.u8(..10) == 0 {
+            self.taps.push(name.to_owned());
+        }
+    }
+
     fn pick<T, const N: usize>(&mut self, choices: [T; N]) -> T {
         self.rng.choice(choices).unwrap()
     }
@@ -123,30 +146,59 @@ impl Model {
         self.rng.usize(..shape.len())
     }
 
+    /// At least one.
+    fn axes(&mut self, shape: &[usize]) -> String {
+        let axis = self.axis(shape);
+        list((0..shape.len()).filter(|&other| other == axis || self.rng.u8(..3) == 0))
+    }
+
     /// `shape`, with some axes cut to 1.
     fn broadcasting(&mut self, shape: &[usize]) -> Vec<usize> {
         let whole = self.rng.bool();
         shape.iter().map(|&length| if whole || self.rng.bool() { length } else { 1 }).collect()
     }
 
-    /// A float of exactly this shape.
+    fn constant(&mut self, shape: &[usize], [low, high]: [i32; 2]) -> String {
+        self.define(format!("constant {}{} ... range=[{low},{high}]", self.dtype, list(shape)))
+    }
+
+    /// A tensor of the model's type, and of exactly this shape.
     fn operand(&mut self, shape: &[usize]) -> String {
-        let earlier = self.results.iter().rev().skip(1).find(|(_, other)| other == shape);
+        let earlier =
+            self.results.iter().rev().skip(1).find(|(_, ty)| ty.shape == shape && ty.dtype == self.dtype);
         match (earlier, self.rng.bool()) {
             (Some((name, _)), _) => name.clone(),
-            (None, true) => self.define(format!("constant f32{} ...", list(shape))),
-            (None, false) => self.define(format!("input f32{}", list(shape))),
+            (None, true) => self.constant(shape, if self.dtype.is_float() { [-1, 1] } else { [0, 100] }),
+            (None, false) => self.define(format!("input {}{}", self.dtype, list(shape))),
         }
     }
 
-    /// A float that broadcasts to `shape`.
+    /// A tensor that broadcasts to `shape`, with its elements between two bounds.
+    fn bounded(&mut self, shape: &[usize], [low, high]: [i32; 2]) -> String {
+        let ones = vec![1; shape.len()];
+        if self.rng.bool() {
+            return self.constant(&ones, [low, high]);
+        }
+        [("max", low), ("min", high)].into_iter().fold(self.partner(shape), |x, (op, bound)| {
+            let bound = self.constant(&ones, [bound; 2]);
+            self.define(format!("{op} {x} {bound}"))
+        })
+    }
+
+    /// A tensor of the model's type that broadcasts to `shape`.
     fn partner(&mut self, shape: &[usize]) -> String {
         let shape = self.broadcasting(shape);
         self.operand(&shape)
     }
 
     fn mask(&mut self, x: &str, shape: &[usize]) -> String {
-        let expression = match self.rng.u8(..5) {
+        let expression = match self.rng.u8(..6) {
+            3 => format!(
+                "scan {} {} axis={}",
+                self.comparison(x, shape),
+                self.pick(["max", "min"]),
+                self.axis(shape)
+            ),
             0 => format!("input bool{}", list(self.broadcasting(shape))),
             1 => format!(
                 "{} {} {}",
@@ -182,7 +234,7 @@ impl Model {
 
     fn layer(&mut self, x: &str, shape: &[usize]) -> String {
         let axis = self.axis(shape);
-        match self.rng.u8(..32) {
+        match self.rng.u8(..35) {
             0..7 => self.convolution(x, shape),
             7..10 => self.pool(x, shape),
             10..12 => self.resize(x, shape),
@@ -196,12 +248,8 @@ impl Model {
                 self.pick(["add", "add", "sub", "mul", "min", "max"]),
                 self.partner(shape)
             ),
-            18..20 => format!("select {} {x} {}", self.mask(x, shape), self.partner(shape)),
-            20..22 => {
-                let axes =
-                    (0..shape.len()).filter(|&other| other == axis || self.rng.u8(..3) == 0).collect_vec();
-                format!("reduce {x} {} {}", self.pick(["mean", "sum", "max", "min"]), list(axes))
-            }
+            18..20 => self.selection(x, shape),
+            20..22 => format!("reduce {x} {} {}", self.pick(["mean", "sum", "max", "min"]), self.axes(shape)),
             22 if self.rng.bool() => format!("softmax {x} axis={axis} log={}", self.rng.u8(..4) == 0),
             22 => format!("softmax {x} {} axis={axis} empty_row=zeros", self.mask(x, shape)),
             23 => format!("normalize {x} [{axis}] centered={}", self.rng.bool()),
@@ -210,10 +258,41 @@ impl Model {
                 other.extend([shape[shape.len() - 1], self.rng.usize(1..20)]);
                 format!("mat_mul {x} {}", self.operand(&other))
             }
-            25 if shape[axis] < 40 => format!("scan {x} sum axis={axis}"),
+            25 if shape[axis] < 40 => format!("scan {x} {} axis={axis}", self.pick(["sum", "max"])),
             26 if shape[axis] >= INDICES => self.indexing(x, shape, axis),
+            27 => format!("div {x} {}", self.bounded(shape, [1, 3])),
+            28 => format!("{} {x} {}", self.pick(["floor_div", "remainder"]), self.bounded(shape, [1, 3])),
+            29 => format!("cast {} f32", self.define(format!("cast {x} i32"))),
             _ => self.movement(x, shape, axis),
         }
+    }
+
+    fn integer_layer(&mut self, x: &str, shape: &[usize]) -> String {
+        let axis = self.axis(shape);
+        match self.rng.u8(..16) {
+            0..3 => format!("{} {x} {}", self.pick(["add", "sub", "min", "max"]), self.partner(shape)),
+            3 => format!("mul {x} {}", self.bounded(shape, [0, 20])),
+            4 => format!("{} {x} {}", self.pick(["and", "or", "xor"]), self.partner(shape)),
+            5..7 => {
+                format!("{} {x} {}", self.pick(["shift_left", "shift_right"]), self.bounded(shape, [0, 7]))
+            }
+            7 => {
+                let op = self.pick(["floor_div", "trunc_div", "remainder", "fmod"]);
+                format!("{op} {x} {}", self.bounded(shape, [1, 50]))
+            }
+            8..10 => format!("cast {x} {}", self.pick(INTEGERS)),
+            10 => self.selection(x, shape),
+            11 => format!("reduce {x} {} {}", self.pick(["sum", "max", "min"]), self.axes(shape)),
+            12 if shape[axis] < 40 => format!("scan {x} {} axis={axis}", self.pick(["sum", "min"])),
+            13 if shape[axis] >= INDICES => self.indexing(x, shape, axis),
+            _ => self.movement(x, shape, axis),
+        }
+    }
+
+    fn selection(&mut self, x: &str, shape: &[usize]) -> String {
+        let mask = self.mask(x, shape);
+        self.sometimes_return(&mask);
+        format!("select {mask} {x} {}", self.partner(shape))
     }
 
     /// The kernel, and the rest of a window in the text form's words.

@@ -1,7 +1,4 @@
 //! Arm's tools as judges: the reference model, Vela and the VGF converter.
-//!
-//! They are installed from `tests/requirements.txt` into Cargo's target folder on first use. Set
-//! `TOSAIC_ARM_TOOLS` to a Python virtual environment that already has them, to use that instead.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -12,34 +9,8 @@ use graph::{Tensor, npz};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{repository, succeed};
-
-static ENVIRONMENT: LazyLock<PathBuf> =
-    LazyLock::new(|| std::env::var_os("TOSAIC_ARM_TOOLS").map_or_else(install, PathBuf::from));
-
-fn install() -> PathBuf {
-    let home = Path::new(env!("CARGO_TARGET_TMPDIR")).join("arm-tools");
-    // Some test runners give each test a process of its own.
-    let lock = File::create(home.with_extension("lock")).unwrap();
-    lock.lock().unwrap();
-    let (wanted, installed) = (repository("tests/requirements.txt"), home.join("requirements.txt"));
-    if fs::read(&installed).ok() != Some(fs::read(&wanted).unwrap()) {
-        let python = if cfg!(windows) { "python" } else { "python3" };
-        succeed(Command::new(python).args(["-m", "venv", "--clear"]).arg(&home));
-        succeed(Command::new(scripts_of(&home).join("pip")).args(["install", "--quiet", "-r"]).arg(&wanted));
-        fs::copy(wanted, installed).unwrap();
-    }
-    home
-}
-
-fn scripts_of(environment: &Path) -> PathBuf {
-    environment.join(if cfg!(windows) { "Scripts" } else { "bin" })
-}
-
-/// The folder that holds `vela`, `model-converter` and their `python`.
-pub fn programs() -> PathBuf {
-    scripts_of(&ENVIRONMENT)
-}
+use super::succeed;
+pub use rig::programs;
 
 /// A file of an installed package.
 fn packaged(path: &str) -> PathBuf {
@@ -88,26 +59,6 @@ pub fn vela(model: &Path, accelerator: &str) -> f64 {
     let summary = fs::read_to_string(summary).unwrap();
     let (titles, cells) = summary.lines().map(|line| line.split(',')).next_tuple().unwrap();
     titles.zip(cells).find(|&(title, _)| title == "cycles_total").unwrap().1.parse().unwrap()
-}
-
-/// For each file and its accelerator, why Vela does not compile it.
-pub fn vela_rejections(jobs: &[(PathBuf, String)]) -> Vec<Option<String>> {
-    let mut verdicts = Vec::new();
-    while verdicts.len() < jobs.len() {
-        let mut command = Command::new(programs().join("python"));
-        command.arg(repository("tests/e2e/support/vela_each.py"));
-        for (model, accelerator) in &jobs[verdicts.len()..] {
-            command.arg(model).arg(accelerator);
-        }
-        let output = command.output().unwrap();
-        let lines = String::from_utf8_lossy(&output.stdout);
-        verdicts.extend(lines.lines().map(|line| (!line.is_empty()).then(|| line.to_owned())));
-        // A crash is the fault of the first file without a verdict.
-        if verdicts.len() < jobs.len() {
-            verdicts.push(Some(format!("{} {}", output.status, String::from_utf8_lossy(&output.stderr))));
-        }
-    }
-    verdicts
 }
 
 /// Converts to VGF, and gives the file's bytes.

@@ -8,21 +8,13 @@ use std::process::Command;
 
 use graph::{Tensor, npz};
 use itertools::Itertools;
+pub use rig::succeed;
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// A file of this repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// The standard output of a command that must succeed.
-#[track_caller]
-pub fn succeed(command: &mut Command) -> String {
-    let output = command.output().unwrap_or_else(|cause| panic!("cannot start {command:?}: {cause}"));
-    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-    assert!(output.status.success(), "{command:?} failed:\n{stdout}{stderr}");
-    stdout.into_owned()
 }
 
 /// The signal-to-noise ratio of `got`, in dB.

@@ -16,17 +16,21 @@ pub use vela::{Compiled, Report, compile};
 pub fn agrees(graph: &Graph, accelerator: Accelerator, samples: &[Vec<Tensor>]) -> Result<(), String> {
     let Compiled { commands, constants, report } =
         compile(graph, accelerator).map_err(|said| format!("Vela fails: {said}"))?;
+    let ports = [report.input_offset.len(), report.output_offset.len()];
+    if ports != [graph.inputs().len(), graph.outputs().len()] {
+        return Err(format!("Vela gives {} inputs and {} outputs", ports[0], ports[1]));
+    }
     let stopped = |fault: Fault| format!("the simulator stops: {fault}");
     let simulator = Simulator::load(&commands, &constants).map_err(stopped)?;
     let executor = Executor::new(graph).unwrap();
     for inputs in samples {
         let mut memory = simulator.memory(report.scratch_size, report.scratch_fast_size);
-        for (input, &offset) in inputs.iter().zip_eq(&report.input_offset) {
+        for (input, &offset) in inputs.iter().zip(&report.input_offset) {
             memory.write(offset, &input.to_bytes()).map_err(stopped)?;
         }
         simulator.run(&mut memory).map_err(stopped)?;
         let outputs = executor.run(inputs).unwrap();
-        for (place, (expected, &offset)) in outputs.iter().zip_eq(&report.output_offset).enumerate() {
+        for (place, (expected, &offset)) in outputs.iter().zip(&report.output_offset).enumerate() {
             let bytes = memory.read(offset, expected.to_bytes().len()).map_err(stopped)?;
             if bytes != &*expected.to_bytes() {
                 return Err(format!("output {place} differs {}", difference(bytes, expected)));

@@ -75,35 +75,6 @@ fn shifts() {
 }
 
 #[test]
-fn a_shift_of_a_small_number_rounds_down_in_two_operators() {
-    let fitted = check(0, |case| {
-        case.input(Int16, &[99]).cast(Int32).binary(Op::ArithmeticRightShift { round: false }, 3.0)
-    });
-    assert_eq!([OpKind::Sub, OpKind::Maximum].map(|kind| count(&fitted, kind)), [1, 0]);
-}
-
-#[test]
-fn a_narrowing_cast_wraps() {
-    for (from, to) in [(Int32, Int8), (Int32, Int16), (Int16, Int8)] {
-        check(0, |case| case.input(from, &[200]).cast(to));
-    }
-    let fitted = check(0, |case| case.input(Int32, &[200]).clamp(-128.0, 127.0).cast(Int8));
-    assert_eq!(count(&fitted, OpKind::Sub), 0);
-}
-
-#[test]
-fn a_sum_with_whole_factors_gets_the_fixed_gain_or_is_kept_apart() {
-    for (dtype, factor, barriers) in [(Int8, 256.0, 0), (Int16, 4.0, 0), (Int8, 3.0, 1)] {
-        let fitted = check(0, |case| {
-            let [a, b] =
-                [factor, 1.0].map(|factor| rescale(case.input(dtype, &[99]), 0, &[factor], Int32, 0));
-            rescale(a - b, 0, &[0.3], Int16, 0)
-        });
-        assert_eq!(count(&fitted, OpKind::Maximum), barriers);
-    }
-}
-
-#[test]
 fn division_truncates() {
     fn dividends(case: &Case) -> Val<'_> {
         case.input(Int32, &[300, 1]).max(f64::from(-i32::MAX))

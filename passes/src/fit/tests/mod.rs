@@ -1,6 +1,8 @@
-//! Each rule against the graph without it, on random inputs.
+//! Each rule against the graph without it, on random inputs, and what Vela makes of it against the executor.
 
 mod elements;
+mod hazards;
+mod views;
 mod windows;
 
 use std::cell::RefCell;
@@ -19,6 +21,7 @@ use crate::lower::rescale;
 use crate::{Accelerator, Family, Target};
 
 const U55: Accelerator = Accelerator { family: Family::U55, macs: 128 };
+const U85: Accelerator = Accelerator { family: Family::U85, macs: 256 };
 const NAN_MODE: NanMode = NanMode::Propagate;
 
 /// A graph under construction, with a value for each of its inputs.
@@ -29,6 +32,14 @@ struct Case {
 }
 
 impl Case {
+    /// The graph that `build` makes, whose last output is its result, and the inputs.
+    fn graph(build: impl for<'e> Fn(&'e Self) -> Val<'e>) -> (Graph, Vec<Tensor>) {
+        let case =
+            Self { emitter: Emitter::default(), rng: Rng::with_seed(1).into(), inputs: RefCell::default() };
+        case.emitter.output("y", build(&case));
+        (case.emitter.finish().pruned(), case.inputs.into_inner())
+    }
+
     /// Numbers of every size, the type's extremes among them.
     fn noise(&self, dtype: DType, shape: &[usize]) -> Tensor {
         let (range, mut rng) = (dtype.range().unwrap(), self.rng.borrow_mut());
@@ -74,31 +85,52 @@ impl Case {
     }
 }
 
-/// Checks that the graph needs fitting, fits, and then gives results within `steps` of what it gave.
+/// Checks that the graph needs fitting for an Ethos-U55, and that it is fitted rightly for that and for an Ethos-U85.
 fn check(steps: i64, build: impl for<'e> Fn(&'e Case) -> Val<'e>) -> Graph {
-    let case =
-        Case { emitter: Emitter::default(), rng: Rng::with_seed(1).into(), inputs: RefCell::default() };
-    case.emitter.output("y", build(&case));
-    let (plain, inputs) = (case.emitter.finish().pruned(), case.inputs.into_inner());
+    let (plain, inputs) = Case::graph(build);
     assert_ne!(misfits(&plain, U55), [], "nothing to fit in\n{plain}");
-    let fitted = fit(plain.clone(), U55);
-    assert_eq!(misfits(&fitted, U55), []);
-    fitted.validate(Target::Ethos(U55).tosa()).unwrap_or_else(|error| panic!("{error}\n{fitted}"));
+    fit_rightly(&plain, &inputs, U85, steps);
+    fit_rightly(&plain, &inputs, U55, steps)
+}
+
+/// Checks that the NPU gets the graph wrong, that `misfits` says so, and that it is fitted rightly.
+fn mended(npu: Accelerator, build: impl for<'e> Fn(&'e Case) -> Val<'e>) -> Graph {
+    let (plain, inputs) = Case::graph(build);
+    assert_ne!(misfits(&plain, npu), []);
+    let fault = rig::agrees(&plain, npu, std::slice::from_ref(&inputs)).expect_err("Vela is right after all");
+    assert!(!fault.starts_with("Vela fails"), "{fault}");
+    fit_rightly(&plain, &inputs, npu, 0)
+}
+
+/// The fitted graph. Its results are within `steps` of what `plain` gives, and the NPU gives the very same.
+fn fit_rightly(plain: &Graph, inputs: &[Tensor], npu: Accelerator, steps: i64) -> Graph {
+    let fitted = fit(plain.clone(), npu);
+    assert_eq!(misfits(&fitted, npu), []);
+    fitted.validate(Target::Ethos(npu).tosa()).unwrap_or_else(|error| panic!("{error}\n{fitted}"));
     let run = |graph: &Graph| {
-        let typed =
-            |(input, &id): (&Tensor, _)| Tensor::from_ints(graph[id].dtype, input.shape(), input.to_ints());
-        let inputs = inputs.iter().zip(graph.inputs()).map(typed).collect_vec();
-        Executor::new(graph)
-            .unwrap()
-            .run(&inputs)
-            .unwrap_or_else(|error| panic!("{error}\n{graph}"))
-            .remove(0)
+        let outputs = Executor::new(graph).unwrap().run(&typed(inputs, graph));
+        outputs.unwrap_or_else(|error| panic!("{error}\n{graph}"))
     };
-    let (got, expected) = (run(&fitted), run(&plain));
-    assert_eq!(got.shape(), expected.shape());
-    let worst = got.to_ints().iter().zip(expected.to_ints()).map(|(a, b)| (a - b).abs()).max();
-    assert!(worst <= Some(steps), "{worst:?} steps apart: {got:?} for {expected:?} in\n{plain}");
+    for (got, expected) in run(&fitted).into_iter().zip_eq(run(plain)) {
+        assert_eq!(got.shape(), expected.shape());
+        let worst = got.to_ints().iter().zip(expected.to_ints()).map(|(a, b)| (a - b).abs()).max();
+        assert!(worst <= Some(steps), "{worst:?} steps apart: {got:?} for {expected:?} in\n{plain}");
+    }
+    let inputs = typed(inputs, &fitted);
+    if let Err(fault) = rig::agrees(&fitted, npu, std::slice::from_ref(&inputs)) {
+        let fails = |graph: &Graph, inputs: &[Tensor]| {
+            misfits(graph, npu).is_empty() && rig::agrees(graph, npu, &[inputs.to_vec()]).is_err()
+        };
+        panic!("{npu}: {fault}\n{}", rig::shrink(&fitted, &inputs, fails));
+    }
     fitted
+}
+
+/// The inputs in the types of the graph's ports, where a bool may have become an int8.
+fn typed(inputs: &[Tensor], graph: &Graph) -> Vec<Tensor> {
+    let typed =
+        |(input, &id): (&Tensor, _)| Tensor::from_ints(graph[id].dtype, input.shape(), input.to_ints());
+    inputs.iter().zip(graph.inputs()).map(typed).collect()
 }
 
 fn count(graph: &Graph, kind: OpKind) -> usize {
@@ -106,31 +138,13 @@ fn count(graph: &Graph, kind: OpKind) -> usize {
 }
 
 #[test]
-fn a_widening_rescale_is_kept_apart_from_a_pool() {
-    let op = Op::MaxPool2d { kernel: [2; 2], stride: [2; 2], pad: [0; 4], nan_mode: NAN_MODE };
-    let fitted = check(0, |case| {
-        rescale(case.add(op.clone(), &[case.input(Int8, &[1, 4, 4, 3])], Int8), 0, &[256.0], Int16, 0)
-    });
-    assert_eq!(count(&fitted, OpKind::Clamp), 1);
-}
-
-#[test]
 fn a_stride_that_vela_would_unroll_is_rebuilt_but_no_misfit() {
-    let (emitter, u85) = (Emitter::default(), Accelerator { family: Family::U85, macs: 256 });
+    let emitter = Emitter::default();
     let op = Op::MaxPool2d { kernel: [4; 2], stride: [4; 2], pad: [0; 4], nan_mode: NAN_MODE };
     emitter.output("y", emitter.add(op, &[emitter.input("x", Int8, &[1, 32, 32, 8])], Int8, &[1, 8, 8, 8]));
     let graph = emitter.finish();
-    assert_eq!(misfits(&graph, u85), []);
-    assert_eq!(fit(graph.clone(), u85), fit(graph, U55));
-}
-
-#[test]
-fn a_table_is_kept_apart_from_a_transpose_on_the_smallest_npus() {
-    let emitter = Emitter::default();
-    emitter.output("y", super::masks::test(emitter.input("x", Int8, &[3, 4]).transpose(&[1, 0]), |x| x > 0));
-    let graph = emitter.finish();
-    let clamps = |macs| count(&fit(graph.clone(), Accelerator { macs, ..U55 }), OpKind::Clamp);
-    assert_eq!([64, 128].map(clamps), [1, 0]);
+    assert_eq!(misfits(&graph, U85), []);
+    assert_eq!(fit(graph.clone(), U85), fit(graph, U55));
 }
 
 #[test]

@@ -87,14 +87,6 @@ fn convolutions_with_large_kernels_weights_or_paddings() {
 }
 
 #[test]
-fn a_pad_with_zeros_is_kept_apart_from_a_convolution_with_a_zero_point() {
-    check(0, |case| {
-        let padded = case.input(Int8, &[1, 4, 4, 3]).pad(&[[0; 2], [1; 2], [1; 2], [0; 2]], 0.0);
-        case.convolve(PLAIN_DEPTHWISE, padded, case.constant(Int8, &[3, 3, 3, 1]), 3)
-    });
-}
-
-#[test]
 fn pools_with_large_kernels_or_paddings() {
     for (kernel, pad) in [([300, 2], [0; 4]), ([257, 257], [0; 4]), ([1, 300], [0, 0, 140, 130])] {
         let shape = [1, kernel[0] + 1, kernel[1] + 1, 1];
@@ -104,7 +96,7 @@ fn pools_with_large_kernels_or_paddings() {
     }
 }
 
-const PLAIN_DEPTHWISE: Op = Op::DepthwiseConv2d {
+pub(super) const PLAIN_DEPTHWISE: Op = Op::DepthwiseConv2d {
     pad: [0; 4],
     stride: [1; 2],
     dilation: [1; 2],
