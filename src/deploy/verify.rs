@@ -10,11 +10,12 @@ use crate::binary::{Binary, Failure, Npu};
 use crate::error::{Diagnostic, Error, Result};
 use crate::program::Program;
 
-/// Two at least, so that state is carried and calibration data meets seeded codes.
-const TRIALS: [u64; 2] = [2, 8];
-/// Between those bounds, trials are added up to this many multiply-accumulates and elements in all. That is a small
-/// part of the time that Vela takes to start.
+const MOST_TRIALS: u64 = 8;
+/// Trials are added up to this many multiply-accumulates and elements in all. That is a small part of the time that
+/// Vela takes to start.
 const WORK: u64 = 10_000_000;
+/// Beyond this work, a second trial would take a tenth of the build's time, and one already tries millions of values.
+const LARGE_MODEL: u64 = 100_000_000;
 
 enum Outcome {
     Same,
@@ -35,12 +36,9 @@ impl From<Failure> for Outcome {
 
 /// The first calibration sample, if there is one, and then seeded inputs. Fails if the graph is defined for none.
 pub(super) fn trials(program: &Program) -> Result<Vec<Trial>> {
-    let graph = program.graph();
-    let elements: usize = graph.operators().iter().map(|operator| graph[operator.output].count()).sum();
-    let count = (WORK / (graph.summary().macs + elements as u64).max(1)).clamp(TRIALS[0], TRIALS[1]);
-    let mut source = Trials::new(program)?;
+    let (count, mut source) = (trial_count(program), Trials::new(program)?);
     let mut trials = Vec::from_iter(program.calibration_sample().and_then(|it| source.given(&it).ok()));
-    while trials.len() < count as usize {
+    while trials.len() < count {
         match source.seeded() {
             Ok(trial) => trials.push(trial),
             Err(cause) if trials.is_empty() => return Err(cause),
@@ -48,6 +46,15 @@ pub(super) fn trials(program: &Program) -> Result<Vec<Trial>> {
         }
     }
     Ok(trials)
+}
+
+fn trial_count(program: &Program) -> usize {
+    let graph = program.graph();
+    let elements: usize = graph.operators().iter().map(|operator| graph[operator.output].count()).sum();
+    let work = graph.summary().macs + elements as u64;
+    // Only a second call has state that the model made.
+    let fewest = if work > LARGE_MODEL && program.interface.state.is_empty() { 1 } else { 2 };
+    (WORK / work.max(1)).clamp(fewest, MOST_TRIALS) as usize
 }
 
 /// Fails if `binary` gives other bytes than `program`, and gives a warning if that cannot be told. `compile` does to
