@@ -81,22 +81,46 @@ impl Scale {
         u64::from(self.multiplier) == 1 << self.shift
     }
 
-    /// Vela's constant folder states the same six roundings.
-    #[inline]
     pub(crate) fn apply(self, value: i64) -> i64 {
-        let product = i128::from(value) * i128::from(self.multiplier);
+        self.function()(value)
+    }
+
+    /// For many values, since it works out the rounding once.
+    #[inline]
+    pub(crate) fn function(self) -> impl Fn(i64) -> i64 {
+        let (multiplier, shift) = (i64::from(self.multiplier), self.shift);
+        let nudges = [self.nudge(false), self.nudge(shift > 0)];
+        move |value| {
+            let nudge = nudges[usize::from(value < 0)];
+            match value.checked_mul(multiplier).and_then(|product| product.checked_add(nudge)) {
+                Some(sum) => sum >> shift,
+                None => {
+                    let sum = i128::from(value) * i128::from(multiplier) + i128::from(nudge);
+                    (sum >> shift).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+                }
+            }
+        }
+    }
+
+    /// What is added before the shift. Vela's constant folder states the same six roundings.
+    fn nudge(self, is_negative: bool) -> i64 {
         let half = (1_u64 << self.shift >> 1) as i64;
         let first = if self.shift + self.headroom > 31 { 1 << (30 - self.headroom) } else { 0 };
-        let is_negative = value < 0 && self.shift > 0;
-        let nudge = match self.rounding {
+        match self.rounding {
             Rounding::Natural => half,
             Rounding::Symmetric => half - i64::from(is_negative),
             Rounding::Double if is_negative => half - first,
             Rounding::Double | Rounding::DoubleUpwards => half + first,
             Rounding::TowardsZero if is_negative => half - 1 + half,
             Rounding::TowardsZero | Rounding::Down => 0,
-        };
-        ((product + i128::from(nudge)) >> self.shift).clamp(i64::MIN.into(), i64::MAX.into()) as i64
+        }
+    }
+
+    pub(crate) fn apply_to_all(self, values: &mut [i64]) {
+        if !self.is_unit() {
+            let scaled = self.function();
+            values.iter_mut().for_each(|value| *value = scaled(*value));
+        }
     }
 }
 

@@ -52,9 +52,7 @@ pub(super) fn run(
 
 /// Scales an operand, and broadcasts it.
 fn prepare(mut input: Block, scale: Scale, shape: Shape) -> Vec<i64> {
-    if !scale.is_unit() {
-        input.values.iter_mut().for_each(|value| *value = scale.apply(*value));
-    }
+    scale.apply_to_all(&mut input.values);
     match input.values[..] {
         _ if input.shape == shape => input.values,
         [scalar] => Block::filled(shape, scalar).values,

@@ -11,7 +11,7 @@ use crate::arithmetic::{Scale, Type};
 use crate::command::{Output, Overflow, Scaling, Table};
 use crate::fault::Problem;
 use crate::memory::{Memory, Span};
-use crate::weights;
+use crate::weights::{self, ChannelScale};
 
 impl Output {
     pub(super) fn apply(
@@ -39,16 +39,17 @@ impl Output {
 
     fn scale(&self, block: &mut Block, accelerator: Accelerator, memory: &Memory) -> Result<(), Problem> {
         match &self.scaling {
-            Scaling::Global(scale) if scale.is_unit() => {}
-            Scaling::Global(scale) => block.values.iter_mut().for_each(|value| *value = scale.apply(*value)),
+            Scaling::Global(scale) => scale.apply_to_all(&mut block.values),
             Scaling::PerChannel { template, format, streams } => {
                 let streams: Vec<_> = streams.iter().map(|&span| memory.bytes(span)).try_collect()?;
                 let channels = weights::scales(accelerator, *format, block.shape[2], &streams)?;
+                let prepare = |ChannelScale { bias, multiplier, shift }| {
+                    (bias, Scale { multiplier, shift, ..*template }.function())
+                };
+                let channels = channels.into_iter().map(prepare).collect_vec();
                 for (_, pixel) in block.pixels_mut() {
-                    for (value, channel) in pixel.iter_mut().zip(&channels) {
-                        let scale =
-                            Scale { multiplier: channel.multiplier, shift: channel.shift, ..*template };
-                        *value = scale.apply(value.wrapping_add(channel.bias));
+                    for (value, (bias, scaled)) in pixel.iter_mut().zip(&channels) {
+                        *value = scaled(value.wrapping_add(*bias));
                     }
                 }
             }
@@ -59,7 +60,9 @@ impl Output {
     /// Adds the zero point, and brings each value into the range of the result or of the table's index.
     fn limit(&self, values: &mut [i64]) -> Result<(), Problem> {
         let range = self.table.map_or(self.ty, |table| table.index);
-        values.iter_mut().for_each(|value| *value = value.saturating_add(self.zero_point));
+        if self.zero_point != 0 {
+            values.iter_mut().for_each(|value| *value = value.saturating_add(self.zero_point));
+        }
         match self.overflow {
             Overflow::Clamps { least, most } => {
                 values.iter_mut().for_each(|value| *value = least.max(*value).min(most))

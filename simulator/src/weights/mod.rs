@@ -17,7 +17,7 @@ use crate::accelerator::{Accelerator, Family};
 use crate::fault::Problem;
 use dense::Dense;
 pub(crate) use layout::{Compression, Layout, Traversal, decoders};
-pub(crate) use scales::{ScaleFormat, scales};
+pub(crate) use scales::{ChannelScale, ScaleFormat, scales};
 
 /// The weights of one operation, as `[output channel][row][column][input channel]`.
 ///
