@@ -112,10 +112,10 @@ def reduced(m: Model, name: str, axes: Sequence[int], reach: float = 0) -> Tenso
     return reduce(m, name, m.input(1, 6, 7, 20), axes, m.grid(reach) if reach else None)
 
 
-def summed(m: Model, axis: int) -> Tensor:
+def summed(m: Model, axis: int, grid: Grid | None = None) -> Tensor:
     """Vela rounds a sum once and TFLite twice, which is the same while the scale is over a half."""
     quarter = m.grid().steps // 4
-    return reduce(m, "SUM", m.input(1, 6, 7, 20, limits=(-quarter, quarter)), [axis], m.grid(1.2))
+    return reduce(m, "SUM", m.input(1, 6, 7, 20, grid=grid, limits=(-quarter, quarter)), [axis], m.grid(1.2))
 
 
 REDUCTIONS = [
@@ -144,6 +144,7 @@ REDUCTIONS = [
         for axis in (1, 2, 3)
     ),
     *(Case(f"sum_of_axis_{axis}", partial(summed, axis=axis)) for axis in (1, 2, 3)),
+    Case("sum_around_zero", lambda m: summed(m, 3, Grid("int8", 1 / 128)), "int8"),
     Case("all", lambda m: reduce(m, "REDUCE_ALL", m.input(1, 2, 9, 8), [1]), "bool", "u85"),
     Case("argmax", lambda m: layers.argmax(m, m.input(1, 5, 6, 100), 3), "int8"),
     Case("argmax_with_ties", lambda m: layers.argmax(m, m.input(1, 5, 6, 20, limits=(0, 6)), 3), "int8"),
@@ -364,6 +365,41 @@ MOVES = [
 ]
 
 
+def with_float_twin(
+    name: str, dtype: str, layer: Callable[[Model, list[Tensor]], Tensor], bound: int
+) -> Case:
+    """TFLite Micro lacks these kernels for wide integers, but they only choose, which is exact in float."""
+
+    def build(m: Model, working_type: str) -> Tensor:
+        inputs = [m.input(*WHOLE, grid=Grid(dtype), limits=(-bound, bound)) for _ in range(2)]
+        result = layer(m, [layers.cast(m, x, working_type) for x in inputs])
+        return layers.cast(m, result, dtype) if result.grid.dtype == working_type else result
+
+    direct, twin = (partial(build, working_type=working_type) for working_type in (dtype, "float32"))
+    return Case(name, direct, dtype, "u85", twin=twin)
+
+
+def compared(m: Model, inputs: list[Tensor], name: str) -> Tensor:
+    return elementwise(m, name, *inputs, grid=BOOL)
+
+
+def chosen(m: Model, inputs: list[Tensor]) -> Tensor:
+    return elementwise(m, "SELECT_V2", m.input(*WHOLE, grid=BOOL), *inputs, grid=inputs[0].grid)
+
+
+def larger(m: Model, inputs: list[Tensor]) -> Tensor:
+    return elementwise(m, "MAXIMUM", *inputs, grid=inputs[0].grid)
+
+
+CHOICES = [
+    *(with_float_twin(name.lower(), "int16", partial(compared, name=name), 9) for name in COMPARISONS),
+    with_float_twin("select", "int32", chosen, 1 << 24),
+    with_float_twin("min", "int16", lambda m, xs: reduce(m, "REDUCE_MIN", larger(m, xs), [2]), 32767),
+    with_float_twin("min", "int32", lambda m, xs: reduce(m, "REDUCE_MIN", larger(m, xs), [2]), 1 << 24),
+    with_float_twin("max", "int32", lambda m, xs: reduce(m, "REDUCE_MAX", larger(m, xs), [2]), 1 << 24),
+]
+
+
 def chain(m: Model) -> Tensor:
     """A U85 passes each result straight to the next operation."""
     x = conv(m, m.input(1, 9, 10, 8), 24)
@@ -419,4 +455,4 @@ NETWORKS = [
     Case("residual_in_sram", residual, "int8", vela_options=IN_SRAM),
 ]
 
-CASES = CONVOLUTIONS + REDUCTIONS + ELEMENTWISE + TABLES + RESIZES + MOVES + NETWORKS
+CASES = CONVOLUTIONS + REDUCTIONS + ELEMENTWISE + TABLES + RESIZES + MOVES + CHOICES + NETWORKS

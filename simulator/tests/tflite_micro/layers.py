@@ -165,6 +165,10 @@ def elementwise(m: Model, name: str, *inputs: Tensor, grid: Grid | None = None, 
     return m.operator(name, inputs, shape, grid or m.grid(1.5), options, **fields)
 
 
+def cast(m: Model, x: Tensor, dtype: str) -> Tensor:
+    return x if x.grid.dtype == dtype else elementwise(m, "CAST", x, grid=Grid(dtype))
+
+
 def softmax(m: Model, x: Tensor) -> Tensor:
     grid = Grid("int8", 1 / 256, -128) if x.grid.dtype == "int8" else Grid("int16", 1 / 32768)
     return elementwise(m, "SOFTMAX", x, grid=grid, beta=1.0)
