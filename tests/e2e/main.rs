@@ -15,5 +15,6 @@ mod quantization;
 mod random_models;
 mod readme;
 mod recipes;
+mod simulator;
 mod support;
 mod tosa_files;

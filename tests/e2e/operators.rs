@@ -6,7 +6,7 @@ use expect_test::{expect, expect_file};
 use graph::{DType, ImportOptions, Row, Tensor, npz};
 use itertools::Itertools;
 use rayon::prelude::*;
-use tosaic::{Array, Data, Options, Precision};
+use tosaic::{Array, Data, Options, Precision, Program};
 
 use crate::support::{Project, repository, sqnr};
 
@@ -19,7 +19,7 @@ const FLOAT: f64 = 90.0;
 const HALF: f64 = 55.0;
 const INT8: f64 = 20.0;
 
-struct Fixture {
+pub struct Fixture {
     model: PathBuf,
     data: Data,
     /// Each output, over all calls.
@@ -27,7 +27,7 @@ struct Fixture {
 }
 
 impl Fixture {
-    fn open(name: &str) -> Self {
+    pub fn open(name: &str) -> Self {
         let model = repository(&format!("fixtures/{name}.pt2"));
         let arrays = npz::read(repository(&format!("fixtures/{name}.npz"))).unwrap();
         let stored = |kind: &str| {
@@ -52,14 +52,18 @@ impl Fixture {
         Self { model, data, answers }
     }
 
+    pub fn lower(&self, target: &str, precision: Option<Precision>) -> Option<Program> {
+        let mut options = Options::new(target.parse().unwrap());
+        options.calibration = precision.is_some().then(|| self.data.clone());
+        options.quantize = precision;
+        tosaic::lower(&self.model, &options).ok()
+    }
+
     /// Whether the target takes the model. The error says how it took it and went wrong.
     fn lowers(&self, target: &str, quantized: bool) -> Result<bool, String> {
-        let mut options = Options::new(target.parse().unwrap());
-        if quantized {
-            options.quantize = Some(Precision::Int8);
-            options.calibration = Some(self.data.clone());
-        }
-        let Ok(program) = tosaic::lower(&self.model, &options) else { return Ok(false) };
+        let Some(program) = self.lower(target, quantized.then_some(Precision::Int8)) else {
+            return Ok(false);
+        };
         let results = program.run(&self.data).map_err(|error| format!("{target}: {error}"))?;
         for (output, (got, expected)) in results.iter().zip_eq(&self.answers).enumerate() {
             let agrees = match got.as_floats() {

@@ -14,6 +14,15 @@ pub use vela::{Compiled, Report, compile};
 
 /// Checks that the accelerator gives the TOSA executor's bytes for each sample. The error says what happens instead.
 pub fn agrees(graph: &Graph, accelerator: Accelerator, samples: &[Vec<Tensor>]) -> Result<(), String> {
+    verified(graph, accelerator, samples).map(drop)
+}
+
+/// Like [`agrees`], but gives the simulator that ran the graph.
+pub fn verified(
+    graph: &Graph,
+    accelerator: Accelerator,
+    samples: &[Vec<Tensor>],
+) -> Result<Simulator, String> {
     let Compiled { commands, constants, report } =
         compile(graph, accelerator).map_err(|said| format!("Vela fails: {said}"))?;
     let ports = [report.input_offset.len(), report.output_offset.len()];
@@ -37,7 +46,7 @@ pub fn agrees(graph: &Graph, accelerator: Accelerator, samples: &[Vec<Tensor>]) 
             }
         }
     }
-    Ok(())
+    Ok(simulator)
 }
 
 fn difference(bytes: &[u8], expected: &Tensor) -> String {
