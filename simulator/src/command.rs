@@ -261,6 +261,15 @@ pub(crate) enum Overflow {
 pub(crate) struct Table {
     pub(crate) index: Type,
     pub(crate) entries: Span,
+    pub(crate) curve: Option<Curve>,
+}
+
+/// What a U85 makes of a table of the sigmoid around its middle. Each has a wider index than other tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Curve {
+    Tanh,
+    Sigmoid,
 }
 
 /// A DMA command: `planes` of `rows` of `len` bytes.

@@ -2,8 +2,8 @@
 
 use crate::arithmetic::{Rounding, Scale, Type};
 use crate::command::{
-    Command, Format, Function, Input, Operand, Operation, Output, Overflow, Pooling, Resampling, Scaling,
-    Source, Start, Storage, Transfer, Upscale, Window, Work,
+    Command, Curve, Format, Function, Input, Operand, Operation, Output, Overflow, Pooling, Resampling,
+    Scaling, Source, Start, Storage, Transfer, Upscale, Window, Work,
 };
 use crate::weights::{Compression, Traversal};
 
@@ -64,6 +64,8 @@ pub enum Mode {
     ClampedInt32,
     #[strum(to_string = "table from {0} to {1}")]
     Table(Type, Type),
+    #[strum(to_string = "{0} from a table")]
+    Curve(Curve),
     Transposition,
     Reversal,
 
@@ -188,7 +190,9 @@ impl Modes {
             Scaling::PerChannel { template, .. } => self.add(Mode::ChannelScales(template.rounding)),
         }
         match (output.table, output.overflow, output.ty.bits) {
-            (Some(table), ..) => self.add(Mode::Table(table.index, output.ty)),
+            (Some(table), ..) => {
+                self.add(table.curve.map_or(Mode::Table(table.index, output.ty), Mode::Curve))
+            }
             (None, Overflow::Wraps, ..32) => self.add(Mode::Wrapped(output.ty)),
             (None, Overflow::Clamps { .. }, 32..) => self.add(Mode::ClampedInt32),
             (None, ..) => self.add(Mode::Result(output.ty)),

@@ -15,7 +15,7 @@ use tosaic::Precision;
 use crate::operators::Fixture;
 use crate::support::repository;
 
-/// A U65 is given the same graphs as a U55, and has the same modes.
+/// A U65 is given nearly the same graphs as a U55, and has the same modes.
 const ACCELERATORS: [Accelerator; 2] =
     [Accelerator { family: Family::U55, macs: 128 }, Accelerator { family: Family::U85, macs: 256 }];
 

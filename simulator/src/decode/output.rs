@@ -5,7 +5,7 @@ use super::registers::Register::{self, *};
 use super::registers::{Bits, Registers, unknown};
 use crate::accelerator::Family;
 use crate::arithmetic::{Rounding, Scale, Type};
-use crate::command::{Function, Output, Overflow, Pooling, Scaling, Table, Work};
+use crate::command::{Curve, Function, Output, Overflow, Pooling, Scaling, Table, Work};
 use crate::fault::Problem;
 use crate::memory::{Region, Span};
 use crate::weights::{self, ScaleFormat};
@@ -133,7 +133,9 @@ fn u55_activation(
     };
     let table = match activation.field(0, 5) {
         0 => None,
-        3 | 4 => return Err(built_in()),
+        3 | 4 => {
+            return Err(Problem::unknown("the NPU's own tanh and sigmoid, whose values are not published"));
+        }
         slot @ 16..24 => {
             let is_known =
                 matches!((range.bits, ty.bits), (8, 8 | 32)) || (range, ty) == (Type::INT16, Type::INT16);
@@ -162,7 +164,8 @@ fn u85_activation(registers: &Registers, ty: Type) -> Result<(Option<Table>, Ove
         7 => Some((Type::INT8, Type::INT32)),
         8 => Some((Type::INT16, Type::INT16)),
         9 => Some((Type::INT16, Type::INT32)),
-        10 | 11 => return Err(built_in()),
+        10 => return u85_curve(registers, Curve::Tanh, ty),
+        11 => return u85_curve(registers, Curve::Sigmoid, ty),
         other => return Err(unknown(Activation, "function", other)),
     };
     if let Some((_, entry)) = types.filter(|&(_, entry)| entry != ty) {
@@ -173,14 +176,23 @@ fn u85_activation(registers: &Registers, ty: Type) -> Result<(Option<Table>, Ove
     Ok((table, if activation.flag(12) { Overflow::Wraps } else { clamp(registers, range)? }))
 }
 
-/// An 8-bit index has an entry for each value, and a 16-bit one has a base and a slope for each of 512 segments.
-fn table(index: Type, entry: Type, start: impl Fn(usize) -> usize) -> Table {
-    let len = if index.bits == 8 { 256 * entry.bytes() } else { 512 * 2 * size_of::<i16>() };
-    Table { index, entries: Span { region: Region::OnChip, start: start(len) as i64, len } }
+/// The widths of the index are those of TFLite's kernels, from which Vela takes the table.
+fn u85_curve(registers: &Registers, curve: Curve, ty: Type) -> Result<(Option<Table>, Overflow), Problem> {
+    let whole = |range: Type| Overflow::Clamps { least: range.least(), most: range.most() };
+    if ty != Type::INT16 || clamp(registers, ty)? != whole(ty) {
+        return Err(Problem::unknown(format!("a {curve} that does not give the whole of int16")));
+    }
+    let index = Type::signed(match curve {
+        Curve::Tanh => 17,
+        Curve::Sigmoid => 18,
+    });
+    Ok((Some(Table { curve: Some(curve), ..table(index, ty, |_| 0) }), whole(index)))
 }
 
-fn built_in() -> Problem {
-    Problem::unknown("the NPU's own tanh and sigmoid, whose values are not published")
+/// An 8-bit index has an entry for each value, and a wider one has a base and a slope for each of 512 segments.
+fn table(index: Type, entry: Type, start: impl Fn(usize) -> usize) -> Table {
+    let len = if index.bits == 8 { 256 * entry.bytes() } else { 512 * 2 * size_of::<i16>() };
+    Table { index, entries: Span { region: Region::OnChip, start: start(len) as i64, len }, curve: None }
 }
 
 fn clamp(registers: &Registers, range: Type) -> Result<Overflow, Problem> {

@@ -7,8 +7,8 @@ use itertools::Itertools;
 use super::block::Block;
 use super::maps;
 use crate::accelerator::Accelerator;
-use crate::arithmetic::{Scale, Type};
-use crate::command::{Output, Overflow, Scaling, Table};
+use crate::arithmetic::{Rounding, Scale, Type};
+use crate::command::{Curve, Output, Overflow, Scaling, Table};
 use crate::fault::Problem;
 use crate::memory::{Memory, Span};
 use crate::weights::{self, ChannelScale};
@@ -96,29 +96,35 @@ impl Output {
 }
 
 fn look_up(values: &mut [i64], table: Table, result: Type, memory: &Memory) -> Result<(), Problem> {
-    const FRACTION_BITS: u32 = 7;
-    let is_interpolated = table.index.bits == 16;
+    const SEGMENT_BITS: u32 = 9;
+    let fraction_bits = table.index.bits.checked_sub(SEGMENT_BITS);
     let mut entries = Vec::new();
-    maps::extend(
-        &mut entries,
-        memory.bytes(table.entries)?,
-        if is_interpolated { Type::INT16 } else { result },
-    );
+    maps::extend(&mut entries, memory.bytes(table.entries)?, fraction_bits.map_or(result, |_| Type::INT16));
     for value in values {
         let index = (*value - table.index.least()) as usize;
-        *value = if is_interpolated {
-            let (segment, fraction) = (index >> FRACTION_BITS, index as i64 % (1 << FRACTION_BITS));
-            let fine = (entries[2 * segment] << FRACTION_BITS) + entries[2 * segment + 1] * fraction;
-            // An int32 result keeps the fraction.
-            match result.bits {
-                32 => fine,
-                _ => Scale { shift: FRACTION_BITS, ..Scale::UNIT }
-                    .apply(fine)
-                    .clamp(result.least(), result.most()),
+        *value = match fraction_bits {
+            None => entries[index],
+            Some(bits) => {
+                let (segment, fraction) = (index >> bits, index as i64 % (1 << bits));
+                let fine = (entries[2 * segment] << bits) + entries[2 * segment + 1] * fraction;
+                rounded(fine, bits, table.curve, result)
             }
-        } else {
-            entries[index]
         };
     }
     Ok(())
+}
+
+/// The result for a point between two entries. As in TFLite, a curve stays a step inside its limits.
+fn rounded(fine: i64, fraction_bits: u32, curve: Option<Curve>, result: Type) -> i64 {
+    let shifted = |shift, rounding| Scale { shift, rounding, ..Scale::UNIT }.apply(fine);
+    let most = result.most();
+    match curve {
+        // An int32 result keeps the fraction.
+        None if result.bits == 32 => fine,
+        None => shifted(fraction_bits, Rounding::Natural).clamp(result.least(), most),
+        Some(Curve::Tanh) => shifted(fraction_bits, Rounding::Symmetric).clamp(-most, most),
+        Some(Curve::Sigmoid) => {
+            (shifted(fraction_bits + 1, Rounding::Symmetric) + (most + 1) / 2).clamp(1, most)
+        }
+    }
 }

@@ -261,6 +261,11 @@ TABLES = [
     Case("elu", partial(unary, name="ELU", reach=3), "int8"),
     Case("tanh", partial(unary, name="TANH", reach=3, result=Grid("int8", 1 / 128)), "int8"),
     Case("sigmoid", partial(unary, name="LOGISTIC", reach=5, result=Grid("int8", 1 / 256, -128)), "int8"),
+    # A U55 or U65 has these two built in.
+    Case("tanh", partial(unary, name="TANH", reach=7, result=Grid("int16", 1 / 32768)), "int16", "u85"),
+    Case(
+        "sigmoid", partial(unary, name="LOGISTIC", reach=14, result=Grid("int16", 1 / 32768)), "int16", "u85"
+    ),
     # In int16, Vela interpolates where TFLite Micro computes.
     Case("rsqrt", rsqrt, "int8"),
     Case("softmax", lambda m: layers.softmax(m, m.input(1, 4, 9, 10, grid=m.grid(4)))),
