@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use graph::{Graph, ImportOptions, Imported, Op, Tensor};
+use graph::{Graph, Op, Tensor};
+use import::{ImportOptions, Imported};
 use passes::IoLayout;
 use quant::{Plan, Quantized};
 use tosa::Feature;
@@ -90,7 +91,7 @@ fn unquantized(graph: Graph) -> Quantized {
 
 /// The part of the model that the user asked for.
 fn import(model: &Path, options: &Options) -> Result<Imported> {
-    let imported = graph::import(model, &ImportOptions { shapes: options.shapes.clone() });
+    let imported = import::import(model, &ImportOptions { shapes: options.shapes.clone() });
     let mut imported = imported.map_err(|cause| Error::reading(model, cause))?;
     if !(options.inputs.is_empty() && options.outputs.is_empty()) {
         imported.graph =

@@ -1,25 +1,26 @@
-//! What a PyTorch model computes: the importer, the core IR and its float interpreter.
+//! What a model computes: the core IR, what can be known of it, and its float interpreter.
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
 mod build;
+pub mod compose;
 mod diagnostic;
-mod import;
 mod interpret;
 mod ir;
 pub mod npz;
-mod pt2;
 mod scalar;
 mod tensor;
+mod text;
+mod types;
 
 pub use build::{Builder, Operand, Val};
 pub use diagnostic::{Diagnostic, Origin, Source};
-pub use import::{ImportOptions, Imported, Row, import, rows};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
-    Alignment, DType, EmptyRow, Graph, Grid, Interpolation, Node, Op, ParseError, PoolKind, Port, Reduction,
-    Sampling, Span, State, Tap, Type, TypeError, ValueId, ValueMap, VerifyError, Window,
+    Alignment, EmptyRow, Graph, Interpolation, Node, Op, PoolKind, Port, Reduction, Sampling, Span, State,
+    Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
-pub use pt2::ReadError;
-pub use scalar::{BinaryOp, Chain, Comparison, Function, Step};
+pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Step};
 pub use tensor::{Elements, Tensor};
+pub use text::ParseError;
+pub use types::{DType, Type, nonzero_size, product};

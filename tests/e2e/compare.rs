@@ -75,7 +75,7 @@ fn a_model_that_was_lowered_from_a_plan_compares_alike() {
 fn the_steps_of_one_operator_are_told_apart() {
     let project = Project::empty();
     project.copy_in("fixtures/models/transformer.pt2", "model.pt2");
-    let inputs = graph::import(project.path("model.pt2"), &Default::default()).unwrap().examples.unwrap();
+    let inputs = import::import(project.path("model.pt2"), &Default::default()).unwrap().examples.unwrap();
     let names = ["src", "tgt", "tgt_mask", "memory_key_padding_mask"];
     project.save_arrays("calibration.npz", &Vec::from_iter(names.into_iter().zip(&inputs)));
     project.run(&format!("lower model.pt2 -o out.tosa --target TOSA-1.0+INT {INT8}"));

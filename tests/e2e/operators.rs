@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use expect_test::{expect, expect_file};
-use graph::{DType, ImportOptions, Row, Tensor, npz};
+use graph::{DType, Tensor, npz};
+use import::{ImportOptions, Row};
 use itertools::Itertools;
 use rayon::prelude::*;
 use tosaic::{Array, Data, Options, Precision, Program};
@@ -37,7 +38,7 @@ impl Fixture {
         // Where several calls are stored, the model has one input and one output.
         let (samples, answers) = match (stored("in"), stored("out")) {
             (inputs, answers) if inputs.is_empty() => {
-                (vec![graph::import(&model, &ImportOptions::default()).unwrap().examples.unwrap()], answers)
+                (vec![import::import(&model, &ImportOptions::default()).unwrap().examples.unwrap()], answers)
             }
             (inputs, answers) => {
                 let all =
@@ -121,7 +122,7 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
         let cells: Vec<_> = cells.try_collect().map_err(|fault| format!("{} on {fault}", row.name()))?;
         Ok((family, row.names().collect_vec(), cells))
     };
-    let results: Vec<Result<_, String>> = graph::rows().collect_vec().par_iter().map(measure).collect();
+    let results: Vec<Result<_, String>> = import::rows().collect_vec().par_iter().map(measure).collect();
     let (rows, faults): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 
@@ -168,6 +169,6 @@ fn ops_finds_an_operator_by_the_name_in_a_message() {
     "#]]
     .assert_eq(&project.run("ops aten.logical_not_.default"));
     let listed: serde_json::Value = serde_json::from_str(&project.run("ops --json")).unwrap();
-    assert_eq!(listed.as_array().unwrap().len(), graph::rows().count());
+    assert_eq!(listed.as_array().unwrap().len(), import::rows().count());
     assert!(project.fail(1, "ops linalg_inv").contains("run_decompositions"));
 }

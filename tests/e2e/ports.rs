@@ -31,7 +31,7 @@ fn lines(ports: &Value) -> String {
 
 /// Runs `out.tosa` on the inputs that the fixture was exported with, and gives each output's SQNR.
 fn run_example(project: &Project, fixture: &str) -> Vec<f64> {
-    let inputs = graph::import(project.path("model.pt2"), &Default::default()).unwrap().examples.unwrap();
+    let inputs = import::import(project.path("model.pt2"), &Default::default()).unwrap().examples.unwrap();
     let keys = (0..inputs.len()).map(|index| format!("arr_{index}")).collect_vec();
     project.save_arrays("in.npz", &keys.iter().map(String::as_str).zip(&inputs).collect_vec());
     project.run("run out.tosa in.npz -o out.npz");

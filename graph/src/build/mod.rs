@@ -83,7 +83,7 @@ impl Builder {
     }
 
     /// The first rule that was broken since the last call.
-    pub(crate) fn take_error(&self) -> Option<TypeError> {
+    pub fn take_error(&self) -> Option<TypeError> {
         self.error.take()
     }
 

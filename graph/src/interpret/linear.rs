@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use kernels::{Panels, Patches, Winograd};
 
+use super::element::Element;
 use super::movement::{pad, permute};
-use super::operator::Element;
 use super::strides::{for_each_run, strides};
 use crate::{Tensor, Window};
 

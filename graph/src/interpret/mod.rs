@@ -1,5 +1,7 @@
 //! The float interpreter: what a graph computes, in float32 as PyTorch does.
 
+mod element;
+mod error;
 mod linear;
 mod movement;
 mod operator;
@@ -12,10 +14,10 @@ mod tests;
 
 use std::sync::Arc;
 
+use element::Element;
+pub use error::EvalError;
 use itertools::Itertools;
 use linear::Filter;
-use operator::Element;
-pub use operator::EvalError;
 use rayon::prelude::*;
 
 use crate::{Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};

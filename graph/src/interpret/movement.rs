@@ -1,6 +1,7 @@
 //! The operators that move elements and compute nothing.
 
-use super::operator::{Element, EvalError};
+use super::element::Element;
+use super::error::EvalError;
 use super::strides::{copy_strided, for_each_run, strides};
 use crate::{Span, Tensor};
 

@@ -1,22 +1,9 @@
 //! One operator on known tensors.
 
-use ndarray::ArrayD;
-
+use super::element::Element;
+use super::error::EvalError;
 use super::{linear, movement, pointwise, rows, spatial};
-use crate::{Op, Tensor, Type, TypeError};
-
-/// Each message continues a sentence that the layer's name begins.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum EvalError {
-    #[error("is ill-typed: {0}")]
-    Type(#[from] TypeError),
-    #[error("has no known value")]
-    Unknown,
-    #[error("uses index {index} on an axis of length {length}")]
-    IndexOutOfRange { index: i64, length: usize },
-    #[error("divides an integer by zero")]
-    DivisionByZero,
-}
+use crate::{Op, Tensor, Type};
 
 impl Op {
     pub fn evaluate(&self, operands: &[&Tensor]) -> Result<Tensor, EvalError> {
@@ -94,46 +81,4 @@ pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Ten
             moved!(|data| movement::scatter(data(&x), &places, data(&rest[1]), *accumulate))
         }
     })
-}
-
-/// One of the two types that tensors store their elements in.
-pub(super) trait Element: Copy + PartialOrd {
-    /// The tensor's elements, which the typing rules have shown to be of this kind.
-    fn data(tensor: &Tensor) -> &[Self];
-
-    fn tensor(ty: &Type, values: Vec<Self>) -> Tensor;
-
-    fn plus(self, other: Self) -> Self;
-}
-
-fn shaped<T>(ty: &Type, values: Vec<T>) -> ArrayD<T> {
-    ArrayD::from_shape_vec(&ty.shape[..], values).expect("an operator makes each element of its result")
-}
-
-impl Element for f32 {
-    fn data(tensor: &Tensor) -> &[Self] {
-        tensor.as_floats().expect("a float operand")
-    }
-
-    fn tensor(ty: &Type, values: Vec<Self>) -> Tensor {
-        Tensor::from_floats(ty.dtype, shaped(ty, values))
-    }
-
-    fn plus(self, other: Self) -> Self {
-        self + other
-    }
-}
-
-impl Element for i64 {
-    fn data(tensor: &Tensor) -> &[Self] {
-        tensor.as_ints().expect("an integer or bool operand")
-    }
-
-    fn tensor(ty: &Type, values: Vec<Self>) -> Tensor {
-        Tensor::from_ints(ty.dtype, shaped(ty, values))
-    }
-
-    fn plus(self, other: Self) -> Self {
-        self.wrapping_add(other)
-    }
 }

@@ -1,6 +1,7 @@
 //! The operators that work element by element.
 
-use super::operator::{Element, EvalError};
+use super::element::Element;
+use super::error::EvalError;
 use super::strides::{for_each_run, strides};
 use crate::{BinaryOp, Comparison, Function, Grid, Tensor, Type};
 

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
+use super::element::Element;
 use super::movement::permute;
-use super::operator::Element;
 use super::pointwise::select;
 use crate::{BinaryOp, EmptyRow, Reduction, Tensor, Type};
 

@@ -1,6 +1,6 @@
 //! Sliding windows over a channels-last tensor, pools and resizes.
 
-use super::operator::Element;
+use super::element::Element;
 use crate::{Interpolation, PoolKind, Sampling, Tensor, Window};
 
 /// The pixels that each window reads. A pixel is one position's channels.

@@ -1,10 +1,10 @@
 //! The core IR: a list of operators in execution order, each with one result.
 
 mod geometry;
-mod grid;
+
 mod op;
-mod text;
-mod types;
+
+mod step;
 mod typing;
 mod value;
 mod verify;
@@ -13,16 +13,12 @@ use std::ops::Index;
 use std::sync::Arc;
 
 pub use geometry::{Alignment, Interpolation, Sampling, Span, Tap, Window};
-pub use grid::Grid;
 pub use op::{EmptyRow, Op, PoolKind, Reduction};
-pub use text::ParseError;
-pub use types::{DType, Type};
-pub(crate) use types::{nonzero_size, product};
 pub use typing::TypeError;
 pub use value::{ValueId, ValueMap};
 pub use verify::VerifyError;
 
-use crate::{Origin, Tensor};
+use crate::{Origin, Tensor, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
@@ -71,7 +67,7 @@ impl Graph {
     }
 
     /// The nodes after the first `count`.
-    pub(crate) fn nodes_from(&self, count: usize) -> impl Iterator<Item = (ValueId, &Node)> {
+    pub fn nodes_from(&self, count: usize) -> impl Iterator<Item = (ValueId, &Node)> {
         self.nodes.ids_from(count).map(|id| (id, &self[id]))
     }
 

@@ -1,7 +1,7 @@
 //! The core operators.
 
-use super::{Grid, Interpolation, Sampling, Span, Type, Window};
-use crate::{BinaryOp, Comparison, DType, Diagnostic, Function, Tensor};
+use super::{Interpolation, Sampling, Span, Window};
+use crate::{BinaryOp, Comparison, DType, Diagnostic, Function, Grid, Tensor, Type};
 
 /// An operator with one result.
 ///

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{DType, Grid, Op, Reduction, Span, Type, Window, nonzero_size, product};
-use crate::Function;
+use super::{Op, Reduction, Span, Window};
+use crate::{DType, Function, Grid, Type, nonzero_size, product};
 
 /// The most elements that one value may have: 4 GiB of float32, twice what TOSA's 8K level allows.
 const MAX_SIZE: usize = 1 << 30;

@@ -1,11 +1,11 @@
 //! What the pointwise operators do to one element.
 
 mod binary;
-mod chain;
 mod function;
+mod grid;
 #[cfg(test)]
 mod tests;
 
 pub use binary::{BinaryOp, Comparison};
-pub use chain::{Chain, Step};
-pub use function::Function;
+pub use function::{Chain, Function, Step};
+pub use grid::Grid;

@@ -1,0 +1,75 @@
+//! PyTorch's element types.
+
+use graph::DType;
+use serde::Deserialize;
+
+/// An element type, by its number in the export schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub(crate) struct ScalarType(i64);
+
+impl ScalarType {
+    pub(super) const BYTE: Self = Self(1);
+    pub(super) const CHAR: Self = Self(2);
+    pub(super) const SHORT: Self = Self(3);
+    pub(super) const INT: Self = Self(4);
+    pub(super) const LONG: Self = Self(5);
+    pub(super) const HALF: Self = Self(6);
+    pub(super) const FLOAT: Self = Self(7);
+    pub(super) const DOUBLE: Self = Self(8);
+    pub(super) const BOOL: Self = Self(12);
+    pub(super) const BFLOAT16: Self = Self(13);
+
+    /// The type of a storage class of `torch`, such as `FloatStorage`.
+    pub(super) fn of_storage(class: &str) -> Option<Self> {
+        Some(match class.strip_suffix("Storage")? {
+            "Byte" => Self::BYTE,
+            "Char" => Self::CHAR,
+            "Short" => Self::SHORT,
+            "Int" => Self::INT,
+            "Long" => Self::LONG,
+            "Half" => Self::HALF,
+            "Float" => Self::FLOAT,
+            "Double" => Self::DOUBLE,
+            "Bool" => Self::BOOL,
+            "BFloat16" => Self::BFLOAT16,
+            _ => return None,
+        })
+    }
+
+    /// The type that stands for this one in the core IR, or else the name of its kind.
+    pub(crate) fn imported(self) -> Result<DType, &'static str> {
+        match self {
+            Self::BYTE => Ok(DType::U8),
+            Self::CHAR => Ok(DType::I8),
+            Self::SHORT => Ok(DType::I16),
+            Self::INT => Ok(DType::I32),
+            Self::LONG => Ok(DType::I64),
+            Self::HALF => Ok(DType::F16),
+            Self::FLOAT | Self::DOUBLE | Self::BFLOAT16 => Ok(DType::F32),
+            Self::BOOL => Ok(DType::Bool),
+            Self(9..=11) => Err("complex"),
+            Self(29..=33) => Err("float8"),
+            Self(28 | 34 | 35) => Err("wide unsigned"),
+            Self(_) => Err("unknown"),
+        }
+    }
+
+    /// The bytes of one element, for the types that are imported.
+    pub(super) fn width(self) -> usize {
+        match self {
+            Self::LONG | Self::DOUBLE => 8,
+            Self::INT | Self::FLOAT => 4,
+            Self::SHORT | Self::HALF | Self::BFLOAT16 => 2,
+            _ => 1,
+        }
+    }
+
+    /// The name of a float type that is imported as float32 without being it.
+    pub(crate) fn replaced(self) -> Option<&'static str> {
+        match self {
+            Self::DOUBLE => Some("float64"),
+            Self::BFLOAT16 => Some("bfloat16"),
+            _ => None,
+        }
+    }
+}

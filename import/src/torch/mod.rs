@@ -1,0 +1,62 @@
+//! From an exported PyTorch program to the core IR.
+
+mod aliasing;
+mod archive;
+mod args;
+mod constants;
+mod control;
+mod formula;
+
+mod memory;
+mod origin;
+mod ports;
+mod refusals;
+mod row;
+mod rows;
+mod sizes;
+mod table;
+#[cfg(test)]
+mod tests;
+mod value;
+mod walk;
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{BufReader, Read, Seek};
+use std::path::Path;
+
+pub use archive::ReadError;
+use graph::{Diagnostic, Op, Tensor};
+pub use row::Row;
+pub use table::rows;
+
+use self::archive::Archive;
+use crate::{ImportOptions, Imported};
+
+/// The error says why a layer cannot be imported.
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+/// Imports a file written by `torch.export.save`. The error does not name the file.
+pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Imported, ReadError> {
+    import_from(BufReader::new(File::open(path)?), options)
+}
+
+fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Imported, ReadError> {
+    let archive = Archive::read(file)?;
+    let mut notes = Vec::new();
+    let symbols = sizes::fix(&archive.program, &options.shapes, &mut notes)?;
+    let graph = ports::import(&archive, &symbols, &mut notes)?;
+
+    let values = archive.program.graph_module.graph.tensor_values.values();
+    let replaced: BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();
+    // The scales of a quantized model are float64, and no user chose that.
+    let quantized = graph.nodes().any(|(_, node)| matches!(node.op, Op::FakeQuant(_)));
+    let replaced = replaced.into_iter().filter(|&name| !(quantized && name == "float64"));
+    notes.extend(replaced.map(|name| format!("the model's {name} tensors are read as float32")));
+
+    let inputs = &graph.inputs[..graph.inputs.len() - graph.states.len()];
+    let fits = |examples: &Vec<Tensor>| {
+        examples.iter().map(Tensor::ty).eq(inputs.iter().map(|port| graph[port.value].ty.clone()))
+    };
+    Ok(Imported { examples: archive.examples.filter(fits), graph, notes })
+}

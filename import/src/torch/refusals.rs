@@ -1,0 +1,93 @@
+//! What TOSA cannot express, each with what to do instead.
+
+use graph::{Builder, Diagnostic};
+
+struct Refusal {
+    /// Operators whose names start with one of these.
+    prefixes: &'static str,
+    problem: &'static str,
+    help: &'static str,
+}
+
+const REFUSALS: &[Refusal] = &[
+    Refusal {
+        prefixes: "rand bernoulli normal uniform multinomial poisson exponential geometric cauchy log_normal \
+                   binomial _standard_gamma _sample_dirichlet prims::inductor_random",
+        problem: "draws random numbers, which TOSA has no source of",
+        help: "pass the noise in as an input; if only training needs it, call model.eval() before exporting",
+    },
+    Refusal {
+        prefixes: "unique _unique bincount histogram _pack_padded_sequence torchvision::nms",
+        problem: "gives a result whose size depends on the data",
+        help: "keep a fixed size with torch.where or torch.topk, or do this step outside the exported model",
+    },
+    Refusal {
+        prefixes: "linalg_ _linalg_ inverse pinverse det logdet slogdet svd cholesky lu_ triangular_solve",
+        problem: "solves or factors a matrix, which TOSA has no operator for",
+        help: "compute it before exporting if it depends on weights alone, or else outside the exported model",
+    },
+    Refusal {
+        prefixes: "higher_order::while_loop higher_order::scan higher_order::map higher_order::associative_scan",
+        problem: "is a loop, which a graph without control flow cannot hold",
+        help: "write it as a Python loop of a fixed length, which export unrolls",
+    },
+    Refusal {
+        prefixes: "quantized_decomposed::choose_qparams quantized_decomposed::_choose_qparams torchao::choose_qparams",
+        problem: "chooses its scales at run time, and TOSA's are constants",
+        help: "quantize statically: with PT2E and calibration data, or with tosaic's --quantize",
+    },
+    Refusal {
+        prefixes: "fused_moving_avg_obs _fused_moving_avg_obs",
+        problem: "is an observer of a model that is still being prepared for quantization",
+        help: "call convert_pt2e before exporting",
+    },
+];
+
+/// Checks that only stop a program, and that the compiled model leaves out.
+pub(super) fn is_assertion(name: &str) -> bool {
+    [
+        "_assert",
+        "_functional_assert",
+        "sym_constrain_range",
+        "_functional_sym_constrain",
+        "_print",
+        "profiler::",
+    ]
+    .iter()
+    .any(|prefix| name.starts_with(prefix))
+}
+
+pub(super) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
+    let applies =
+        |refusal: &&Refusal| refusal.prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
+    let (problem, help) = REFUSALS.iter().find(applies).map_or(
+        (
+            "is an operator that tosaic lacks",
+            "export again after `program.run_decompositions()`, or write it with those that `tosaic ops` lists",
+        ),
+        |refusal| (refusal.problem, refusal.help),
+    );
+    Diagnostic::new(&builder.origin(), problem).help(help)
+}
+
+pub(super) fn element_type(builder: &Builder, kind: &str) -> Diagnostic {
+    let help = match kind {
+        "complex" => {
+            "keep real and imaginary parts in real tensors; a Fourier transform is a product with a matrix"
+        }
+        _ => "convert them to float32, float16 or a signed integer type before exporting",
+    };
+    Diagnostic::new(&builder.origin(), format!("holds {kind} numbers, which tosaic has no type for"))
+        .help(help)
+}
+
+pub(super) fn training(builder: &Builder) -> Diagnostic {
+    Diagnostic::new(&builder.origin(), "was exported in training mode")
+        .help("call model.eval() before exporting")
+}
+
+pub(super) fn unsized_result(builder: &Builder) -> Diagnostic {
+    Diagnostic::new(&builder.origin(), "gives a result whose size depends on the data")
+        .limit("every shape must be known when the model is compiled")
+        .help("keep a fixed size with torch.where or torch.topk, or do this step outside the exported model")
+}

@@ -1,0 +1,256 @@
+//! The walk over an exported graph's nodes: what is done once for all rows.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use graph::compose::Known;
+use graph::{Builder, DType, Diagnostic, Op, Val};
+use itertools::Itertools;
+
+use super::args::{Args, Expected, Layout};
+use super::formula::Symbols;
+use super::memory::{Memory, View};
+use super::table::Call;
+use super::value::Value;
+use super::{Result, origin, refusals};
+use crate::torch::archive::ReadError;
+use crate::torch::archive::schema::{self, Argument, NamedArgument, Node, Recorded};
+
+const MAX_RANK: usize = 16;
+const MAX_NODES: usize = 1 << 21;
+
+pub(super) struct Importer<'b> {
+    pub(super) builder: &'b Builder,
+    pub(super) memory: Memory<'b>,
+    pub(super) known: Known,
+    pub(super) symbols: Symbols,
+}
+
+#[derive(Clone)]
+pub(super) struct Binding<'b> {
+    pub(super) view: View<'b>,
+    /// Why the core IR has no type for the tensor. Whatever reads it is refused for the same reason.
+    pub(super) untyped: Option<Box<Diagnostic>>,
+}
+
+/// A graph or a subgraph, with its tensors so far. A number computed from the data is a tensor of rank 0.
+pub(super) struct Scope<'a, 'b> {
+    pub(super) graph: &'a schema::Graph,
+    pub(super) prefix: String,
+    pub(super) bindings: HashMap<&'a str, Binding<'b>>,
+}
+
+impl<'a, 'b> Scope<'a, 'b> {
+    pub(super) fn binding(&self, name: &str) -> Result<&Binding<'b>, ReadError> {
+        self.bindings.get(name).ok_or_else(|| ReadError::Damaged(format!("nothing makes the value `{name}`")))
+    }
+
+    fn bindings_in(
+        &self,
+        inputs: impl IntoIterator<Item = &'a NamedArgument>,
+    ) -> impl Iterator<Item = &Binding<'b>> {
+        inputs.into_iter().flat_map(|input| input.arg.names()).filter_map(|name| self.bindings.get(name))
+    }
+
+    fn number(&self, name: &str) -> Option<(DType, &'a Recorded)> {
+        let schema::Graph { sym_int_values, sym_bool_values, sym_float_values, .. } = self.graph;
+        let kinds =
+            [(DType::I64, sym_int_values), (DType::Bool, sym_bool_values), (DType::F32, sym_float_values)];
+        kinds.into_iter().find_map(|(dtype, numbers)| Some((dtype, numbers.get(name)?)))
+    }
+}
+
+impl<'b> Importer<'b> {
+    pub(super) fn run<'a>(&mut self, scope: &mut Scope<'a, 'b>) -> Result<(), ReadError> {
+        for node in &scope.graph.nodes {
+            self.builder.set_origin(&Arc::new(origin::of_node(node, &scope.prefix)));
+            if !self.control(scope, node)? {
+                self.call(scope, node)?;
+            }
+            self.check_limits()?;
+        }
+        Ok(())
+    }
+
+    /// Rows' errors are taken at once, so one that is left comes from a size in the archive.
+    pub(super) fn check_limits(&self) -> Result<(), ReadError> {
+        let limit = match self.builder.take_error() {
+            Some(error) => error.to_string(),
+            None if self.builder.graph().nodes().len() > MAX_NODES => {
+                format!("at most {MAX_NODES} operators")
+            }
+            None => return Ok(()),
+        };
+        Err(ReadError::Limit { what: format!("the model at {}", self.builder.origin()), limit })
+    }
+
+    /// A number that the sizes decide.
+    fn number(&self, scope: &Scope<'_, 'b>, name: &str) -> Option<Value<'b>> {
+        let (dtype, recorded) = scope.number(name)?;
+        self.symbols.value(recorded).map(|number| match dtype {
+            DType::I64 => Value::Int(number as i64),
+            DType::Bool => Value::Bool(number != 0.0),
+            _ => Value::Float(number),
+        })
+    }
+
+    pub(super) fn value(&self, scope: &Scope<'_, 'b>, argument: &Argument) -> Result<Value<'b>, ReadError> {
+        let tensor =
+            |name: &str| scope.binding(name).map(|binding| Value::Tensor(self.memory.read(binding.view)));
+        Ok(match argument {
+            Argument::None(_) => Value::None,
+            Argument::Tensor(named) => tensor(&named.name)?,
+            Argument::Tensors(all) => Value::List(all.iter().map(|named| tensor(&named.name)).try_collect()?),
+            Argument::Bool(truth) => Value::Bool(*truth),
+            Argument::Bools(all) => Value::List(all.iter().copied().map(Value::Bool).collect()),
+            Argument::Int(number) => Value::Int(*number),
+            Argument::Ints(all) => Value::List(all.iter().copied().map(Value::Int).collect()),
+            Argument::Float(number) => Value::Float(number.0),
+            Argument::Floats(all) => Value::List(all.iter().map(|number| Value::Float(number.0)).collect()),
+            Argument::Text(text) => Value::Text(text.clone()),
+            Argument::Symbolic(name) => self.number(scope, name).map_or_else(|| tensor(name), Ok)?,
+            Argument::Either(inner) => self.value(scope, inner)?,
+            Argument::List(all) => Value::List(all.iter().map(|item| self.value(scope, item)).try_collect()?),
+            Argument::Graph(_) | Argument::Other(_) => Value::Other,
+        })
+    }
+
+    /// The recorded type of a value.
+    pub(super) fn expected(&self, scope: &Scope<'_, 'b>, name: &str) -> Result<Expected, ReadError> {
+        let Some(meta) = scope.graph.tensor_values.get(name) else {
+            let (dtype, _) =
+                scope.number(name).ok_or_else(|| ReadError::Damaged(format!("`{name}` has no type")))?;
+            return Ok(Expected { dtype, shape: Vec::new(), untyped: None });
+        };
+        if meta.sizes.len() > MAX_RANK {
+            let what = format!("the rank of `{name}`");
+            return Err(ReadError::Limit { what, limit: format!("a tensor has at most {MAX_RANK} axes") });
+        }
+        let shape = meta.sizes.iter().map(|size| self.symbols.size(size)).collect();
+        let untyped = meta.dtype.imported().err().map(|kind| refusals::element_type(self.builder, kind));
+        let expected = Expected { dtype: meta.dtype.imported().unwrap_or(DType::F32), shape, untyped };
+        Op::Input(expected.stand_in()).result_type(&[]).map_err(|_| ReadError::Limit {
+            what: format!("`{name}`"),
+            limit: "a tensor has at most 2^30 elements".into(),
+        })?;
+        Ok(expected)
+    }
+
+    fn call<'a>(&mut self, scope: &mut Scope<'a, 'b>, node: &'a Node) -> Result<(), ReadError> {
+        let call = Call::of(origin::target(node));
+        let outputs = node.outputs.iter().flat_map(Argument::names).collect_vec();
+        let is_arithmetic_on_sizes =
+            !outputs.is_empty() && outputs.iter().all(|name| self.number(scope, name).is_some());
+        if is_arithmetic_on_sizes || refusals::is_assertion(&call.name) {
+            return Ok(());
+        }
+        let expected: Vec<_> = outputs.iter().map(|name| self.expected(scope, name)).try_collect()?;
+        let value =
+            |input: &'a NamedArgument| self.value(scope, &input.arg).map(|value| (&*input.name, value));
+        let values: Vec<_> = node.inputs.iter().map(value).try_collect()?;
+        let operands = values.iter().flat_map(|(_, value)| value.tensors()).collect_vec();
+
+        let inherited =
+            scope.bindings_in(&node.inputs).find_map(|binding| binding.untyped.as_deref().cloned());
+        let untyped = inherited.or_else(|| expected.iter().find_map(|result| result.untyped.clone()));
+        let layout = self.layout(scope, node);
+        let args = Args::new(self.builder, &self.known, &layout, values, &expected);
+        let built = untyped.map_or_else(|| build(&call, &args), Err);
+        let (spoiled, call) = (args.spoiled(), Call { copies: call.copies || args.copies(), ..call });
+
+        let builder = self.builder;
+        let opaque = |ty, refusal| builder.add(Op::Opaque(ty, Box::new(refusal)), &operands);
+        for (at, (&name, expected)) in outputs.iter().zip(&expected).enumerate() {
+            let result = built.as_ref().map_err(Clone::clone);
+            let result = result.and_then(|results| self.checked(results.get(at).copied(), expected, at));
+            if let Ok(value) = result {
+                self.learn(scope, name, value);
+            }
+            let refusal = result.clone().err();
+            let value = result.unwrap_or_else(|refusal| opaque(expected.stand_in(), refusal));
+            let view = self.place(scope, node, &call, (at, name), value, refusal.is_some());
+            let lacks_type = expected.untyped.is_some() || expected.shape.contains(&None);
+            scope
+                .bindings
+                .insert(name, Binding { view, untyped: refusal.filter(|_| lacks_type).map(Box::new) });
+        }
+
+        // Nothing says which of its arguments a custom operator, or one without a result, writes to. ATen's take
+        // the tensors for their results as keywords.
+        let is_custom =
+            call.row.is_none() && node.target.starts_with("torch.ops.") && call.name.contains("::");
+        let may_write = |input: &NamedArgument| outputs.is_empty() || is_custom || input.is_keyword();
+        let written = node
+            .inputs
+            .iter()
+            .filter(|input| built.is_err() && may_write(input) || spoiled.contains(&&*input.name));
+        for binding in scope.bindings_in(written) {
+            let refusal = built.as_ref().err().cloned().unwrap_or_else(|| refusals::training(builder));
+            self.memory.write(binding.view, opaque(binding.view.ty(), refusal));
+        }
+        Ok(())
+    }
+
+    fn layout(&self, scope: &Scope<'_, 'b>, node: &Node) -> Layout {
+        let first = node.inputs.first().and_then(|input| input.arg.names().first().copied());
+        let Some(meta) = first.and_then(|name| scope.graph.tensor_values.get(name)) else {
+            return Layout::default();
+        };
+        let size = |recorded| self.symbols.size(recorded).unwrap_or_default();
+        Layout { strides: meta.strides.iter().map(size).collect(), offset: size(&meta.storage_offset) }
+    }
+
+    /// A row's result, if it has the recorded type. A row may compute float16 in float32.
+    fn checked(&self, result: Option<Val<'b>>, expected: &Expected, at: usize) -> Result<Val<'b>> {
+        let refuse = |problem| Diagnostic::new(&self.builder.origin(), problem);
+        let result =
+            result.ok_or_else(|| refuse(format!("has a result, number {at}, that tosaic cannot compute")))?;
+        let result = if result.dtype().is_float() && expected.dtype.is_float() {
+            result.cast(expected.dtype)
+        } else {
+            result
+        };
+        let lengths_agree =
+            result.shape().iter().zip(&expected.shape).all(|(&is, was)| was.is_none_or(|was| is == was));
+        if result.dtype() == expected.dtype && result.rank() == expected.shape.len() && lengths_agree {
+            Ok(result)
+        } else if expected.shape.contains(&None) {
+            Err(refusals::unsized_result(self.builder))
+        } else {
+            Err(refuse(format!("would give {}, where PyTorch gave {}", result.ty(), expected.stand_in())))
+        }
+    }
+
+    /// PyTorch has symbols for the sizes and numbers that depend on any tensor's data, even a constant's.
+    fn learn(&mut self, scope: &Scope<'_, 'b>, name: &str, value: Val<'b>) {
+        if let Some(meta) = scope.graph.tensor_values.get(name) {
+            meta.sizes
+                .iter()
+                .zip(value.shape())
+                .for_each(|(size, length)| self.symbols.solve(size, length as f64));
+        } else if let Some((_, recorded)) = scope.number(name)
+            && let Some(number) = self.known.tensor(value).and_then(|tensor| tensor.uniform())
+        {
+            self.symbols.solve(recorded, number);
+        }
+    }
+}
+
+fn build<'b>(call: &Call, args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
+    let row = call.row.filter(|_| args.result_count() > 0);
+    let results = row.ok_or_else(|| refusals::missing_operator(args.builder, &call.name))?.build(args);
+    let broken_rule = args.builder.take_error();
+    let mut results = results?;
+    if let Some(rule) = broken_rule {
+        return Err(args.refuse("has operands that tosaic cannot take").limit(rule.to_string()));
+    }
+    if let Some(name) = args.unread() {
+        return Err(args
+            .refuse(format!("has the argument `{name}`, which tosaic does not support"))
+            .help("leave it at its default, and export again"));
+    }
+    if let Some(first) = results.first_mut().filter(|first| first.dtype() == args.dtype()) {
+        *first = first.cast(args.result_dtype());
+    }
+    Ok(results)
+}
