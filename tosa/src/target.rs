@@ -6,8 +6,6 @@ use std::str::FromStr;
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
-use crate::{DType, OpKind, type_table};
-
 const VERSION: &str = "TOSA-1.0";
 
 /// A profile or an extension of TOSA 1.0.
@@ -87,12 +85,6 @@ impl Target {
     /// The target's features, profiles first.
     pub fn features(self) -> impl Iterator<Item = Feature> {
         Feature::iter().filter(move |&feature| self.has(feature))
-    }
-
-    /// Whether the type table lets an operator turn `input` into `output` here. `input` is the type
-    /// of the data: a convolution's activations, SELECT's branches, a CONST's value.
-    pub fn allows(self, kind: OpKind, input: DType, output: DType) -> bool {
-        type_table::rows(kind).any(|row| row.input == input && row.output == output && row.need.is_met(self))
     }
 }
 

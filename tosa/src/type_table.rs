@@ -130,3 +130,11 @@ pub(crate) fn rows(kind: OpKind) -> impl Iterator<Item = &'static Row> {
     };
     groups.into_iter().flatten()
 }
+
+impl Target {
+    /// Whether the type table lets an operator turn `input` into `output` here. `input` is the type
+    /// of the data: a convolution's activations, SELECT's branches, a CONST's value.
+    pub fn allows(self, kind: OpKind, input: DType, output: DType) -> bool {
+        rows(kind).any(|row| row.input == input && row.output == output && row.need.is_met(self))
+    }
+}

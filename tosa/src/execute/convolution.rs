@@ -2,11 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::fast::{self, Cache};
 use super::window::Window;
-use super::{Kernel, Outcome, layout, single};
+use super::{Outcome, layout, single};
 use crate::tensor::element_count;
-use crate::{DType, Op, Tensor};
+use crate::{Op, Tensor};
 
 /// The channels are the last axis of `input` and of `shape`, the result's.
 pub(super) struct Convolution<'a> {
@@ -21,12 +20,10 @@ pub(super) struct Convolution<'a> {
     pub(super) input_zp: i64,
     pub(super) weight_zp: i64,
     pub(super) shape: &'a [usize],
-    /// `None` unless the weights are the same in every run.
-    pub(super) cache: Option<&'a Cache>,
 }
 
 impl<'a> Convolution<'a> {
-    pub(super) fn new(op: &Op, operands: &'a [Tensor], shape: &'a [usize], cache: Option<&'a Cache>) -> Self {
+    pub(super) fn new(op: &Op, operands: &'a [Tensor], shape: &'a [usize]) -> Self {
         let [input, weight, bias, input_zp, weight_zp] = operands else {
             unreachable!("{} takes five operands", op.name())
         };
@@ -41,7 +38,6 @@ impl<'a> Convolution<'a> {
             input_zp: single(input_zp),
             weight_zp: single(weight_zp),
             shape,
-            cache,
         }
     }
 
@@ -58,10 +54,7 @@ impl<'a> Convolution<'a> {
         self.window.taps() * if self.depthwise { 1 } else { self.input_channels() }
     }
 
-    pub(super) fn run(&self, kernel: Kernel) -> Outcome {
-        if let Some(result) = fast::convolve(self, kernel) {
-            return Ok(result);
-        }
+    pub(super) fn run(&self) -> Outcome {
         let dtype = self.bias.dtype();
         let Some(range) = dtype.range() else {
             let sums = self.plain(Tensor::to_floats, |x, w| x * w, |sum, term| Some(sum + term));
@@ -106,26 +99,4 @@ fn repeat_channels(x: &Tensor, times: usize) -> Tensor {
     let channels = x.shape()[3];
     layout::tile(&x.reshape(&[x.count(), 1]), &[x.count(), times])
         .reshape(&[x.count() / channels, channels * times])
-}
-
-pub(super) fn matmul(operands: &[Tensor], dtype: DType, kernel: Kernel) -> Outcome {
-    let [a, b, a_zp, b_zp] = operands else { unreachable!("MATMUL takes four operands") };
-    let [batches, rows, depth, columns] = [a.shape()[0], a.shape()[1], a.shape()[2], b.shape()[2]];
-    let product = |batch: usize| {
-        let start = [batch as i64, 0, 0];
-        let convolution = Convolution {
-            window: Window::POINTWISE,
-            depthwise: false,
-            input: layout::slice(a, &start, &[1, rows, depth]),
-            weight: &layout::transpose(&layout::slice(b, &start, &[1, depth, columns]), &[2, 0, 1]),
-            bias: Tensor::filled(dtype, &[columns], 0.0),
-            input_zp: single(a_zp),
-            weight_zp: single(b_zp),
-            shape: &[1, rows, columns],
-            cache: None,
-        };
-        convolution.run(kernel)
-    };
-    let products: Vec<_> = (0..batches).into_par_iter().map(product).collect::<Outcome<_>>()?;
-    Ok(layout::concat(&products, 0))
 }

@@ -2,6 +2,7 @@
 //! checks its REQUIREs. `fast` has quicker ones for the cases where none of those can break.
 
 mod convolution;
+mod dispatch;
 mod elementwise;
 mod fast;
 mod layout;
@@ -194,8 +195,8 @@ impl Executor {
     ) -> Option<(TensorId, Tensor)> {
         let reader = step.only_reader.filter(|_| is_convolution(&operator.op))?;
         let rescale = self.steps[reader].rescale.as_ref()?;
-        let convolution = Convolution::new(&operator.op, operands, &self.graph[operator.output].shape, cache);
-        let result = fast::convolve_and_rescale(&convolution, rescale, self.kernel)?;
+        let convolution = Convolution::new(&operator.op, operands, &self.graph[operator.output].shape);
+        let result = fast::convolve_and_rescale(&convolution, rescale, cache, self.kernel)?;
         Some((self.graph.operators()[reader].output, result))
     }
 
@@ -224,14 +225,16 @@ impl Executor {
         let shape = &result.shape[..];
         let window = |kernel| Window::new(op, operands[0].shape(), shape, kernel);
         if let Some(rescale) = &step.rescale {
-            return rescale.apply(&operands[0], self.kernel);
+            return dispatch::rescale(rescale, &operands[0], self.kernel);
         }
         Ok(match op {
             Op::Const(value) => value.clone(),
             Op::ConstShape(values) => Tensor::typed(DType::Shape, shape, values.clone()),
             Op::Identity | Op::Reshape => operands[0].reshape(shape),
-            _ if is_convolution(op) => Convolution::new(op, operands, shape, cache).run(self.kernel)?,
-            Op::MatMul => convolution::matmul(operands, result.dtype, self.kernel)?,
+            _ if is_convolution(op) => {
+                dispatch::convolve(&Convolution::new(op, operands, shape), cache, self.kernel)?
+            }
+            Op::MatMul => dispatch::matmul(operands, result.dtype, self.kernel)?,
             Op::AvgPool2d { kernel, .. } => pool::average(operands, &window(kernel), shape)?,
             Op::MaxPool2d { kernel, nan_mode, .. } => {
                 pool::largest(&operands[0], &window(kernel), shape, *nan_mode)

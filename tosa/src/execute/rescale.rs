@@ -3,7 +3,7 @@
 use itertools::{Itertools, izip};
 
 use super::elementwise::collect_defined;
-use super::{Kernel, Outcome, fast, single};
+use super::{Outcome, single};
 use crate::{DType, Graph, Op, Operator, Rounding, Tensor};
 
 /// What double rounding adds, away from zero, where the shift is over 31.
@@ -54,10 +54,7 @@ impl Rescale {
         })
     }
 
-    pub(super) fn apply(&self, x: &Tensor, kernel: Kernel) -> Outcome {
-        if let Some(result) = fast::rescale(self, x, kernel) {
-            return Ok(result);
-        }
+    pub(super) fn apply(&self, x: &Tensor) -> Outcome {
         let wide = x.cast(DType::Int48);
         let values = wide.values::<i64>().iter().map(|value| (value & self.input_mask) - self.input_zp);
         let scaled = izip!(values, izip!(&self.multipliers, &self.shifts).cycle());

@@ -1,11 +1,11 @@
-//! Each operator's attribute table, both ways.
+//! Each operator's attribute table, and the sizes and constants that tensors have too, both ways.
 
 use itertools::Itertools;
 
-use super::read::{Fault, sizes};
+use super::error::{Fault, WriteError};
 use super::schema::{ALIGNMENT, Coded};
-use super::write::{WriteError, int32};
 use crate::flat::{Field, Offset, Table, Writer};
+use crate::tensor::element_count;
 use crate::{DType, Op, OpKind, Tensor};
 
 /// `dtype` is the result's, which CLAMP's bounds share.
@@ -120,7 +120,7 @@ impl<'r, 'a> Fields<'r, 'a> {
 
     fn bound(&mut self, dtype: DType) -> Result<f64, Fault> {
         let (table, index) = self.next()?;
-        Ok(super::read::constant(dtype, &[], table.bytes(index)?)?.to_floats()[0])
+        Ok(constant(dtype, &[], table.bytes(index)?)?.to_floats()[0])
     }
 }
 
@@ -185,4 +185,22 @@ pub(super) fn read(
         Log, LogicalNot, Negate, Reciprocal, Rsqrt, Sin, Select, Equal, Greater, GreaterEqual, Pad, Reshape, Slice,
         Tile, Gather, Scatter, Cast, Identity,
     ])
+}
+
+pub(super) fn sizes<T: TryFrom<i32>>(name: &str, values: &[i32]) -> Result<Vec<T>, Fault> {
+    let sizes: Result<_, _> = values.iter().map(|&value| value.try_into()).collect();
+    Ok(sizes.map_err(|_| format!("{name} {values:?} has a negative number"))?)
+}
+
+/// Some writers pad the data to the alignment, even that of an empty shape.
+pub(super) fn constant(dtype: DType, shape: &[usize], data: &[u8]) -> Result<Tensor, Fault> {
+    let needed = dtype.bytes(element_count(shape));
+    let unpadded = data.get(..needed).filter(|_| data.len() <= needed.max(1).next_multiple_of(ALIGNMENT));
+    let value = unpadded.and_then(|bytes| Tensor::from_bytes(dtype, shape, bytes));
+    Ok(value
+        .ok_or_else(|| format!("{dtype}{shape:?} takes {needed} bytes, and the file has {}", data.len()))?)
+}
+
+pub(super) fn int32(value: impl TryInto<i32>) -> Result<i32, WriteError> {
+    value.try_into().map_err(|_| WriteError::OutOfRange)
 }

@@ -1,9 +1,9 @@
 //! The `.tosa` flatbuffer.
 
 mod attributes;
+mod error;
 mod read;
 mod schema;
 mod write;
 
-pub use read::ReadError;
-pub use write::WriteError;
+pub use error::{ReadError, WriteError};

@@ -3,59 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, HashMap};
 
-use flatbuffers::InvalidFlatbuffer;
 use itertools::Itertools;
 
-use super::attributes;
-use super::schema::{ALIGNMENT, Coded, IDENTIFIER, MAIN, operator_code, operator_kind};
+use super::attributes::{self, constant, sizes};
+use super::error::{Fault, ReadError};
+use super::schema::{Coded, IDENTIFIER, MAIN, operator_code, operator_kind};
 use crate::flat::{Reader, Table};
-use crate::tensor::element_count;
-use crate::{DType, Graph, OpKind, Tensor, TensorId};
-
-/// Why bytes hold no graph.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReadError {
-    /// The file identifier is missing.
-    #[error("not a TOSA flatbuffer: it lacks the identifier `{IDENTIFIER}`")]
-    NotTosa,
-    /// The flatbuffer does not verify, for this reason.
-    #[error("the TOSA flatbuffer is damaged or cut short ({0})")]
-    Damaged(String),
-    /// The file is of this version: major, minor, patch.
-    #[error("the file is TOSA version {}, and only 1.0.x is supported", .0.iter().format("."))]
-    Version([i32; 3]),
-    /// The flatbuffer is sound, but what it describes is no graph, or needs an unsupported extension.
-    #[error("{0}")]
-    Malformed(String),
-}
-
-/// A [`ReadError`] on its way up, so that `?` converts without widening the public type's traits.
-pub(super) struct Fault(ReadError);
-
-impl From<InvalidFlatbuffer> for Fault {
-    fn from(error: InvalidFlatbuffer) -> Self {
-        let text = error.to_string();
-        Self(ReadError::Damaged(
-            text.lines().next().unwrap_or_default().trim_end_matches(['.', ' ']).to_owned(),
-        ))
-    }
-}
-
-impl From<String> for Fault {
-    fn from(message: String) -> Self {
-        Self(ReadError::Malformed(message))
-    }
-}
-
-impl Fault {
-    fn of(self, subject: &str, name: &str) -> Self {
-        match self.0 {
-            ReadError::Malformed(message) => format!("{subject} `{name}`: {message}").into(),
-            _ => self,
-        }
-    }
-}
+use crate::{DType, Graph, OpKind, TensorId};
 
 impl Graph {
     /// Reads a `.tosa` file of version 1.0.x, from any tool. The graph may still fail [`Graph::validate`].
@@ -163,20 +117,6 @@ fn read_shape<'a>(table: Table<'_, 'a>) -> Result<Declaration<'a>, Fault> {
         shape: vec![table.scalar(1, 0u32)? as usize],
         data: table.bytes(2)?,
     })
-}
-
-pub(super) fn sizes<T: TryFrom<i32>>(name: &str, values: &[i32]) -> Result<Vec<T>, Fault> {
-    let sizes: Result<_, _> = values.iter().map(|&value| value.try_into()).collect();
-    Ok(sizes.map_err(|_| format!("{name} {values:?} has a negative number"))?)
-}
-
-/// Some writers pad the data to the alignment, even that of an empty shape.
-pub(super) fn constant(dtype: DType, shape: &[usize], data: &[u8]) -> Result<Tensor, Fault> {
-    let needed = dtype.bytes(element_count(shape));
-    let unpadded = data.get(..needed).filter(|_| data.len() <= needed.max(1).next_multiple_of(ALIGNMENT));
-    let value = unpadded.and_then(|bytes| Tensor::from_bytes(dtype, shape, bytes));
-    Ok(value
-        .ok_or_else(|| format!("{dtype}{shape:?} takes {needed} bytes, and the file has {}", data.len()))?)
 }
 
 /// The format lets operators come in any order. A file that is already sorted keeps its order.

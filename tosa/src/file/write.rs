@@ -3,26 +3,11 @@
 use flatbuffers::FLATBUFFERS_MAX_BUFFER_SIZE;
 use itertools::Itertools;
 
-use super::attributes;
+use super::attributes::{self, int32};
+use super::error::WriteError;
 use super::schema::{ALIGNMENT, Coded, IDENTIFIER, MAIN, operator_code};
 use crate::flat::{Field, Offset, Writer};
 use crate::{DType, Graph, Op, Operator, Tensor, TensorId};
-
-/// Why a graph does not fit the file format.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum WriteError {
-    /// The file would take about this many bytes.
-    #[error("the graph takes {} MiB, and a TOSA file holds less than 2048 MiB", .0 >> 20)]
-    TooLarge(usize),
-    /// A size or an attribute is too large. No valid graph has one.
-    #[error("a size or an attribute does not fit the 32 bits that a TOSA file gives it")]
-    OutOfRange,
-}
-
-pub(super) fn int32(value: impl TryInto<i32>) -> Result<i32, WriteError> {
-    value.try_into().map_err(|_| WriteError::OutOfRange)
-}
 
 impl Graph {
     /// The graph as a `.tosa` file. Equal graphs give equal bytes. Nothing is validated.

@@ -26,11 +26,15 @@ const MAX_CENTRED: i64 = 255;
 /// Where constant weights stay from run to run, once they are laid out for the kernels.
 pub(super) type Cache = OnceLock<Arc<Panels>>;
 
-pub(super) fn convolve(convolution: &Convolution<'_>, kernel: Kernel) -> Option<Tensor> {
+pub(super) fn convolve(
+    convolution: &Convolution<'_>,
+    cache: Option<&Cache>,
+    kernel: Kernel,
+) -> Option<Tensor> {
     let (dtype, shape) = (convolution.bias.dtype(), convolution.shape);
     applies(convolution, kernel).then(|| match dtype {
-        DType::Int32 => Tensor::new(shape, int8(convolution, kernel).collect()),
-        DType::Int48 => Tensor::new(shape, int16(convolution, kernel)),
+        DType::Int32 => Tensor::new(shape, int8(convolution, cache, kernel).collect()),
+        DType::Int48 => Tensor::new(shape, int16(convolution, cache, kernel)),
         _ if convolution.depthwise => {
             Tensor::new(shape, depthwise::float(convolution, kernel).collect()).cast(dtype)
         }
@@ -41,12 +45,13 @@ pub(super) fn convolve(convolution: &Convolution<'_>, kernel: Kernel) -> Option<
 pub(super) fn convolve_and_rescale(
     convolution: &Convolution<'_>,
     rescale: &Rescale,
+    cache: Option<&Cache>,
     kernel: Kernel,
 ) -> Option<Tensor> {
     if convolution.bias.dtype() != DType::Int32 || !applies(convolution, kernel) {
         return None;
     }
-    rescale::of_blocks(rescale, &int8(convolution, kernel), convolution.shape, kernel)
+    rescale::of_blocks(rescale, &int8(convolution, cache, kernel), convolution.shape, kernel)
 }
 
 /// Only integer sums that cannot overflow may be added in any order.
@@ -62,20 +67,20 @@ fn applies(convolution: &Convolution<'_>, kernel: Kernel) -> bool {
         })
 }
 
-fn int8<'a>(convolution: &'a Convolution<'_>, kernel: Kernel) -> Blocks<'a, i32> {
+fn int8<'a>(convolution: &'a Convolution<'_>, cache: Option<&Cache>, kernel: Kernel) -> Blocks<'a, i32> {
     if convolution.depthwise {
         return depthwise::int8(convolution, kernel);
     }
-    if convolution.cache.is_none() && element_count(convolution.shape) == convolution.output_channels() {
+    if cache.is_none() && element_count(convolution.shape) == convolution.output_channels() {
         return dense::one_pixel(convolution, kernel);
     }
     let lay_out = || Arc::new(Panels::new(convolution.weight, convolution.weight_zp));
-    let panels = convolution.cache.map_or_else(lay_out, |cache| cache.get_or_init(lay_out).clone());
+    let panels = cache.map_or_else(lay_out, |cache| cache.get_or_init(lay_out).clone());
     dense::int8(convolution, panels, kernel)
 }
 
 /// One int8 convolution for each byte of the input with each byte of the weights.
-fn int16(convolution: &Convolution<'_>, kernel: Kernel) -> Vec<i64> {
+fn int16(convolution: &Convolution<'_>, cache: Option<&Cache>, kernel: Kernel) -> Vec<i64> {
     let bias = convolution.bias.values::<i64>();
     let mut sums = bias.repeat(element_count(convolution.shape) / bias.len());
     let (inputs, weights) =
@@ -90,7 +95,7 @@ fn int16(convolution: &Convolution<'_>, kernel: Kernel) -> Vec<i64> {
             ..*convolution
         };
         let shift = x.shift + w.shift;
-        izip!(&mut sums, int8(&part, kernel).collect())
+        izip!(&mut sums, int8(&part, cache, kernel).collect())
             .for_each(|(sum, part)| *sum += i64::from(part) << shift);
     }
     sums
