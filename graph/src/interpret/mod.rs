@@ -37,7 +37,7 @@ impl<'g> Interpreter<'g> {
         for (id, node) in graph.nodes() {
             node.operands.iter().for_each(|&operand| last_reader[operand] = Some(id));
         }
-        graph.outputs.iter().for_each(|port| last_reader[port.value] = None);
+        graph.leaving().for_each(|(_, id)| last_reader[id] = None);
         Self { graph, last_reader, filters: filters(graph) }
     }
 
@@ -65,13 +65,13 @@ impl<'g> Interpreter<'g> {
     ) -> Result<Vec<Tensor>, Diagnostic> {
         let graph = self.graph;
         let mut values: ValueMap<Option<Tensor>> = graph.table(None);
-        for (port, tensor) in itertools::zip_eq(&graph.inputs, inputs.iter().chain(&*state)) {
-            let node = &graph[port.value];
+        for ((_, id), tensor) in itertools::zip_eq(graph.entering(), inputs.iter().chain(&*state)) {
+            let node = &graph[id];
             if tensor.shape() != node.ty.shape {
                 let problem = format!("was given {} for {}", tensor.ty(), node.ty);
                 return Err(Diagnostic::new(&node.origin, problem));
             }
-            values[port.value] = Some(tensor.cast(node.ty.dtype));
+            values[id] = Some(tensor.cast(node.ty.dtype));
         }
         for (id, node) in graph.nodes() {
             let mut result = match values[id].take() {
@@ -82,10 +82,8 @@ impl<'g> Interpreter<'g> {
             debug_assert_eq!(result.ty(), node.ty);
             values[id] = (self.last_reader[id] != Some(id)).then_some(result);
         }
-        let mut outputs: Vec<_> =
-            graph.outputs.iter().filter_map(|port| values[port.value].clone()).collect();
-        *state = outputs.split_off(outputs.len() - state.len());
-        Ok(outputs)
+        *state = graph.states.iter().filter_map(|state| values[state.after].clone()).collect();
+        Ok(graph.outputs.iter().filter_map(|port| values[port.value].clone()).collect())
     }
 
     /// Takes out of `values` the operands that nothing else reads, so that their buffers can be reused.

@@ -4,7 +4,7 @@ use approx::assert_relative_eq;
 
 use crate::{
     Alignment, BinaryOp, Builder, DType, EmptyRow, EvalError, Interpolation, Interpreter, Op, PoolKind,
-    Reduction, Sampling, Span, State, Tensor, Type, Window,
+    Reduction, Sampling, Span, Tensor, Type, Window,
 };
 
 const INF: f32 = f32::INFINITY;
@@ -136,13 +136,10 @@ fn the_quick_form_of_a_convolution_agrees_with_the_plain_one() {
 
 #[test]
 fn state_is_carried() {
-    let builder = Builder::default();
-    let [x, total] = ["x", "total"].map(|name| builder.input(name, Type::new(DType::F32, [])));
-    builder.output("before", total);
-    builder.output("total", total + x);
-    let mut graph = builder.finish().unwrap();
+    let text =
+        "x = input f32[]\ntotal = input f32[]\nsum = add total x\noutput total\nstate total sum f32[] 10";
+    let graph: crate::Graph = text.parse().unwrap();
     let scalar = |value| Tensor::full(DType::F32, &[], value);
-    graph.states.push(State { name: "total".into(), initial: scalar(10.0) });
     let interpreter = Interpreter::new(&graph);
     let mut state = interpreter.initial_state();
     for before in [10.0, 12.0, 14.0] {

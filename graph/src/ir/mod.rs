@@ -23,9 +23,9 @@ use crate::{Origin, Tensor, Type};
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
     nodes: ValueMap<Node>,
-    /// The user's inputs in PyTorch's order, then one for each state.
+    /// The user's inputs, in the model's order.
     pub inputs: Vec<Port>,
-    /// The user's outputs in PyTorch's order, then one for each state.
+    /// The user's outputs, in the model's order.
     pub outputs: Vec<Port>,
     pub states: Vec<State>,
 }
@@ -44,11 +44,15 @@ pub struct Port {
     pub value: ValueId,
 }
 
-/// A buffer that one call writes and the next reads. It leaves as an output and comes back as an input.
+/// A buffer that one call writes and the next reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
     pub name: String,
     pub initial: Tensor,
+    /// The input node that holds what the last call left.
+    pub before: ValueId,
+    /// What this call leaves.
+    pub after: ValueId,
 }
 
 impl Graph {
@@ -90,8 +94,9 @@ impl Graph {
         }
     }
 
+    /// Whether the user or the next call gets this value.
     pub fn is_output(&self, id: ValueId) -> bool {
-        self.outputs.iter().any(|port| port.value == id)
+        self.leaving().any(|(_, value)| value == id)
     }
 
     /// The nodes that read each value, once for each operand that it fills. Outputs are not among them.
@@ -105,20 +110,23 @@ impl Graph {
         readers
     }
 
-    /// Each state with its input and its output.
-    pub fn state_values(&self) -> impl Iterator<Item = (&State, ValueId, ValueId)> {
-        let inputs = &self.inputs[self.inputs.len() - self.states.len()..];
-        let outputs = &self.outputs[self.outputs.len() - self.states.len()..];
-        itertools::izip!(&self.states, inputs, outputs).map(|(state, from, to)| (state, from.value, to.value))
+    /// All that a call is given, by name: the user's inputs, then each state.
+    pub fn entering(&self) -> impl Iterator<Item = (&str, ValueId)> {
+        let inputs = self.inputs.iter().map(|port| (&*port.name, port.value));
+        inputs.chain(self.states.iter().map(|state| (&*state.name, state.before)))
+    }
+
+    /// All that a call gives, by name: the user's outputs, then each state.
+    pub fn leaving(&self) -> impl Iterator<Item = (&str, ValueId)> {
+        let outputs = self.outputs.iter().map(|port| (&*port.name, port.value));
+        outputs.chain(self.states.iter().map(|state| (&*state.name, state.after)))
     }
 
     /// The graph without the nodes that no output depends on. Inputs stay, used or not.
     #[must_use]
     pub fn pruned(self) -> Self {
         let mut live = self.table(false);
-        for port in self.inputs.iter().chain(&self.outputs) {
-            live[port.value] = true;
-        }
+        self.entering().chain(self.leaving()).for_each(|(_, id)| live[id] = true);
         for (id, node) in self.nodes().rev() {
             if live[id] {
                 node.operands.iter().for_each(|&operand| live[operand] = true);
@@ -137,11 +145,13 @@ impl Graph {
     #[must_use]
     pub fn with_ports_of(self, other: &Self, moved: impl Fn(ValueId) -> ValueId) -> Self {
         let port = |port: &Port| Port { name: port.name.clone(), value: moved(port.value) };
+        let state =
+            |state: &State| State { before: moved(state.before), after: moved(state.after), ..state.clone() };
         Self {
             nodes: self.nodes,
             inputs: other.inputs.iter().map(port).collect(),
             outputs: other.outputs.iter().map(port).collect(),
-            states: other.states.clone(),
+            states: other.states.iter().map(state).collect(),
         }
     }
 }

@@ -1,10 +1,10 @@
 //! The rules that a whole graph keeps:
 //!
 //! - a node's operands come before it, and obey its operator's rules;
-//! - the input nodes and the input ports match one to one;
-//! - a state has an input and an output, both of its initial value's type.
+//! - each input node is exactly one input port or state;
+//! - a state is read and written in the type of its initial value.
 
-use super::{Graph, Op, TypeError, ValueId};
+use super::{Graph, Op, State, TypeError, ValueId};
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum VerifyError {
@@ -14,14 +14,14 @@ pub enum VerifyError {
     Type(ValueId, TypeError),
     #[error("{0} is not both an input node and exactly one input port")]
     Input(ValueId),
-    #[error("the state `{0}` lacks an input and an output of its type")]
+    #[error("the state `{0}` is read or written in another type than its own")]
     State(String),
 }
 
 impl Graph {
     pub fn verify(&self) -> Result<(), VerifyError> {
         let mut ports = self.table(0);
-        self.inputs.iter().for_each(|port| ports[port.value] += 1);
+        self.entering().for_each(|(_, id)| ports[id] += 1);
         for (id, node) in self.nodes() {
             if node.operands.iter().any(|&operand| operand >= id) {
                 return Err(VerifyError::Order(id));
@@ -31,14 +31,11 @@ impl Graph {
                 return Err(VerifyError::Input(id));
             }
         }
-        if let Some(state) = self.states.get(self.inputs.len().min(self.outputs.len())) {
-            return Err(VerifyError::State(state.name.clone()));
-        }
-        for (state, input, output) in self.state_values() {
-            if [input, output].iter().any(|&id| self[id].ty != state.initial.ty()) {
-                return Err(VerifyError::State(state.name.clone()));
-            }
-        }
-        Ok(())
+        let is_mistyped =
+            |state: &&State| [state.before, state.after].iter().any(|&id| self[id].ty != state.initial.ty());
+        self.states
+            .iter()
+            .find(is_mistyped)
+            .map_or(Ok(()), |state| Err(VerifyError::State(state.name.clone())))
     }
 }

@@ -27,7 +27,7 @@
 //! gather x indices axis=0    scatter x indices updates axis=0 [accumulate=true]
 //! ```
 //!
-//! `state NAME TYPE VALUES` declares a state, whose ports are the last. Printing leaves out origins, the
+//! `state INPUT NEXT TYPE VALUES` makes an input a state. Printing leaves out origins, the
 //! outputs' names, and the values of large constants.
 
 mod parse;

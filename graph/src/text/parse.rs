@@ -60,9 +60,12 @@ impl<'t> Parser<'t> {
                 }
             }
             "state" => {
-                let name = terms.take()?.word()?.to_owned();
-                let initial = self.tensor(&mut terms)?;
-                self.graph.states.push(State { name, initial });
+                let operands = self.operands(&mut terms);
+                let [before, after] = operands[..] else { return Err("an input and its next value".into()) };
+                let port =
+                    self.graph.inputs.iter().position(|port| port.value == before).ok_or("an input")?;
+                let (name, initial) = (self.graph.inputs.remove(port).name, self.tensor(&mut terms)?);
+                self.graph.states.push(State { name, initial, before, after });
             }
             _ => return Err("`NAME = ..`, `output` or `state`".into()),
         }

@@ -13,8 +13,8 @@ const MAX_LISTED: usize = 16;
 impl Display for Graph {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mut names: crate::ValueMap<_> = self.nodes().map(|(id, _)| id.to_string()).collect();
-        for port in self.inputs.iter().filter(|port| is_free_name(&port.name)) {
-            names[port.value].clone_from(&port.name);
+        for (name, id) in self.entering().filter(|(name, _)| is_free_name(name)) {
+            name.clone_into(&mut names[id]);
         }
         for (id, node) in self.nodes() {
             let shape = node.operands.first().map_or(&[][..], |&x| &self[x].ty.shape);
@@ -22,9 +22,9 @@ impl Display for Graph {
             writeln!(f, "{} = {}", names[id], statement(&node.op, operands, shape))?;
         }
         writeln!(f, "output {}", self.outputs.iter().map(|port| &names[port.value]).format(" "))?;
-        self.states
-            .iter()
-            .try_for_each(|state| writeln!(f, "state {} {}", state.name, tensor(&state.initial)))
+        self.states.iter().try_for_each(|state| {
+            writeln!(f, "state {} {} {}", names[state.before], names[state.after], tensor(&state.initial))
+        })
     }
 }
 

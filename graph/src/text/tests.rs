@@ -36,8 +36,8 @@ v26 = concat v25 v24 axis=1
 v27 = cast v26 i32
 v28 = floor_div v27 v27
 v29 = opaque v28 bool[]
-output v29 v9
-state cell f32[2] 0.5
+output v29
+state cell v9 f32[2] 0.5
 ";
 
 #[test]

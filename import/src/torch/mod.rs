@@ -54,9 +54,8 @@ fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Import
     let replaced = replaced.into_iter().filter(|&name| !(quantized && name == "float64"));
     notes.extend(replaced.map(|name| format!("the model's {name} tensors are read as float32")));
 
-    let inputs = &graph.inputs[..graph.inputs.len() - graph.states.len()];
     let fits = |examples: &Vec<Tensor>| {
-        examples.iter().map(Tensor::ty).eq(inputs.iter().map(|port| graph[port.value].ty.clone()))
+        examples.iter().map(Tensor::ty).eq(graph.inputs.iter().map(|port| graph[port.value].ty.clone()))
     };
     Ok(Imported { examples: archive.examples.filter(fits), graph, notes })
 }

@@ -79,7 +79,7 @@ impl<'a> Walk<'a> {
         };
         let mut scope = Scope { graph: &module.graph, prefix: String::new(), bindings: HashMap::new() };
 
-        let (mut inputs, mut weights) = (Vec::new(), Vec::new());
+        let (mut inputs, mut weights, mut kept) = (Vec::new(), Vec::new(), Vec::new());
         for spec in &module.signature.input_specs {
             if let InputSpec::User { arg } = spec {
                 for name in
@@ -100,21 +100,26 @@ impl<'a> Walk<'a> {
                             "the weight `{path}` is {}, where the graph needs {ty}",
                             weight.tensor.ty()
                         ))),
-                        Some(_) if states.contains(path.as_str()) => Ok(builder.input(path, ty)),
+                        Some(_) if states.contains(path.as_str()) => Ok(builder.add(Op::Input(ty), &[])),
                         Some(weight) => Ok(builder.constant(weight.tensor.clone())),
                         None => Ok(builder.add(Op::Opaque(ty, Box::new(unreadable_weight(&builder))), &[])),
                     })?;
                 weights.extend(archive.weights.contains_key(path).then_some((path.as_str(), view)));
+                kept.extend(
+                    states.contains(path.as_str()).then(|| (path, view, importer.memory.read(view).id())),
+                );
             }
         }
 
         importer.run(&mut scope)?;
         importer.outputs(&scope, module, &[&inputs[..], &weights].concat())?;
-        let mut kept = Vec::new();
-        for &(path, view) in weights.iter().filter(|weight| states.contains(weight.0)) {
-            builder.output(path, importer.memory.read(view));
-            kept.push(State { name: path.to_owned(), initial: archive.weights[path].tensor.clone() });
-        }
+        let state = |(path, view, before): (&String, _, _)| State {
+            name: path.clone(),
+            initial: archive.weights[path].tensor.clone(),
+            before,
+            after: importer.memory.read(view).id(),
+        };
+        let kept = kept.into_iter().map(state).collect();
         importer.check_limits()?;
 
         let written = |all: Vec<(&'a str, _)>| {
@@ -126,7 +131,7 @@ impl<'a> Walk<'a> {
         let (written_weights, written_inputs) = (written(weights).into_iter().collect(), written(inputs));
         let mut graph = builder.finish().map_err(ReadError::damaged)?;
         graph.states = kept;
-        // A damaged signature can leave a state without its ports.
+        // A damaged signature can give a state another type.
         graph.verify().map_err(ReadError::damaged)?;
         Ok(Self { graph, written_weights, written_inputs })
     }
@@ -233,23 +238,16 @@ fn output_names(module: &Module, count: usize) -> Vec<String> {
     names.unwrap_or_else(|| (0..count).map(|at| format!("output_{at}")).collect())
 }
 
-/// Drops the ports of each state that no output depends on, in this call or a later one.
+/// Drops each state that no output depends on, in this call or a later one.
 fn without_unread_state(mut graph: Graph) -> Graph {
-    let updates: HashMap<_, _> = graph.state_values().map(|(_, input, output)| (input, output)).collect();
-    let (inputs, outputs) = (graph.inputs.len() - updates.len(), graph.outputs.len() - updates.len());
-    let mut pending = graph.outputs[..outputs].iter().map(|port| port.value).collect_vec();
+    let updates: HashMap<_, _> = graph.states.iter().map(|state| (state.before, state.after)).collect();
+    let mut pending = graph.outputs.iter().map(|port| port.value).collect_vec();
     let mut needed = HashSet::new();
     while let Some(id) = pending.pop() {
         if needed.insert(id) {
             pending.extend(graph[id].operands.iter().chain(updates.get(&id)));
         }
     }
-    for state in (0..updates.len()).rev() {
-        if !needed.contains(&graph.inputs[inputs + state].value) {
-            graph.states.remove(state);
-            graph.inputs.remove(inputs + state);
-            graph.outputs.remove(outputs + state);
-        }
-    }
+    graph.states.retain(|state| needed.contains(&state.before));
     graph
 }

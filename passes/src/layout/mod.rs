@@ -11,6 +11,7 @@ mod view;
 use std::collections::HashSet;
 
 use graph::{Builder, Graph, Node, Op, Type, Val, ValueId, ValueMap};
+use itertools::Itertools;
 use operators::{reordered, wishes};
 use view::{Digit, View};
 
@@ -58,21 +59,20 @@ pub fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
         layout.views.push(view);
     }
     let mut ports = graph.table(None);
-    for port in graph.inputs.iter().chain(&graph.outputs) {
-        builder.set_origin(&graph[port.value].origin);
-        ports[port.value] = Some(layout.as_written(port.value).id());
+    for (_, id) in graph.entering().chain(graph.leaving()) {
+        builder.set_origin(&graph[id].origin);
+        ports[id] = Some(layout.as_written(id).id());
     }
     let laid_out = builder.finish().expect("layouts keep each node well-typed");
     simplify_with(&laid_out.with_ports_of(graph, |id| ports[id].expect("each port was emitted")), &[])
 }
 
 fn with_port_layout(graph: &Graph, io: IoLayout) -> Graph {
-    let states: HashSet<_> = graph.state_values().map(|(_, input, _)| input).collect();
     let builder = Builder::default();
     let (mut ports, mut moved) = (ValueMap::default(), ValueMap::<Val<'_>>::default());
     for (id, node) in graph.nodes() {
         builder.set_origin(&node.origin);
-        let is_user_input = matches!(node.op, Op::Input(_)) && !states.contains(&id);
+        let is_user_input = graph.inputs.iter().any(|port| port.value == id);
         let order = if is_user_input { io } else { IoLayout::Torch }.order(node.ty.rank());
         let op = match &node.op {
             Op::Input(ty) => Op::Input(Type::new(ty.dtype, permuted(&ty.shape, &order))),
@@ -82,15 +82,19 @@ fn with_port_layout(graph: &Graph, io: IoLayout) -> Graph {
         ports.push(value.id());
         moved.push(value.permute(&inverse(&order)));
     }
-    let user_outputs = graph.outputs.len() - graph.states.len();
-    let output = |(index, port): (usize, &graph::Port)| {
-        let (value, io) = (moved[port.value], if index < user_outputs { io } else { IoLayout::Torch });
+    let output = |port: &graph::Port| {
+        let value = moved[port.value];
         builder.set_origin(&value.origin());
         value.permute(&io.order(value.rank())).id()
     };
-    let outputs: Vec<_> = graph.outputs.iter().enumerate().map(output).collect();
-    let mut graph = builder.finish().expect("ports keep their rank").with_ports_of(graph, |id| ports[id]);
-    graph.outputs.iter_mut().zip(outputs).for_each(|(port, value)| port.value = value);
+    let outputs: Vec<_> = graph.outputs.iter().map(output).collect();
+    let inputs = graph.inputs.iter().map(|port| ports[port.value]);
+    let (ends, moved) = (
+        inputs.chain(outputs).collect_vec(),
+        moved.iter().map(|(_, value)| value.id()).collect::<ValueMap<_>>(),
+    );
+    let mut graph = builder.finish().expect("ports keep their rank").with_ports_of(graph, |id| moved[id]);
+    graph.inputs.iter_mut().chain(&mut graph.outputs).zip(ends).for_each(|(port, value)| port.value = value);
     graph
 }
 

@@ -38,7 +38,7 @@ pub(super) fn reordered(graph: &Graph, node: &Node, order: &[usize]) -> Option<O
 pub(super) fn wishes(graph: &Graph) -> ValueMap<Option<Vec<usize>>> {
     let as_written = |id| (0..graph[id].ty.rank()).collect::<Vec<_>>();
     let mut wishes = graph.table(None);
-    graph.outputs.iter().for_each(|port| wishes[port.value] = Some(as_written(port.value)));
+    graph.leaving().for_each(|(_, id)| wishes[id] = Some(as_written(id)));
     for (id, node) in graph.nodes().rev() {
         let is_flexible = reordered(graph, node, &as_written(id)).is_some();
         for &operand in &node.operands {

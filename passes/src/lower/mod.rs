@@ -41,8 +41,9 @@ use crate::{Target, fit};
 #[derive(Clone, Debug)]
 pub struct Lowered {
     pub graph: tosa::Graph,
-    /// One for each core input; `None` where nothing reads it, and the TOSA graph leaves it out.
+    /// One for each of [`Graph::entering`]; `None` where nothing reads it, and the TOSA graph leaves it out.
     pub inputs: Vec<Option<Encoding>>,
+    /// One for each of [`Graph::leaving`].
     pub outputs: Vec<Encoding>,
     /// The name of the tensor that holds each core value, possibly in another shape. A constant has none.
     pub tensors: ValueMap<Option<String>>,
@@ -92,19 +93,19 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target) -> Result<Lowered, Vec
     }
 
     let mut outputs = Vec::new();
-    for port in &graph.outputs {
-        let node = &graph[port.value];
+    for (name, id) in graph.leaving() {
+        let node = &graph[id];
         emitter.set_name(&node.origin.node);
-        match ports::declare_output(port, node, plan.values[port.value], &values[port.value]) {
+        match ports::declare_output(name, node, plan.values[id], &values[id]) {
             Ok(encoding) => outputs.push(encoding),
             Err(refusal) => refusals.push(*refusal),
         }
-        origins.entry(port.name.clone()).or_insert_with(|| node.origin.clone());
+        origins.entry(name.to_owned()).or_insert_with(|| node.origin.clone());
     }
 
     let holder = |value: &Value<'_>| value.computed().map(|val| val.before_reshape().name());
     let tensors = values.iter().map(|(_, value)| holder(value)).collect();
-    let inputs = graph.inputs.iter().map(|port| Some(inputs.get(&port.value)?.1)).collect();
+    let inputs = graph.entering().map(|(_, id)| Some(inputs.get(&id)?.1)).collect();
     let mut lowered =
         Lowered { graph: emitter.finish().pruned(), inputs, outputs, tensors, warnings, origins };
     refusals.extend(fit::lowered(&mut lowered, *target));

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use graph::{Diagnostic, Graph, Node, Port, ValueId};
+use graph::{Diagnostic, Graph, Node, ValueId};
 use quant::{Plan, Quantization, Repr, Width};
 use tosa::{DType, Feature};
 
@@ -33,12 +33,12 @@ fn port_type(storage: Storage, dtype: graph::DType) -> (DType, Encoding) {
 pub(super) fn declare_inputs<'e>(context: Context<'e>, graph: &Graph, plan: &Plan) -> Inputs<'e> {
     let readers = graph.readers();
     let is_used = |id| graph[id].ty.size() > 0 && (!readers[id].is_empty() || graph.is_output(id));
-    let declare = |port: &Port| {
-        let ty = &graph[port.value].ty;
-        let (dtype, encoding) = port_type(context.storage(plan.values[port.value], ty.dtype), ty.dtype);
-        (port.value, (context.emitter.input(&port.name, dtype, &ty.shape), encoding))
+    let declare = |(name, id): (&str, ValueId)| {
+        let ty = &graph[id].ty;
+        let (dtype, encoding) = port_type(context.storage(plan.values[id], ty.dtype), ty.dtype);
+        (id, (context.emitter.input(name, dtype, &ty.shape), encoding))
     };
-    graph.inputs.iter().filter(|port| is_used(port.value)).map(declare).collect()
+    graph.entering().filter(|&(_, id)| is_used(id)).map(declare).collect()
 }
 
 impl<'e> Site<'_, 'e> {
@@ -59,12 +59,12 @@ impl<'e> Site<'_, 'e> {
     }
 }
 
-pub(super) fn declare_output(port: &Port, node: &Node, repr: Repr, value: &Value<'_>) -> Lowering<Encoding> {
+pub(super) fn declare_output(name: &str, node: &Node, repr: Repr, value: &Value<'_>) -> Lowering<Encoding> {
     let storage = value.context.storage(repr, node.ty.dtype);
     let (dtype, encoding) = port_type(storage, node.ty.dtype);
     let x = value.stored_as(storage);
     let x = if node.ty.dtype == graph::DType::U8 { x - f64::from(UINT8_OFFSET) } else { x };
-    value.context.emitter.output(&port.name, x.cast(dtype));
+    value.context.emitter.output(name, x.cast(dtype));
     check_port(node, "an output").map(|()| encoding)
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use graph::{Graph, Node, Op, Origin, Port, ValueId, ValueMap};
+use graph::{Graph, Node, Op, Origin, Port, State, ValueId, ValueMap};
 use itertools::Itertools;
 
 use crate::reach::downstream;
@@ -25,8 +25,8 @@ fn help(nearest: Option<&str>) -> String {
 /// An empty list leaves that end as it is. A name is a module's path, or a node's name in the exported graph.
 pub fn cut(graph: &Graph, first: &[String], last: &[String]) -> Result<Graph, CutError> {
     let layers = Layers::of(graph);
-    let user_outputs = &graph.outputs[..graph.outputs.len() - graph.states.len()];
-    let mut outputs = if last.is_empty() { user_outputs.to_vec() } else { Vec::new() };
+
+    let mut outputs = if last.is_empty() { graph.outputs.clone() } else { Vec::new() };
     for name in last.iter().unique() {
         outputs.extend(ports(name, layers.results(&layers.named(name)?)));
     }
@@ -63,9 +63,7 @@ fn live_values(graph: &Graph, entries: &[Port], outputs: &[Port]) -> ValueMap<bo
     while let Some(id) = pending.pop() {
         if !std::mem::replace(&mut live[id], true) && entries.iter().all(|port| port.value != id) {
             pending.extend(&graph[id].operands);
-            pending.extend(
-                graph.state_values().filter(|&(_, input, _)| input == id).map(|(_, _, output)| output),
-            );
+            pending.extend(graph.states.iter().filter(|state| state.before == id).map(|state| state.after));
         }
     }
     live
@@ -75,12 +73,11 @@ fn rebuild(
     graph: &Graph,
     mut live: ValueMap<bool>,
     entries: Vec<Port>,
-    mut outputs: Vec<Port>,
+    outputs: Vec<Port>,
     keep_inputs: bool,
 ) -> Graph {
-    let (user_inputs, state_inputs) = graph.inputs.split_at(graph.inputs.len() - graph.states.len());
     // With only the tail gone, the user's data should fit as it did.
-    user_inputs.iter().for_each(|port| live[port.value] |= keep_inputs);
+    graph.inputs.iter().for_each(|port| live[port.value] |= keep_inputs);
     let mut part = Graph::default();
     let mut moved = graph.table(None);
     for (id, node) in graph.nodes().filter(|&(id, _)| live[id]) {
@@ -97,15 +94,12 @@ fn rebuild(
         moved[id] = Some(added.expect("a cut changes no type"));
     }
 
-    let state_outputs = &graph.outputs[graph.outputs.len() - graph.states.len()..];
-    for (state, input, output) in itertools::izip!(&graph.states, state_inputs, state_outputs) {
-        if live[input.value] {
-            part.states.push(state.clone());
-            outputs.push(output.clone());
-        }
-    }
+    let state = |state: &State| {
+        Some(State { before: moved[state.before]?, after: moved[state.after]?, ..state.clone() })
+    };
+    part.states = graph.states.iter().filter_map(state).collect();
     let kept = |port: &Port| Some(Port { name: port.name.clone(), value: moved[port.value]? });
-    part.inputs = user_inputs.iter().chain(&entries).chain(state_inputs).filter_map(kept).collect();
+    part.inputs = graph.inputs.iter().chain(&entries).filter_map(kept).collect();
     part.outputs = outputs.iter().filter_map(kept).collect();
     part
 }
@@ -147,9 +141,10 @@ impl<'g> Layers<'g> {
     /// Those of a layer's values that leave it, but for its own next state.
     pub(super) fn results(&self, member: &BTreeSet<ValueId>) -> Vec<ValueId> {
         let Self { graph, readers, .. } = self;
-        let outputs = &graph.outputs[..graph.outputs.len() - graph.states.len()];
+
         let leaves = |id: &ValueId| {
-            readers[*id].iter().any(|by| !member.contains(by)) || outputs.iter().any(|port| port.value == *id)
+            readers[*id].iter().any(|by| !member.contains(by))
+                || graph.outputs.iter().any(|port| port.value == *id)
         };
         let results: Vec<_> = member.iter().copied().filter(leaves).collect();
         if results.is_empty() { member.last().copied().into_iter().collect() } else { results }

@@ -22,8 +22,7 @@ pub struct Normalisation {
 impl Normalisation {
     /// The graph whose images are bytes. They are the float inputs of rank 4 or, failing those, all float inputs.
     pub fn take_bytes(&self, graph: &Graph) -> Result<Graph, PixelError> {
-        let user_inputs = &graph.inputs[..graph.inputs.len() - graph.states.len()];
-        let floats = user_inputs.iter().filter(|port| graph[port.value].ty.dtype.is_float());
+        let floats = graph.inputs.iter().filter(|port| graph[port.value].ty.dtype.is_float());
         let mut images: Vec<&Port> = floats.clone().filter(|port| graph[port.value].ty.rank() == 4).collect();
         if images.is_empty() {
             images.extend(floats);
@@ -57,9 +56,10 @@ impl Normalisation {
             moved.push((bytes.cast(*dtype) - per_channel(&self.means)?) / per_channel(&self.deviations)?);
             ports.push(bytes.id());
         }
-        let outputs: Vec<_> = graph.outputs.iter().map(|port| moved[port.value].id()).collect();
-        let mut graph = builder.finish().expect("the numbers broadcast").with_ports_of(graph, |id| ports[id]);
-        graph.outputs.iter_mut().zip(outputs).for_each(|(port, value)| port.value = value);
+        let inputs: Vec<_> = graph.inputs.iter().map(|port| ports[port.value]).collect();
+        let moved = moved.iter().map(|(_, value)| value.id()).collect::<ValueMap<_>>();
+        let mut graph = builder.finish().expect("the numbers broadcast").with_ports_of(graph, |id| moved[id]);
+        graph.inputs.iter_mut().zip(inputs).for_each(|(port, value)| port.value = value);
         Ok(graph)
     }
 

@@ -58,9 +58,8 @@ pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
     let is_last =
         |id: ValueId| !tail[id] && (graph.is_output(id) || layers.readers[id].iter().any(|&by| tail[by]));
     let only_last = |member: &BTreeSet<ValueId>| layers.results(member).into_iter().all(is_last);
-    let is_state = |id: ValueId| {
-        graph.state_values().any(|(_, _, output)| output == id) && layers.readers[id].is_empty()
-    };
+    let is_state =
+        |id: ValueId| graph.states.iter().any(|state| state.after == id) && layers.readers[id].is_empty();
     let last = computed.map(|(id, _)| id).filter(|&id| is_last(id) && !is_state(id));
     let last = last.map(|id| name(id, &tail, &only_last)).unique().collect_vec();
 

@@ -61,9 +61,9 @@ fn state_stays_where_the_part_reads_it() {
         late = input f32[2]
         a = add x early layer=first
         b = add a late layer=second
-        output b a b
-        state early f32[2] 0
-        state late f32[2] 1";
+        output b
+        state early a f32[2] 0
+        state late b f32[2] 1";
     let states = |graph: Graph| graph.states.into_iter().map(|state| state.name).collect::<Vec<_>>();
     assert_eq!(states(part(text, &[], &["first"]).unwrap()), ["early"]);
     assert_eq!(states(part(text, &["second"], &[]).unwrap()), ["late"]);

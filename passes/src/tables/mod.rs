@@ -61,7 +61,7 @@ impl<'g> Regions<'g> {
             let role = regions.role(node, &pinned).unwrap_or(Role::FunctionOf(id));
             regions.roles.push(role);
         }
-        graph.outputs.iter().for_each(|port| regions.exposed[port.value] = true);
+        graph.leaving().for_each(|(_, id)| regions.exposed[id] = true);
         for (id, node) in graph.nodes().rev() {
             // A function's result is a float, and the last rounding stays outside to give it its scale.
             let ends_no_function = matches!(node.op, Op::FakeQuant(_)) || !node.ty.dtype.is_float();

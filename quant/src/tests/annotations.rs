@@ -83,7 +83,7 @@ fn integers_and_bools_stay_exact() {
 #[test]
 fn a_state_has_one_scale_that_covers_its_growth() {
     let text =
-        "x = input f32[4] / s = input f32[4] / a = abs x / t = add s a / output a t / state s f32[4] 0";
+        "x = input f32[4] / s = input f32[4] / a = abs x / t = add s a / output a / state s t f32[4] 0";
     let quantized = Case::new(text).run();
     assert_eq!(quantized.stored("s"), quantized.stored("t"));
     assert!(quantized.range("s").high > 25.0);

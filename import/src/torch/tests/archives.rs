@@ -122,7 +122,7 @@ fn damage_and_excess_are_named() {
           limit: a tensor has at most 2^30 elements
         the rank of `x_0` is too large
           limit: a tensor has at most 16 axes
-        the archive is damaged: the state `hidden` lacks an input and an output of its type
+        the archive is damaged: v5 is not both an input node and exactly one input port
         the archive has version 9 of PyTorch's export schema, and tosaic reads version 8"#]].assert_eq(&errors.iter().filter_map(|error| error.split("\n  help").next()).join("\n"));
 }
 
