@@ -2,25 +2,30 @@
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
+mod analysis;
 mod build;
 pub mod compose;
 mod diagnostic;
 mod interpret;
 mod ir;
+mod keys;
 pub mod npz;
 mod scalar;
 mod tensor;
 mod text;
+mod trace;
 mod types;
 
+pub use analysis::{Interval, bounds, downstream, masks, upstream};
 pub use build::{Builder, Operand, Val};
 pub use diagnostic::{Diagnostic, Origin, Source};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
-    Alignment, EmptyRow, Graph, Interpolation, Node, Op, PoolKind, Port, Reduction, Sampling, Span, State,
-    Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
+    Alignment, EmptyRow, Graph, Interpolation, Key, Node, Op, PoolKind, Port, Reduction, Sampling, Span,
+    State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
 pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Step};
 pub use tensor::{Elements, Tensor};
 pub use text::ParseError;
+pub use trace::{Stage, Trace};
 pub use types::{DType, Type, nonzero_size, product};

@@ -7,8 +7,10 @@ mod expand;
 mod fit;
 mod layout;
 mod lower;
+mod patterns;
+mod pipeline;
 mod ports;
-mod reach;
+
 mod recipes;
 mod rules;
 mod simplify;
@@ -17,11 +19,9 @@ mod target;
 #[cfg(test)]
 mod testing;
 
-pub use expand::expand;
 pub use fit::{Misfit, misfits};
-pub use layout::{IoLayout, lay_out};
+pub use layout::IoLayout;
 pub use lower::{Encoding, Lowered, lower};
+pub use pipeline::{Optimized, PassError, Pipeline};
 pub use ports::{Cut, CutError, Normalisation, PixelError, cut, suggest_cuts};
-pub use simplify::{fold, simplify, tidy};
-pub use tables::fuse_tables;
 pub use target::{Accelerator, Family, Target, TargetError};

@@ -112,16 +112,6 @@ pub(crate) fn carried(node: &Node) -> Vec<ValueId> {
     places.iter().map(|&place| node.operands[place]).collect()
 }
 
-/// Whether a function does nothing but clamp, and perhaps round at the end.
-fn only_clamps(function: &Function) -> bool {
-    let Function::Chain(chain) = function else { return matches!(function, Function::Clamp { .. }) };
-    chain.steps.iter().enumerate().all(|(place, step)| match step {
-        Step::Variable | Step::Apply(Function::Clamp { .. }, _) => true,
-        Step::FakeQuant(..) => place + 1 == chain.steps.len(),
-        _ => false,
-    })
-}
-
 /// Whether an operator that carries elements brings in none of its own but zero, which every scale holds.
 fn adds_no_value(op: &Op) -> bool {
     match op {

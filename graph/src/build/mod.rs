@@ -73,6 +73,13 @@ impl Builder {
         self.constant(Tensor::full(dtype, &[], value))
     }
 
+    /// Notes that `value` takes the place of `old`, a node of the graph that is being rewritten.
+    pub fn replaces(&self, value: ValueId, old: &Node) {
+        if let Some(key) = &old.key {
+            self.graph.borrow_mut().inherit_key(value, key);
+        }
+    }
+
     pub fn val(&self, id: ValueId) -> Val<'_> {
         Val { builder: self, id }
     }
@@ -152,7 +159,8 @@ impl Graph {
     /// A new graph, made node by node and then pruned.
     ///
     /// `rule` gets each node's id in this graph and its operands in the new one. It returns the value that
-    /// takes the node's place, or `None` to copy the node. New nodes inherit the old one's origin.
+    /// takes the node's place, or `None` to copy the node. New nodes inherit the old one's origin, and its
+    /// replacement its key.
     ///
     /// # Panics
     /// If the rule builds an ill-typed node, which is a fault of the pass and never of its input.
@@ -169,6 +177,7 @@ impl Graph {
             let value =
                 rule(&builder, id, &operands).unwrap_or_else(|| builder.add(node.op.clone(), &operands));
             assert_eq!(value.ty(), node.ty, "a rewrite of {} changed its type", node.origin);
+            builder.replaces(value.id, node);
             moved.push(value.id);
         }
         let graph = builder.finish().expect("a rewrite builds well-typed nodes");

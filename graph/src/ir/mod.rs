@@ -9,6 +9,7 @@ mod typing;
 mod value;
 mod verify;
 
+use std::collections::HashSet;
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -22,13 +23,18 @@ use crate::{Origin, Tensor, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
-    nodes: ValueMap<Node>,
+    pub(crate) nodes: ValueMap<Node>,
     /// The user's inputs, in the model's order.
     pub inputs: Vec<Port>,
     /// The user's outputs, in the model's order.
     pub outputs: Vec<Port>,
     pub states: Vec<State>,
+    /// Every key that was given out, with those of the values that passes have since removed.
+    pub(crate) imported_keys: Arc<HashSet<Key>>,
 }
+
+/// A name for a value that outlives the passes. See [`Graph::with_keys`].
+pub type Key = Arc<str>;
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -36,6 +42,8 @@ pub struct Node {
     pub operands: Vec<ValueId>,
     pub ty: Type,
     pub origin: Arc<Origin>,
+    /// `None` for a constant, and for a value that a pass made up.
+    pub key: Option<Key>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +67,7 @@ impl Graph {
     /// Appends a node, unless its operands break the operator's rules.
     pub fn add(&mut self, op: Op, operands: &[ValueId], origin: Arc<Origin>) -> Result<ValueId, TypeError> {
         let ty = self.result_type(&op, operands)?;
-        Ok(self.nodes.push(Node { op, operands: operands.to_vec(), ty, origin }))
+        Ok(self.nodes.push(Node { op, operands: operands.to_vec(), ty, origin, key: None }))
     }
 
     fn result_type(&self, op: &Op, operands: &[ValueId]) -> Result<Type, TypeError> {
@@ -152,6 +160,7 @@ impl Graph {
             inputs: other.inputs.iter().map(port).collect(),
             outputs: other.outputs.iter().map(port).collect(),
             states: other.states.iter().map(state).collect(),
+            imported_keys: other.imported_keys.clone(),
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use graph::{BinaryOp, DType, Op, Reduction, Tensor, Val};
 
-use crate::rules::{Pattern, Rule, Site};
-use crate::simplify::{Affine, finite, per_channel};
+use crate::patterns::{Affine, Pattern, finite, per_channel};
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const BYTES: &[Rule] = &[shift_bytes_first, shift_as_channel];
-pub(super) const DEPTHWISE: &[Rule] = &[depthwise];
+pub(super) const BYTES: &[Rule] = rules![shift_bytes_first, shift_as_channel];
+pub(super) const DEPTHWISE: &[Rule] = rules![depthwise];
 
 /// With fewer, a convolution's ten bytes of bias and scale for each channel cost more than it saves.
 const MIN_ROWS: usize = 4;
@@ -20,33 +20,33 @@ fn is_bytes(x: Val<'_>) -> bool {
 }
 
 /// `bytes * k + c` is `(bytes + c / k) * k`, whose scale any convolution takes.
-fn shift_bytes_first<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let [scaled, shift] = site.value.pair(BinaryOp::Add)?;
+fn shift_bytes_first<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let [scaled, shift] = node.value.pair(BinaryOp::Add)?;
     let (bytes, factor) =
-        site.sole(scaled)?.scaled().filter(|&(x, _)| is_bytes(x) && shift.holds_constant())?;
+        node.sole(scaled)?.scaled().filter(|&(x, _)| is_bytes(x) && shift.holds_constant())?;
     Some((bytes + finite(shift / factor)?) * factor)
 }
 
 /// A padded convolution of shifted bytes reads the bytes themselves, and takes the shift from one more channel,
 /// which is constant in the image and zero in the padding. Shifting first would round each pixel again.
-fn shift_as_channel<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (Op::Convolution { groups: 1, .. }, &[input, weight, bias]) = (site.op, site.operands) else {
+fn shift_as_channel<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (Op::Convolution { groups: 1, .. }, &[input, weight, bias]) = (node.op, node.operands) else {
         return None;
     };
-    let (affine, each) = Affine::feeding(site, input)?;
+    let (affine, each) = Affine::feeding(node, input)?;
     if affine.op != BinaryOp::Add || !is_bytes(affine.x) || weight.as_constant().is_none() {
         return None;
     }
     let depth = weight.rank() - 1;
     let response = finite((weight * each).reduce(Reduction::Sum, &[depth]) / LARGEST_BYTE)?;
     let widened = affine.x.pad(input.rank() - 1, [0, 1], LARGEST_BYTE);
-    Some(site.with(&[widened, weight.concat(&[response], depth), bias]))
+    Some(node.with(&[widened, weight.concat(&[response], depth), bias]))
 }
 
 /// A convolution has a multiplier and a bias for each channel, so it scales and shifts with one rounding. An
 /// NPU also reads those once, and not again for each element as it would a constant operand.
-fn depthwise<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Affine { x, op, constant } = Affine::of(site.value)?;
+fn depthwise<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Affine { x, op, constant } = Affine::of(node.value)?;
     let channels = constant.size();
     if channels == 1 || x.size() < MIN_ROWS * channels || !x.dtype().is_float() {
         return None;

@@ -1,26 +1,16 @@
 //! Attention masks become softmax's operand, since a huge number among the scores would ruin their scale.
 
 use graph::Comparison::{Gt, Le};
+use graph::masks::{ABSORBING, HIDING, SURELY_HIDING, is_mask_bias};
 use graph::{BinaryOp, DType, EmptyRow, Function, Op, Reduction, Tensor, Val};
 
-use crate::rules::{Pattern, Rule, Site};
+use crate::patterns::Pattern;
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = &[extract_mask, never_empty];
+pub(super) const RULES: &[Rule] = rules![extract_mask, never_empty];
 
-/// A number this low hides a score. Windowed transformers use just this one, and exp(-100) is no float32.
-const HIDING: f64 = -100.0;
-/// A number this low hides a score even among biases that are meant as numbers, such as ALiBi's.
-const SURELY_HIDING: f64 = -1e4;
-/// Added to a float32 score, a number this low leaves no trace of it.
-const ABSORBING: f64 = -1e9;
 /// How far above the softmax a mask is looked for.
 const MAX_DEPTH: usize = 12;
-
-/// Whether adding `tensor` keeps some scores as they are and hides the rest.
-pub(crate) fn is_mask_bias(tensor: &Tensor) -> bool {
-    tensor.values().all(|x| x == 0.0 || x <= HIDING)
-        && [true, false].iter().all(|&kept| tensor.values().any(|x| (x == 0.0) == kept))
-}
 
 /// A value that is `scores` where `kept` is true, and hidden elsewhere. Both broadcast to it.
 #[derive(Clone, Copy)]
@@ -33,16 +23,16 @@ struct Masked<'b> {
     added: bool,
 }
 
-fn extract_mask<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Op::Softmax { axis, log, empty_row } = *site.op else { return None };
-    let x = site.operands[0];
+fn extract_mask<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Op::Softmax { axis, log, empty_row } = *node.op else { return None };
+    let x = node.operands[0];
     let Masked { mut kept, scores, hider, added } = Masked::of(x, MAX_DEPTH)?;
     // With no scores beside them, huge numbers are the scores themselves, at a low temperature.
     if scores.size() == 1 && hider.is_finite() {
         return None;
     }
     let absorbs = hider <= if x.dtype() == DType::F16 { half::f16::MIN.into() } else { ABSORBING };
-    let given = site.operands.get(1).copied();
+    let given = node.operands.get(1).copied();
     let empty_row = match (hider, given) {
         (f64::NEG_INFINITY, _) => empty_row,
         // The logarithm shows how deep a score was hidden.
@@ -60,16 +50,16 @@ fn extract_mask<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 }
 
 /// Codes are never -inf, so only a mask can empty a row.
-fn never_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Op::Softmax { axis, log, empty_row } = *site.op else { return None };
+fn never_empty<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Op::Softmax { axis, log, empty_row } = *node.op else { return None };
     let plain =
-        |operands| site.value.builder().add(Op::Softmax { axis, log, empty_row: EmptyRow::Nan }, operands);
+        |operands| node.value.builder().add(Op::Softmax { axis, log, empty_row: EmptyRow::Nan }, operands);
     let always = |test: Val<'b>| Some(test.evaluated()?.uniform() == Some(1.0));
-    match *site.operands {
+    match *node.operands {
         [_, mask] if !mask.holds_constant() => None,
-        [_, mask] if always(mask)? => Some(plain(&site.operands[..1])),
+        [_, mask] if always(mask)? => Some(plain(&node.operands[..1])),
         [_, mask] if !always(mask.reduce(Reduction::Max, &[axis]))? => None,
-        _ => (empty_row != EmptyRow::Nan).then(|| plain(site.operands)),
+        _ => (empty_row != EmptyRow::Nan).then(|| plain(node.operands)),
     }
 }
 

@@ -2,104 +2,18 @@
 //! the values inside.
 
 mod affine;
+mod arithmetic;
 mod masks;
 mod parts;
 mod steps;
 #[cfg(test)]
 mod tests;
 
-use std::f64::consts::PI;
-use std::sync::Arc;
+pub(crate) use steps::all_at_once;
 
-use graph::Comparison::{Eq, Gt, Lt};
-use graph::{BinaryOp, Chain, Function, Graph, Op, Reduction, Span, Step, Val};
-pub(crate) use masks::is_mask_bias;
+use crate::rules::Rule;
 
-use crate::rules::{Pattern, Rule, Site};
-use crate::simplify::simplify_with;
+pub(crate) const OPENING: &[&[Rule]] = &[masks::RULES, affine::BYTES, parts::RULES, arithmetic::RULES];
 
-/// Takes and gives a simplified graph, for an integer target.
-pub fn expand(graph: &Graph) -> Graph {
-    let opened =
-        simplify_with(&steps::all_at_once(graph), &[masks::RULES, affine::BYTES, parts::RULES, RULES]);
-    // A mask or a shift that has a better form must find it before it becomes a convolution.
-    simplify_with(&opened, &[affine::DEPTHWISE])
-}
-
-const RULES: &[Rule] = &[zero, binary, product];
-
-/// Codes have no NaN, no infinity and only one zero.
-fn zero<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Op::Binary(op @ (BinaryOp::Add | BinaryOp::Mul)) = *site.op else { return None };
-    let (x, 0.0) = site.value.with_number(op)? else { return None };
-    Some(if op == BinaryOp::Add { x } else { site.operands[1].broadcast_to(&x.shape()) })
-}
-
-fn binary<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (&Op::Binary(op), &[a, b]) = (site.op, site.operands) else { return None };
-    let is_scalar = |x: Val<'b>| x.holds_constant() && x.size() == 1;
-    // With a scalar it is a function of one tensor, and becomes a table.
-    if !a.dtype().is_float() || is_scalar(a) || is_scalar(b) {
-        return None;
-    }
-    Some(match op {
-        BinaryOp::Pow => power(a, b),
-        BinaryOp::Atan2 => angle(a, b),
-        _ => return None,
-    })
-}
-
-fn power<'b>(base: Val<'b>, exponent: Val<'b>) -> Val<'b> {
-    let is_zero = base.compare(Eq, 0.0);
-    let logarithm = (!is_zero).select(base.map(Function::Abs).map(Function::Log), 0.0);
-    let magnitude = (logarithm * exponent).map(Function::Exp);
-    // Only a whole exponent is defined for a negative base, and its code is merely near one.
-    let is_odd = exponent.map(Function::Round).binary(BinaryOp::Remainder, 2.0).compare(Gt, 0.5);
-    let signed = (base.compare(Lt, 0.0) & is_odd).select(-magnitude, magnitude);
-    (!(is_zero & exponent.compare(Gt, 0.0))).select(signed, 0.0)
-}
-
-/// By way of `|y| / (|x| + |y|)`, which unlike `y / x` stays between 0 and 1.
-fn angle<'b>(y: Val<'b>, x: Val<'b>) -> Val<'b> {
-    let height = y.map(Function::Abs);
-    let share = height / (height + x.map(Function::Abs)).max(smallest_normal(x));
-    // The clamp changes nothing, but shows the range where there is no data to measure it on.
-    let share = share.map(Function::Clamp { min: 0.0, max: 1.0 });
-    let steps = vec![
-        Step::Variable,
-        Step::Constant(1.0),
-        Step::Binary(BinaryOp::Sub, 1, 0),
-        Step::Binary(BinaryOp::Atan2, 0, 2),
-    ];
-    let acute = share.map(Function::Chain(Arc::new(Chain { steps })));
-    let upper = x.compare(Lt, 0.0).select(PI - acute, acute);
-    y.compare(Lt, 0.0).select(-upper, upper)
-}
-
-fn smallest_normal(x: Val<'_>) -> f64 {
-    if x.dtype() == graph::DType::F16 { half::f16::MIN_POSITIVE.into() } else { f32::MIN_POSITIVE.into() }
-}
-
-/// Products in as few rounds as there can be, since each round has a scale of its own.
-fn product<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let mut x = *site.operands.first().filter(|x| x.dtype().is_float())?;
-    match *site.op {
-        Op::Reduce { reduction: Reduction::Product, ref axes } => {
-            for &axis in axes {
-                while let length @ 2.. = x.shape()[axis] {
-                    let (low, high) = (length.div_ceil(2), length / 2);
-                    x = x.slice(axis, Span::new(0, low))
-                        * x.slice(axis, Span::new(low, high)).pad(axis, [0, low - high], 1.0);
-                }
-            }
-        }
-        Op::Scan { reduction: Reduction::Product, axis } => {
-            let length = x.shape()[axis];
-            for distance in (0..).map(|round| 1 << round).take_while(|&distance| distance < length) {
-                x = x * x.slice(axis, Span::new(0, length - distance)).pad(axis, [distance, 0], 1.0);
-            }
-        }
-        _ => return None,
-    }
-    Some(x)
-}
+/// A mask or a shift that has a better form must have found it before it becomes a convolution.
+pub(crate) const DEPTHWISE: &[&[Rule]] = &[affine::DEPTHWISE];

@@ -5,17 +5,17 @@ use std::cell::Cell;
 
 use graph::{Op, Span, Val};
 
-use crate::rules::{Pattern, Rule, Site};
-use crate::simplify::slice_operands;
+use crate::patterns::{Pattern, slice_operands};
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = &[split_layer];
+pub(super) const RULES: &[Rule] = rules![split_layer];
 
 /// Each part reads the layer's whole input again.
 const MAX_PARTS: usize = 6;
 
-fn split_layer<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Op::Slice(spans) = site.op else { return None };
-    let whole = site.operands[0];
+fn split_layer<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Op::Slice(spans) = node.op else { return None };
+    let whole = node.operands[0];
     let layer = if let Op::Reshape(_) = whole.op() { whole.operand(0) } else { whole };
     let Op::Convolution { groups: 1, .. } = layer.op() else { return None };
     let channels = layer.shape().pop()?;
@@ -31,5 +31,5 @@ fn split_layer<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
             spans.iter().enumerate().any(cuts_channels) && spans.iter().all(|span| span.step == 1);
         is_by_channel && parts.get() <= MAX_PARTS && elements.get() <= whole.size()
     };
-    site.only_read_by(whole, is_part).then(|| slice_operands(whole, spans))?
+    node.only_read_by(whole, is_part).then(|| slice_operands(whole, spans))?
 }

@@ -26,7 +26,7 @@ impl<'g> Step<'g> {
     }
 }
 
-pub(super) fn all_at_once(graph: &Graph) -> Graph {
+pub(crate) fn all_at_once(graph: &Graph) -> Graph {
     let mut covered = HashMap::<_, usize>::new();
     for (id, node) in graph.nodes() {
         if let Some(step) = Step::of(graph, id) {

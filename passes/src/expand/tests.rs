@@ -4,9 +4,10 @@ use expect_test::expect;
 use graph::{Graph, Tensor};
 use proptest::prelude::*;
 
-use super::expand;
-use crate::testing::{assert_alike, assert_alike_on, check, config, graphs, operators, rewritten};
-use crate::{fuse_tables, simplify};
+use crate::tables::fuse_tables;
+use crate::testing::{
+    assert_alike, assert_alike_on, check, config, expand, graphs, operators, rewritten, simplify,
+};
 
 fn expanded(graph: &Graph) -> Graph {
     expand(&simplify(graph))

@@ -10,13 +10,13 @@ mod view;
 
 use std::collections::HashSet;
 
+use graph::compose::{inverse, permuted};
 use graph::{Builder, Graph, Node, Op, Type, Val, ValueId, ValueMap};
 use itertools::Itertools;
 use operators::{reordered, wishes};
 use view::{Digit, View};
 
-use crate::rules::{Pattern, inverse, permuted};
-use crate::simplify::simplify_with;
+use crate::patterns::Pattern;
 
 /// How many of an operator's operands may suggest its order, which keeps a long concat's time linear.
 const MAX_CANDIDATES: usize = 4;
@@ -42,8 +42,8 @@ impl IoLayout {
     }
 }
 
-/// Takes and gives a simplified graph.
-pub fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
+/// Takes a simplified graph. Views that are emitted twice are left for simplification to merge.
+pub(crate) fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
     let graph = &with_port_layout(graph, io);
     let builder = Builder::default();
     let mut layout = Layout {
@@ -56,6 +56,7 @@ pub fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
     for (id, node) in graph.nodes() {
         builder.set_origin(&node.origin);
         let view = layout.view_of(id, node);
+        builder.replaces(view.source, node);
         layout.views.push(view);
     }
     let mut ports = graph.table(None);
@@ -64,7 +65,7 @@ pub fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
         ports[id] = Some(layout.as_written(id).id());
     }
     let laid_out = builder.finish().expect("layouts keep each node well-typed");
-    simplify_with(&laid_out.with_ports_of(graph, |id| ports[id].expect("each port was emitted")), &[])
+    laid_out.with_ports_of(graph, |id| ports[id].expect("each port was emitted"))
 }
 
 fn with_port_layout(graph: &Graph, io: IoLayout) -> Graph {
@@ -79,6 +80,7 @@ fn with_port_layout(graph: &Graph, io: IoLayout) -> Graph {
             op => op.clone(),
         };
         let value = builder.add(op, &node.operands.iter().map(|&operand| moved[operand]).collect::<Vec<_>>());
+        builder.replaces(value.id(), node);
         ports.push(value.id());
         moved.push(value.permute(&inverse(&order)));
     }
@@ -144,10 +146,8 @@ impl<'b> Layout<'_, 'b> {
 
     /// A pointwise operator whose operands lie alike needs no axes at all.
     fn elementwise(&self, node: &Node) -> Option<View> {
-        match &node.op {
-            Op::Map(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Cast(_) => {}
-            Op::FakeQuant(grid) if grid.axis.is_none() => {}
-            _ => return None,
+        if !node.op.is_pointwise() {
+            return None;
         }
         let views = node.operands.iter().map(|&operand| &self.views[operand]);
         let model =

@@ -1,9 +1,10 @@
 //! Which operators work in any order of the axes, and which order each value's readers would like.
 
+use graph::compose::{inverse, permuted};
 use graph::{Graph, Grid, Node, Op, ValueMap};
 use itertools::Itertools;
 
-use crate::rules::{axis_sources, inverse, permuted};
+use crate::patterns::axis_sources;
 
 /// The operator that does the same to operands whose axes are in `order`, if it does that as cheaply.
 pub(super) fn reordered(graph: &Graph, node: &Node, order: &[usize]) -> Option<Op> {
@@ -43,7 +44,7 @@ pub(super) fn wishes(graph: &Graph) -> ValueMap<Option<Vec<usize>>> {
         let is_flexible = reordered(graph, node, &as_written(id)).is_some();
         for &operand in &node.operands {
             let wish = match node.op {
-                Op::Permute(_) | Op::Reshape(_) => wishes[id]
+                _ if node.op.is_rearrangement() => wishes[id]
                     .as_deref()
                     .and_then(|wish| before_movement(wish, &node.op, &graph[operand].ty.shape)),
                 _ if is_flexible => wishes[id].clone(),

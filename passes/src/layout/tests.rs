@@ -4,9 +4,10 @@ use expect_test::expect;
 use graph::{Graph, Interpreter, Op};
 use proptest::prelude::*;
 
-use super::{IoLayout, lay_out};
-use crate::simplify;
-use crate::testing::{assert_alike, check, config, graphs, is_close, noise, operators, rewritten};
+use super::IoLayout;
+use crate::testing::{
+    assert_alike, check, config, graphs, is_close, lay_out, noise, operators, rewritten, simplify,
+};
 
 fn laid_out(graph: &Graph) -> Graph {
     lay_out(&simplify(graph), IoLayout::Torch)
@@ -91,13 +92,13 @@ fn an_empty_port_changes_its_layout_too() {
 
 #[test]
 fn state_keeps_its_layout() {
-    let text = "cell = input f32[1,2,3,4]\nnext = exp cell\noutput next next\nstate cell f32[1,2,3,4] 0";
+    let text = "cell = input f32[1,2,3,4]\nnext = exp cell\noutput next\nstate cell next f32[1,2,3,4] 0";
     expect![[r#"
         cell = input f32[1,2,3,4]
         v1 = exp cell
         v2 = permute v1 [0,2,3,1]
-        output v2 v1
-        state cell f32[1,2,3,4] 0
+        output v2
+        state cell v1 f32[1,2,3,4] 0
     "#]]
     .assert_eq(&lay_out(&text.parse().unwrap(), IoLayout::Nhwc).to_string());
 }

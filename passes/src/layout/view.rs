@@ -2,11 +2,10 @@
 
 use std::cmp::Reverse;
 
+use graph::compose::{inverse, permuted};
 use graph::{Val, ValueId};
 use itertools::Itertools;
-
-use crate::emit::MAX_RANK;
-use crate::rules::{inverse, permuted};
+use tosa::Level;
 
 /// One place of the mixed-radix number that counts a view's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,7 +79,7 @@ impl View {
         }
         let view =
             Self::new(self.source, permuted(&self.axes()?, order).concat(), permuted(&self.shape, order));
-        (view.digits.len() <= MAX_RANK || self.is_plain()).then_some(view)
+        (view.digits.len() <= Level::EIGHT_K.max_rank || self.is_plain()).then_some(view)
     }
 
     /// The order of the axes that is nearest to the source's.

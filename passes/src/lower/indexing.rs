@@ -1,11 +1,11 @@
 //! Reading and writing at indices.
 
+use graph::compose::{inverse, permuted};
 use itertools::Itertools;
 use tosa::{DType, NanMode, Op, Tensor};
 
 use super::site::Site;
 use crate::emit::Val;
-use crate::rules::{inverse, permuted};
 
 /// Constant indices in at most this many runs become slices, which every NPU has.
 const MOST_RUNS: usize = 16;

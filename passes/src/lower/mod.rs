@@ -26,7 +26,7 @@ mod window;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use graph::{Diagnostic, Graph, Op, Origin, Tensor, ValueId, ValueMap};
+use graph::{Diagnostic, Graph, Op, Origin, Tensor, ValueId, ValueMap, upstream};
 use itertools::Itertools;
 use quant::{Plan, Quantization};
 
@@ -34,7 +34,6 @@ pub(crate) use self::fixed::{LONGEST_SHIFT, rescale};
 use self::site::Site;
 use self::value::{Context, Value};
 use crate::emit::{Emitter, Val};
-use crate::reach::upstream;
 use crate::{Target, fit};
 
 /// A TOSA graph, and how it relates to the core graph that it was made from.

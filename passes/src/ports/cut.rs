@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use graph::{Graph, Node, Op, Origin, Port, State, ValueId, ValueMap};
+use graph::{Graph, Node, Op, Origin, Port, State, ValueId, ValueMap, downstream};
 use itertools::Itertools;
-
-use crate::reach::downstream;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CutError {

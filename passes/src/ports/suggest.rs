@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use graph::{Diagnostic, Graph, Node, Op, ValueId, ValueMap};
+use graph::{Diagnostic, Graph, Node, Op, ValueId, ValueMap, downstream, upstream};
 use itertools::Itertools;
 
 use super::cut::Layers;
-use crate::reach::{downstream, upstream};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Cut {

@@ -4,8 +4,8 @@ use expect_test::expect;
 use graph::{DType, Diagnostic, Graph, Interpreter, Tensor};
 
 use super::{Cut, Normalisation, cut, suggest_cuts};
-use crate::testing::{is_close, noise, operators};
-use crate::{IoLayout, expand, lay_out, simplify};
+use crate::IoLayout;
+use crate::testing::{expand, is_close, lay_out, noise, operators, simplify};
 
 const DETECTOR: &str = "
     audio = input f32[4,4]

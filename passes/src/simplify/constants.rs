@@ -2,46 +2,46 @@
 
 use graph::{Diagnostic, Grid, Op, Span, Tensor, Val};
 
-use crate::rules::{Pattern, Rule, Site, varying_axes};
+use crate::patterns::{Pattern, varying_axes};
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = &[drop_empty, delay_broadcast, move_quantized_constant, fold];
+pub(super) const RULES: &[Rule] = rules![drop_empty, delay_broadcast, move_quantized_constant, fold];
 
 /// How many elements a folded constant may have, where that is more than its operands have. A tile has the
 /// lower bound, since most readers can broadcast for themselves.
 const MAX_GROWN: usize = 1 << 22;
 const MAX_TILED: usize = 1 << 12;
 
-fn drop_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (value, operands) = (site.value, site.operands);
+fn drop_empty<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (value, operands) = (node.value, node.operands);
     let empty = |x: Val<'b>| x.builder().constant(Tensor::full(x.dtype(), &x.shape(), 0.0));
     if value.size() == 0 {
         return value.as_constant().is_none().then(|| empty(value));
     }
     operands.iter().find(|x| x.size() == 0)?;
-    match site.op {
+    match node.op {
         Op::Concat { .. } => {
-            Some(site.with(&operands.iter().copied().filter(|x| x.size() > 0).collect::<Vec<_>>()))
+            Some(node.with(&operands.iter().copied().filter(|x| x.size() > 0).collect::<Vec<_>>()))
         }
         Op::Scatter { .. } => Some(operands[0]),
         Op::Convolution { .. } => Some(operands[2].broadcast_to(&value.shape())),
-        Op::Gather { .. } => Some(refusal(site, "takes an element of an empty tensor")),
-        _ => Some(evaluate(site, &operands.iter().map(|&x| empty(x)).collect::<Vec<_>>())),
+        Op::Gather { .. } => Some(refusal(node, "takes an element of an empty tensor")),
+        _ => Some(evaluate(node, &operands.iter().map(|&x| empty(x)).collect::<Vec<_>>())),
     }
 }
 
 /// An operator that broadcasts reads one copy of a repeated operand, and its result is repeated if need be.
-fn delay_broadcast<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let broadcasts = |position: usize, axis: usize| match site.op {
-        Op::Map(_) | Op::Binary(_) | Op::Compare(_) | Op::Select | Op::Cast(_) => true,
-        Op::FakeQuant(grid) => grid.axis != Some(axis) && !site.value.holds_constant(),
-        Op::MatMul => axis + 2 < site.value.rank(),
+fn delay_broadcast<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let broadcasts = |position: usize, axis: usize| match node.op {
+        Op::FakeQuant(grid) => grid.axis != Some(axis) && !node.value.holds_constant(),
+        Op::MatMul => axis + 2 < node.value.rank(),
         Op::Softmax { .. } => position == 1,
         Op::Gather { axis: along } | Op::Scatter { axis: along, .. } => position == 1 && axis != *along,
-        _ => false,
+        op => op.is_pointwise(),
     };
     let narrow = |(position, &x)| one_copy(x, |axis| broadcasts(position, axis));
-    let operands: Vec<_> = site.operands.iter().enumerate().map(narrow).collect();
-    (operands != site.operands).then(|| site.with(&operands).broadcast_to(&site.value.shape()))
+    let operands: Vec<_> = node.operands.iter().enumerate().map(narrow).collect();
+    (operands != node.operands).then(|| node.with(&operands).broadcast_to(&node.value.shape()))
 }
 
 /// `x` with length 1 along each allowed axis where it only repeats itself.
@@ -80,25 +80,25 @@ fn repeats(tensor: &Tensor, axis: usize) -> bool {
 }
 
 /// Moves a quantized weight beneath its `FakeQuant`, so that its reader still sees the scales.
-fn move_quantized_constant<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
+fn move_quantized_constant<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
     let grid_of = |x: Val<'b>| match x.op() {
         Op::FakeQuant(grid) if x.holds_constant() => Some(grid),
         _ => None,
     };
-    let first = *site.operands.first()?;
+    let first = *node.operands.first()?;
     let grid = grid_of(first)?;
-    let mut operands = site.operands.to_vec();
+    let mut operands = node.operands.to_vec();
     operands[0] = first.operand(0);
-    let grid = match site.op {
+    let grid = match node.op {
         Op::Concat { axis } => {
-            let grids: Vec<_> = site.operands.iter().map(|&part| grid_of(part)).collect::<Option<_>>()?;
-            operands = site.operands.iter().map(|part| part.operand(0)).collect();
+            let grids: Vec<_> = node.operands.iter().map(|&part| grid_of(part)).collect::<Option<_>>()?;
+            operands = node.operands.iter().map(|part| part.operand(0)).collect();
             joined_grid(&grids, *axis)?
         }
         Op::Gather { .. } if grid.axis.is_none() && operands[1].holds_constant() => grid,
         op => moved_grid(grid, op, &first.shape())?,
     };
-    is_worth_folding(site).then(|| first.redo(Op::FakeQuant(grid), &[evaluate(site, &operands)]))
+    is_worth_folding(node).then(|| first.redo(Op::FakeQuant(grid), &[evaluate(node, &operands)]))
 }
 
 fn joined_grid(grids: &[Grid], axis: usize) -> Option<Grid> {
@@ -120,7 +120,7 @@ fn moved_grid(grid: Grid, op: &Op, shape: &[usize]) -> Option<Grid> {
     let count = grid.scales.len();
     let holds_zero = || (0..count).all(|channel| grid.round(0.0, channel) == 0.0);
     match op {
-        Op::Reshape(_) | Op::Permute(_) | Op::Slice(_) | Op::Tile(_) | Op::Reverse { .. } => {}
+        _ if op.only_moves() => {}
         Op::Pad { value: 0.0, .. } if holds_zero() => {}
         _ => return None,
     }
@@ -151,41 +151,41 @@ fn moved_grid(grid: Grid, op: &Op, shape: &[usize]) -> Option<Grid> {
     Some(Grid { axis: Some(axis), scales, zero_points, ..grid })
 }
 
-fn fold<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
+fn fold<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
     let is_tiled =
         |x: Val<'b>| matches!(x.op(), Op::Tile(_)) && x.operand(0).holds_constant() && x.size() <= MAX_GROWN;
-    if site.value.holds_constant() {
+    if node.value.holds_constant() {
         return None;
     }
-    if site.operands.iter().all(|&x| x.holds_constant() || is_tiled(x)) {
-        return is_worth_folding(site).then(|| evaluate(site, site.operands));
+    if node.operands.iter().all(|&x| x.holds_constant() || is_tiled(x)) {
+        return is_worth_folding(node).then(|| evaluate(node, node.operands));
     }
     // These do not broadcast, and are of use to the lowering only as constants.
-    let (Op::Convolution { .. } | Op::MatMul | Op::Gather { .. } | Op::Scatter { .. }) = site.op else {
+    let (Op::Convolution { .. } | Op::MatMul | Op::Gather { .. } | Op::Scatter { .. }) = node.op else {
         return None;
     };
-    let at = site.operands.iter().position(|&x| is_tiled(x))?;
-    let mut operands = site.operands.to_vec();
-    operands[at] = site.value.builder().constant(operands[at].evaluated()?);
-    Some(site.with(&operands))
+    let at = node.operands.iter().position(|&x| is_tiled(x))?;
+    let mut operands = node.operands.to_vec();
+    operands[at] = node.value.builder().constant(operands[at].evaluated()?);
+    Some(node.with(&operands))
 }
 
-fn is_worth_folding(site: &Site<'_, '_>) -> bool {
-    let bound = if matches!(site.op, Op::Tile(_)) { MAX_TILED } else { MAX_GROWN };
-    site.value.size() <= bound.max(site.operands.iter().map(|x| x.size()).sum())
+fn is_worth_folding(node: &Candidate<'_, '_>) -> bool {
+    let bound = if matches!(node.op, Op::Tile(_)) { MAX_TILED } else { MAX_GROWN };
+    node.value.size() <= bound.max(node.operands.iter().map(|x| x.size()).sum())
 }
 
-fn evaluate<'b>(site: &Site<'_, 'b>, operands: &[Val<'b>]) -> Val<'b> {
+fn evaluate<'b>(node: &Candidate<'_, 'b>, operands: &[Val<'b>]) -> Val<'b> {
     let tensors: Vec<_> = operands.iter().filter_map(|x| x.evaluated()).collect();
-    match site.op.evaluate(&tensors.iter().collect::<Vec<_>>()) {
-        Ok(tensor) => site.value.builder().constant(tensor),
-        Err(error) => refusal(site, &error.to_string()),
+    match node.op.evaluate(&tensors.iter().collect::<Vec<_>>()) {
+        Ok(tensor) => node.value.builder().constant(tensor),
+        Err(error) => refusal(node, &error.to_string()),
     }
 }
 
 /// Stands for a layer that PyTorch would fail on at every call.
-fn refusal<'b>(site: &Site<'_, 'b>, problem: &str) -> Val<'b> {
+fn refusal<'b>(node: &Candidate<'_, 'b>, problem: &str) -> Val<'b> {
     let diagnostic =
-        Diagnostic::new(&site.value.origin(), problem).help("mend the model, and export it again");
-    site.value.builder().add(Op::Opaque(site.value.ty(), diagnostic.into()), &[])
+        Diagnostic::new(&node.value.origin(), problem).help("mend the model, and export it again");
+    node.value.builder().add(Op::Opaque(node.value.ty(), diagnostic.into()), &[])
 }

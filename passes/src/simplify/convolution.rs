@@ -1,19 +1,20 @@
 //! What a convolution does at no cost: constant matrices, scales, shifts and zero padding.
 
-use graph::{BinaryOp, DType, Function, Op, Tensor, Val};
+use graph::masks::is_mask_bias;
+use graph::{BinaryOp, DType, Op, Tensor, Val};
 
 use super::movement::hoist;
-use crate::expand::is_mask_bias;
-use crate::rules::{Carried, Pattern, Rule, Site, axis_sources};
+use crate::patterns::{Affine, Pattern, axis_sources, finite, per_channel};
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = &[constant_matmul, absorb_after, absorb_before, absorb_padding, hoist];
+pub(super) const RULES: &[Rule] = rules![constant_matmul, absorb_after, absorb_before, absorb_padding, hoist];
 
 /// A shift that moves into the bias cancels against the products only after they are rounded, so a larger
 /// one would cost digits.
 const MAX_SHIFT_BEFORE: f64 = 256.0;
 
-fn constant_matmul<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (Op::MatMul, &[a, b]) = (site.op, site.operands) else { return None };
+fn constant_matmul<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (Op::MatMul, &[a, b]) = (node.op, node.operands) else { return None };
     let rank = a.rank();
     let matrix = |x: Val<'b>| {
         let shape = &x.shape()[rank - 2..];
@@ -30,67 +31,6 @@ fn constant_matmul<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
     }
 }
 
-/// A scale or a shift by a constant: `x op constant`, or `constant - x` if `op` is `Sub`.
-pub(crate) struct Affine<'b> {
-    pub x: Val<'b>,
-    pub op: BinaryOp,
-    pub constant: Val<'b>,
-}
-
-impl<'b> Affine<'b> {
-    pub(crate) fn of(value: Val<'b>) -> Option<Self> {
-        let (x, op, constant) = match (value.op(), &value.operands()[..]) {
-            (Op::Binary(op @ (BinaryOp::Add | BinaryOp::Mul | BinaryOp::Div)), &[x, constant])
-            | (Op::Binary(op @ BinaryOp::Sub), &[constant, x]) => (x, op, constant),
-            (Op::Map(Function::Neg), &[x]) => {
-                (x, BinaryOp::Mul, x.builder().scalar(x.dtype(), -1.0).with_rank(x.rank()))
-            }
-            _ => return None,
-        };
-        (constant.holds_constant() && x.shape() == value.shape()).then_some(Self { x, op, constant })
-    }
-
-    /// Whether this is a part of a norm's own scale and shift.
-    fn follows_norm(&self) -> bool {
-        let is_norm = |x: Val<'b>| matches!(x.op(), Op::Normalize { .. });
-        is_norm(self.x) || Self::of(self.x).is_some_and(|scale| is_norm(scale.x))
-    }
-
-    /// The scale or shift by channel that makes `input`, and its constant as a vector. `x` has been through the
-    /// permutes and reshapes between.
-    ///
-    /// Nothing but convolutions may need its result, unless it is a norm's. Those amplify a few channels, which
-    /// cost the others their resolution in a quantized model, while a residual sum can read them in int16.
-    pub(crate) fn feeding(site: &Site<'_, 'b>, input: Val<'b>) -> Option<(Self, Val<'b>)> {
-        let mut path = vec![input];
-        while matches!(path[0].op(), Op::Permute(_) | Op::Reshape(_)) {
-            path.insert(0, path[0].operand(0));
-        }
-        let affine = Self::of(path[0])?;
-        let is_freed = |&x: &Val<'b>| {
-            site.sole(x).is_some() || site.only_read_by(x, |op| matches!(op, Op::Convolution { .. }))
-        };
-        let carried =
-            path[1..].iter().try_fold(affine.constant, |constant, &moved| constant.carried_down(moved))?;
-        let x = path[1..].iter().fold(affine.x, |x, moved| moved.redo(moved.op(), &[x]));
-        let pays = (affine.follows_norm() || is_freed(&path[0])) && path[1..].iter().all(is_freed);
-        Some((Self { x, ..affine }, per_channel(carried, input)?)).filter(|_| pays)
-    }
-}
-
-/// One element for each of the channels of `x`, if `constant` varies along no other axis.
-pub(crate) fn per_channel<'b>(constant: Val<'b>, x: Val<'b>) -> Option<Val<'b>> {
-    let (length, channels) = (*constant.shape().last()?, *x.shape().last()?);
-    (constant.size() == length).then(|| constant.reshape(&[length]).broadcast_to(&[channels]))
-}
-
-/// The value of an expression of constants, unless it is not finite.
-pub(crate) fn finite(expression: Val<'_>) -> Option<Val<'_>> {
-    let tensor = expression.evaluated()?;
-    let all_finite = tensor.as_floats()?.iter().fold(true, |all, x| all & x.is_finite());
-    all_finite.then(|| expression.builder().constant(tensor))
-}
-
 /// The value of a weight that was scaled, unless that took it beyond either end of its type's range.
 fn scaled_weight(expression: Val<'_>) -> Option<Val<'_>> {
     let weight = finite(expression)?;
@@ -99,9 +39,9 @@ fn scaled_weight(expression: Val<'_>) -> Option<Val<'_>> {
 }
 
 /// Batch norm, a bias, a scale.
-fn absorb_after<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Affine { x: layer, op, constant } = Affine::of(site.value)?;
-    let (Op::Convolution { .. }, &[x, weight, bias]) = (site.sole(layer)?.op(), &layer.operands()[..]) else {
+fn absorb_after<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Affine { x: layer, op, constant } = Affine::of(node.value)?;
+    let (Op::Convolution { .. }, &[x, weight, bias]) = (node.sole(layer)?.op(), &layer.operands()[..]) else {
         return None;
     };
     let each = per_channel(constant, layer).filter(|_| bias.holds_constant())?;
@@ -123,11 +63,11 @@ fn absorb_after<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 }
 
 /// The scaling of an input, or a norm's affine part. Padding would not be shifted, so it rules out a shift.
-fn absorb_before<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (Op::Convolution { windows, groups }, &[input, weight, bias]) = (site.op, site.operands) else {
+fn absorb_before<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (Op::Convolution { windows, groups }, &[input, weight, bias]) = (node.op, node.operands) else {
         return None;
     };
-    let (Affine { x, op, constant }, each) = Affine::feeding(site, input)?;
+    let (Affine { x, op, constant }, each) = Affine::feeding(node, input)?;
     if weight.as_constant().is_none() || !bias.holds_constant() {
         return None;
     }
@@ -148,11 +88,11 @@ fn absorb_before<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
         BinaryOp::Sub => (-weight, shifted()?),
         _ => (scaled_weight(grouped.binary(op, each).reshape(&shape))?, bias),
     };
-    Some(site.with(&[x, weight, bias]))
+    Some(node.with(&[x, weight, bias]))
 }
 
-fn absorb_padding<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (Op::Convolution { windows, groups }, &[input, weight, bias]) = (site.op, site.operands) else {
+fn absorb_padding<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (Op::Convolution { windows, groups }, &[input, weight, bias]) = (node.op, node.operands) else {
         return None;
     };
     let sources = axis_sources(&input.op(), &input.operands().first()?.shape());

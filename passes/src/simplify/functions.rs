@@ -7,15 +7,16 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 use graph::BinaryOp::{Add, Div, Mul};
 use graph::{Comparison, Function, Op, Val};
 
-use crate::rules::{Pattern, Rule, Site};
+use crate::patterns::Pattern;
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = &[reassemble];
+pub(super) const RULES: &[Rule] = rules![reassemble];
 
 type Found<'b> = Option<(Function, Val<'b>)>;
 
-fn reassemble<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let y = site.value;
-    let (function, x) = match site.op {
+fn reassemble<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let y = node.value;
+    let (function, x) = match node.op {
         _ if !y.dtype().is_float() => None,
         Op::Select => piecewise(y),
         Op::Binary(Mul | Div) => gated(y).or_else(|| ramp(y)),

@@ -14,32 +14,11 @@ mod slices;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use convolution::{Affine, finite, per_channel};
-use graph::Graph;
-pub(crate) use slices::slice_operands;
+use crate::rules::Rule;
 
-use crate::rules::{self, Rule};
+/// These copy no weights but to move them, and make whole what an exporter spelt out.
+pub(crate) const TIDYING: &[&[Rule]] =
+    &[constants::RULES, identities::RULES, movement::RULES, functions::RULES, rows::RULES];
 
-const TIDYING: [&[Rule]; 5] =
-    [constants::RULES, identities::RULES, movement::RULES, functions::RULES, rows::RULES];
-
-pub fn simplify(graph: &Graph) -> Graph {
-    // Folding would take the `x + 3` of a hardsigmoid into a bias, so it waits until those are whole.
-    fold(&tidy(graph))
-}
-
-/// The first half of [`simplify`]. Each half may copy the weights, so a caller that runs this one first can free
-/// the originals between them.
-pub fn tidy(graph: &Graph) -> Graph {
-    rules::apply(graph, &TIDYING)
-}
-
-/// The second half of [`simplify`], for what [`tidy`] gave.
-pub fn fold(graph: &Graph) -> Graph {
-    simplify_with(graph, &[])
-}
-
-/// Simplifies a graph that `simplify` has seen before, with further rules that come last.
-pub(crate) fn simplify_with(graph: &Graph, more: &[&[Rule]]) -> Graph {
-    rules::apply(graph, &[&TIDYING[..], &[convolution::RULES, slices::RULES], more].concat())
-}
+/// These would take the `x + 3` of a hardsigmoid into a bias, so they wait until such functions are whole.
+pub(crate) const FOLDING: &[&[Rule]] = &[convolution::RULES, slices::RULES];

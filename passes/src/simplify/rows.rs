@@ -3,9 +3,10 @@
 use graph::BinaryOp::{Add, Div, Mul, Sub};
 use graph::{Comparison, EmptyRow, Function, Op, Reduction, Val};
 
-use crate::rules::{Pattern, Rule, Site};
+use crate::patterns::Pattern;
+use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = &[softmax, safe_softmax, never_empty, normalize];
+pub(super) const RULES: &[Rule] = rules![softmax, safe_softmax, never_empty, normalize];
 
 /// How far above a softmax its scores are followed.
 const MAX_DEPTH: usize = 6;
@@ -24,10 +25,10 @@ fn quotient(y: Val<'_>) -> Option<[Val<'_>; 2]> {
 }
 
 /// `exp(s) / sum(exp(s))` or `s - log(sum(exp(s)))`, where `s = x - max(x)`.
-fn softmax<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (shifted, total, log) = match site.value.pair(Sub) {
+fn softmax<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (shifted, total, log) = match node.value.pair(Sub) {
         Some([shifted, logarithm]) => (shifted, logarithm.mapped(Function::Log)?, true),
-        None => quotient(site.value).and_then(|[a, total]| Some((a.mapped(Function::Exp)?, total, false)))?,
+        None => quotient(node.value).and_then(|[a, total]| Some((a.mapped(Function::Exp)?, total, false)))?,
     };
     let ([x, top], (terms, axes)) = (shifted.pair(Sub)?, reduced(total, Reduction::Sum)?);
     let [axis] = axes[..] else { return None };
@@ -36,8 +37,8 @@ fn softmax<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 }
 
 /// `softmax(x)` where any of the row is not -inf, and zero elsewhere.
-fn safe_softmax<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let (Op::Select, &[condition, a, b]) = (site.op, site.operands) else { return None };
+fn safe_softmax<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let (Op::Select, &[condition, a, b]) = (node.op, node.operands) else { return None };
     let (shares, zero, reduction, comparison) = match a.number() {
         Some(_) => (b, a, Reduction::Min, Comparison::Eq),
         None => (a, b, Reduction::Max, Comparison::Ne),
@@ -53,17 +54,17 @@ fn safe_softmax<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
 }
 
 /// Caring for empty rows costs work that is wasted where each row keeps a score.
-fn never_empty<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
-    let Op::Softmax { axis, log, empty_row: EmptyRow::Zeros | EmptyRow::Uniform } = *site.op else {
+fn never_empty<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Op::Softmax { axis, log, empty_row: EmptyRow::Zeros | EmptyRow::Uniform } = *node.op else {
         return None;
     };
-    let mut kept = finite_places(site.operands[0], MAX_DEPTH)?;
-    if let Some(&mask) = site.operands.get(1) {
+    let mut kept = finite_places(node.operands[0], MAX_DEPTH)?;
+    if let Some(&mask) = node.operands.get(1) {
         kept = kept & Some(mask).filter(|mask| mask.holds_constant())?;
     }
     let every_row = kept.reduce(Reduction::Max, &[axis]).evaluated()?.uniform() == Some(1.0);
     every_row
-        .then(|| site.value.builder().add(Op::Softmax { axis, log, empty_row: EmptyRow::Nan }, site.operands))
+        .then(|| node.value.builder().add(Op::Softmax { axis, log, empty_row: EmptyRow::Nan }, node.operands))
 }
 
 /// An expression of constants that is true where `x` is not masked. A layer's own results count as finite.
@@ -75,18 +76,18 @@ fn finite_places(x: Val<'_>, depth: usize) -> Option<Val<'_>> {
         Op::Constant(_) => Some(x.compare(Comparison::Gt, f64::NEG_INFINITY)),
         Op::Binary(Add) => Some(of(0)? & of(1)?),
         Op::Select if x.operand(0).holds_constant() => Some(x.operand(0).select(of(1)?, of(2)?)),
-        Op::Reshape(_) | Op::Permute(_) => (of(0)?.evaluated()?.uniform() == Some(1.0)).then(everywhere),
+        op if op.is_rearrangement() => (of(0)?.evaluated()?.uniform() == Some(1.0)).then(everywhere),
         _ => x.scaled().filter(|&(_, factor)| factor.is_normal() && factor > 0.0).and_then(|_| of(0)),
     }
 }
 
 /// `y / sqrt(mean(y²) + epsilon)`, where `y` may be `x - mean(x)`.
-fn normalize<'b>(site: &Site<'_, 'b>) -> Option<Val<'b>> {
+fn normalize<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
     let inverse_root =
         |y: Val<'b>| y.mapped(Function::Rsqrt).or_else(|| y.mapped(Function::Power { exponent: -0.5 }));
     let root = |y: Val<'b>| y.mapped(Function::Sqrt).or_else(|| y.mapped(Function::Power { exponent: 0.5 }));
-    let (y, power) = (site.value.either(Mul, |y, factor| Some((y, inverse_root(factor)?))))
-        .or_else(|| site.value.pair(Div).and_then(|[y, divisor]| Some((y, root(divisor)?))))?;
+    let (y, power) = (node.value.either(Mul, |y, factor| Some((y, inverse_root(factor)?))))
+        .or_else(|| node.value.pair(Div).and_then(|[y, divisor]| Some((y, root(divisor)?))))?;
     let (variance, epsilon) = power.with_number(Add).unwrap_or((power, 0.0));
     let (squares, axes) = mean(variance)?;
     let squared =

@@ -4,8 +4,7 @@ use expect_test::expect;
 use graph::{Graph, Op, Tensor};
 use proptest::prelude::*;
 
-use super::simplify;
-use crate::testing::{assert_alike, assert_alike_on, check, config, graphs, operators, rewritten};
+use crate::testing::{assert_alike, assert_alike_on, check, config, graphs, operators, rewritten, simplify};
 
 /// What is left of a function of `x`, in which a name such as `c3` or `c-0.5` is that number.
 fn function(body: &str) -> String {

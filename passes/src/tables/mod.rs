@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use graph::{Chain, Comparison, DType, Function, Graph, Grid, Node, Op, Step, ValueId, ValueMap};
 
-use crate::rules::Pattern;
+use crate::patterns::Pattern;
 
 /// The most nodes that one function takes in, which keeps the time linear.
 const MAX_NODES: usize = 256;
 
 /// Takes a simplified graph, for an integer target.
-pub fn fuse_tables(graph: &Graph) -> Graph {
+pub(crate) fn fuse_tables(graph: &Graph) -> Graph {
     let regions = Regions::of(graph);
     let mut moved = ValueMap::default();
     graph.rewrite(|builder, id, operands| {
@@ -48,16 +48,8 @@ impl<'g> Regions<'g> {
         let mut regions = Self { graph, roles: ValueMap::default(), exposed: graph.table(false) };
         let mut pinned = ValueMap::default();
         for (id, node) in graph.nodes() {
-            pinned.push(match node.op {
-                Op::FakeQuant(_) => true,
-                Op::Reshape(_)
-                | Op::Permute(_)
-                | Op::Slice(_)
-                | Op::Tile(_)
-                | Op::Pad { .. }
-                | Op::Reverse { .. } => pinned[node.operands[0]],
-                _ => false,
-            });
+            let moves = node.op.only_moves() || matches!(node.op, Op::Pad { .. });
+            pinned.push(matches!(node.op, Op::FakeQuant(_)) || moves && pinned[node.operands[0]]);
             let role = regions.role(node, &pinned).unwrap_or(Role::FunctionOf(id));
             regions.roles.push(role);
         }

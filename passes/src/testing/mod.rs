@@ -6,6 +6,31 @@ use expect_test::Expect;
 use graph::{Graph, Interpreter, Tensor, Type};
 pub(crate) use random::{config, graphs};
 
+use crate::pipeline::{EXPAND, LAY_OUT, Pass, SIMPLIFY};
+use crate::{IoLayout, Optimized, Pipeline};
+
+/// What some phases of the pipeline make of a graph. Their rules must settle.
+#[track_caller]
+pub(crate) fn after(phases: &[&[Pass]], io_layout: IoLayout, graph: &Graph) -> Graph {
+    let start = Optimized { graph: graph.clone(), bugs: Vec::new() };
+    let Optimized { graph, bugs } =
+        Pipeline { io_layout, ..Pipeline::default() }.run_passes(start, phases).unwrap();
+    assert_eq!(bugs, []);
+    graph
+}
+
+pub(crate) fn simplify(graph: &Graph) -> Graph {
+    after(&[SIMPLIFY], IoLayout::Torch, graph)
+}
+
+pub(crate) fn lay_out(graph: &Graph, io_layout: IoLayout) -> Graph {
+    after(&[LAY_OUT], io_layout, graph)
+}
+
+pub(crate) fn expand(graph: &Graph) -> Graph {
+    after(&[EXPAND], IoLayout::Torch, graph)
+}
+
 /// Runs a pass on a graph's text. The result must read as `expected`, and compute the same.
 #[track_caller]
 pub(crate) fn check(pass: impl Fn(&Graph) -> Graph, text: &str, expected: &Expect) {

@@ -1,15 +1,8 @@
 //! Following axes through permutes and reshapes.
 
+use graph::compose::{inverse, permuted};
 use graph::{Op, Val};
 use itertools::Itertools;
-
-pub(crate) fn permuted<T: Clone>(entries: &[T], order: &[usize]) -> Vec<T> {
-    order.iter().map(|&axis| entries[axis].clone()).collect()
-}
-
-pub(crate) fn inverse(order: &[usize]) -> Vec<usize> {
-    (0..order.len()).sorted_by_key(|&position| order[position]).collect()
-}
 
 /// The axes whose length is not 1.
 pub(crate) fn varying_axes(shape: &[usize]) -> Vec<usize> {

@@ -1,9 +1,9 @@
-//! What depends on what, in a core graph.
+//! What depends on what.
 
-use graph::{Graph, Node, ValueId, ValueMap};
+use crate::{Graph, Node, ValueId, ValueMap};
 
 /// The values that `is_source` accepts, and all that depend on one.
-pub(crate) fn downstream(graph: &Graph, is_source: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
+pub fn downstream(graph: &Graph, is_source: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
     let mut reached = ValueMap::default();
     for (id, node) in graph.nodes() {
         reached.push(is_source(id, node) || node.operands.iter().any(|&operand| reached[operand]));
@@ -12,7 +12,7 @@ pub(crate) fn downstream(graph: &Graph, is_source: impl Fn(ValueId, &Node) -> bo
 }
 
 /// The values that `is_sink` accepts, and all that one depends on.
-pub(crate) fn upstream(graph: &Graph, is_sink: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
+pub fn upstream(graph: &Graph, is_sink: impl Fn(ValueId, &Node) -> bool) -> ValueMap<bool> {
     let mut reached = graph.table(false);
     for (id, node) in graph.nodes().rev() {
         reached[id] |= is_sink(id, node);

@@ -3,31 +3,46 @@
 //! A rule looks at one node and what it reads, and drafts a replacement with the builder's handles. Each node
 //! of the draft goes through the rules in turn, so a rule takes one small step and leaves the rest to others.
 
-mod axes;
-mod pattern;
-
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
-pub(crate) use axes::{Carried, axis_sources, inverse, permuted, varying_axes};
-use graph::{Builder, Graph, Op, Tensor, Val, ValueId, ValueMap};
-pub(crate) use pattern::Pattern;
+use graph::{Builder, Graph, Op, Origin, Tensor, Val, ValueId, ValueMap};
 
-/// These bounds keep the time linear. A graph that reaches one is right, only less simple.
-const MAX_SWEEPS: usize = 12;
+/// Real models settle in a few sweeps. Rules that go on for this many undo each other.
+const MAX_SWEEPS: usize = 64;
+/// How many rules may apply in a row before the rest is left to the next sweep, which bounds the stack.
 const MAX_DEPTH: usize = 40;
 
-pub(crate) type Rule = for<'b> fn(&Site<'_, 'b>) -> Option<Val<'b>>;
+#[derive(Clone, Copy)]
+pub(crate) struct Rule {
+    pub name: &'static str,
+    pub draft: for<'b> fn(&Candidate<'_, 'b>) -> Option<Val<'b>>,
+}
+
+/// A list of rules, each named after its function.
+macro_rules! rules {
+    ($($rule:ident),* $(,)?) => {
+        &[$($crate::rules::Rule { name: stringify!($rule), draft: $rule }),*]
+    };
+}
+pub(crate) use rules;
+
+/// The rule that still applied in the last sweep, and where.
+pub(crate) struct Unsettled {
+    pub rule: &'static str,
+    pub origin: Arc<Origin>,
+}
 
 /// The node that a rule is asked about.
-pub(crate) struct Site<'s, 'b> {
+pub(crate) struct Candidate<'s, 'b> {
     pub value: Val<'b>,
     pub op: &'s Op,
     pub operands: &'s [Val<'b>],
     sweep: &'s Sweep<'s>,
 }
 
-impl<'b> Site<'_, 'b> {
+impl<'b> Candidate<'_, 'b> {
     /// `x`, unless something outside the pattern reads it too, so that replacing it would do its work twice.
     pub(crate) fn sole(&self, x: Val<'b>) -> Option<Val<'b>> {
         (self.sweep.uses[x.id().index()] == 1).then_some(x)
@@ -48,19 +63,20 @@ impl<'b> Site<'_, 'b> {
     }
 }
 
-/// The first rule that fits a node wins.
-pub(crate) fn apply(graph: &Graph, rules: &[&[Rule]]) -> Graph {
+/// The first rule that fits a node wins. The graph computes the same even if the rules do not settle.
+pub(crate) fn apply(graph: &Graph, rules: &[&[Rule]]) -> (Graph, Option<Unsettled>) {
     let rules = rules.concat();
-    let mut graph = graph.clone().pruned();
+    let (mut graph, mut last_change) = (graph.clone().pruned(), None);
     for _ in 0..MAX_SWEEPS {
         let mut sweep = Sweep::new(&graph, &rules);
         let swept = graph.rewrite(|builder, id, operands| Some(sweep.visit(builder, id, operands)));
-        if !sweep.changed {
+        last_change = sweep.last_change;
+        if last_change.is_none() {
             break;
         }
         graph = swept;
     }
-    graph
+    (graph, last_change)
 }
 
 struct Sweep<'s> {
@@ -73,13 +89,13 @@ struct Sweep<'s> {
     uses: Vec<usize>,
     /// By fingerprint, each node that was met and the value that took its place.
     met: HashMap<u64, Vec<(ValueId, ValueId)>>,
-    changed: bool,
+    last_change: Option<Unsettled>,
 }
 
 impl<'s> Sweep<'s> {
     fn new(old: &'s Graph, rules: &'s [Rule]) -> Self {
         let (old_ids, met) = (HashMap::new(), HashMap::new());
-        Self { old, readers: old.readers(), rules, old_ids, uses: Vec::new(), met, changed: false }
+        Self { old, readers: old.readers(), rules, old_ids, uses: Vec::new(), met, last_change: None }
     }
 
     fn visit<'b>(&mut self, builder: &'b Builder, id: ValueId, operands: &[Val<'b>]) -> Val<'b> {
@@ -106,18 +122,18 @@ impl<'s> Sweep<'s> {
         }
         let key = fingerprint(op, operands);
         if let Some(twin) = self.twin(key, value) {
-            self.replace(value, twin, uses);
+            self.replace("merge_twins", value, twin, uses);
             return twin;
         }
-        let site = Site { value, op, operands, sweep: self };
+        let node = Candidate { value, op, operands, sweep: self };
         let origin = value.origin();
         let attempt = |rule: &Rule| {
             builder.set_origin(&origin);
-            rule(&site).filter(|&draft| draft != value)
+            Some((rule.name, (rule.draft)(&node).filter(|&draft| draft != value)?))
         };
         let result = match self.rules.iter().filter(|_| depth > 0).find_map(attempt) {
-            Some(draft) => {
-                self.replace(value, draft, uses);
+            Some((rule, draft)) => {
+                self.replace(rule, value, draft, uses);
                 self.place_draft(value, draft, depth - 1)
             }
             None => value,
@@ -155,10 +171,10 @@ impl<'s> Sweep<'s> {
     }
 
     /// Hands the uses of `old` to `new`. What comes alive uses its operands, and what dies lets go of them.
-    fn replace(&mut self, old: Val<'_>, new: Val<'_>, uses: usize) {
-        assert_eq!(old.ty(), new.ty(), "a rule changed the type of {}", old.origin());
+    fn replace(&mut self, rule: &'static str, old: Val<'_>, new: Val<'_>, uses: usize) {
+        assert_eq!(old.ty(), new.ty(), "the rule `{rule}` changed the type of {}", old.origin());
         let graph = old.builder().graph();
-        self.changed = true;
+        self.last_change = Some(Unsettled { rule, origin: old.origin() });
         self.uses.resize(graph.nodes().len(), 0);
         for (root, sign) in [(new, 1), (old, -1)] {
             let mut pending = vec![(root.id(), sign * uses as isize)];
@@ -194,4 +210,26 @@ fn fingerprint(op: &Op, operands: &[Val<'_>]) -> u64 {
 fn identical(a: &Tensor, b: &Tensor) -> bool {
     let bits = |tensor| Tensor::as_floats(tensor).unwrap_or_default().iter().map(|x| x.to_bits());
     a.ty() == b.ty() && a.as_ints() == b.as_ints() && bits(a).eq(bits(b))
+}
+
+#[cfg(test)]
+mod tests {
+    use graph::BinaryOp;
+
+    use super::*;
+
+    #[test]
+    fn rules_that_undo_each_other_are_named() {
+        fn exchange<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+            let (Op::Binary(BinaryOp::Add), &[a, b]) = (node.op, node.operands) else { return None };
+            Some(b + (a * 1.0))
+        }
+        fn times_one<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+            (*node.op == Op::Binary(BinaryOp::Mul)).then(|| node.operands[0])
+        }
+        let graph = "a = input f32[2]\nb = input f32[2]\ny = add a b\noutput y".parse().unwrap();
+        assert!(apply(&graph, &[rules![times_one]]).1.is_none());
+        let Unsettled { rule, origin } = apply(&graph, &[rules![exchange, times_one]]).1.unwrap();
+        assert_eq!((["exchange", "times_one", "merge_twins"].contains(&rule), &*origin.node), (true, "y"));
+    }
 }

@@ -3,80 +3,73 @@
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
 
-use crate::{Quantization, Width};
-
-/// From this magnitude on a number stands for infinity, as the `finfo.min` of an attention mask does.
-pub(crate) const HUGE: f64 = 1e30;
+use super::masks::HUGE;
+use crate::Grid;
 
 /// Either end may be infinite.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Interval {
+pub struct Interval {
     pub low: f64,
     pub high: f64,
 }
 
 impl Interval {
-    pub(crate) const EMPTY: Self = Self::new(f64::INFINITY, f64::NEG_INFINITY);
-    pub(crate) const ALL: Self = Self::new(f64::NEG_INFINITY, f64::INFINITY);
-    pub(crate) const ZERO: Self = Self::new(0.0, 0.0);
+    pub const EMPTY: Self = Self::new(f64::INFINITY, f64::NEG_INFINITY);
+    pub const ALL: Self = Self::new(f64::NEG_INFINITY, f64::INFINITY);
+    pub const ZERO: Self = Self::new(0.0, 0.0);
 
-    pub(crate) const fn new(low: f64, high: f64) -> Self {
+    pub const fn new(low: f64, high: f64) -> Self {
         Self { low, high }
     }
 
     /// The least interval that holds all of `points` but NaN.
-    pub(crate) fn around(points: impl IntoIterator<Item = f64>) -> Self {
+    pub fn around(points: impl IntoIterator<Item = f64>) -> Self {
         points.into_iter().fold(Self::EMPTY, |hull, x| hull.hull(Self::new(x, x)))
     }
 
-    /// From the lowest code to the highest.
-    pub(crate) fn of(quantization: Quantization) -> Self {
-        Self::new(quantization.real(quantization.min), quantization.real(quantization.max))
+    /// The reals that a grid spans, over all its channels.
+    pub fn of_grid(grid: &Grid) -> Self {
+        let ends = itertools::iproduct!(grid.scales.iter().zip(&grid.zero_points), [grid.min, grid.max]);
+        Self::around(ends.map(|((&scale, &zero), code)| (code as f64 - zero as f64) * f64::from(scale)))
     }
 
-    pub(crate) fn hull(self, other: Self) -> Self {
+    pub fn hull(self, other: Self) -> Self {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
     /// What is left when every point is moved into `limits`.
-    pub(crate) fn clamped(self, limits: Self) -> Self {
+    pub fn clamped(self, limits: Self) -> Self {
         if self.is_empty() { self } else { Self::new(limits.clamp(self.low), limits.clamp(self.high)) }
     }
 
-    pub(crate) fn clamp(self, x: f64) -> f64 {
+    pub fn clamp(self, x: f64) -> f64 {
         if self.is_empty() { 0.0 } else { x.max(self.low).min(self.high) }
     }
 
-    pub(crate) fn is_empty(self) -> bool {
+    pub fn is_empty(self) -> bool {
         self.low > self.high
     }
 
-    pub(crate) fn is_bounded(self) -> bool {
+    pub fn is_bounded(self) -> bool {
         self.low > -HUGE && self.high < HUGE
     }
 
-    pub(crate) fn contains(self, other: Self) -> bool {
+    pub fn contains(self, other: Self) -> bool {
         self.low <= other.low && other.high <= self.high
     }
 
     /// The length that a quantization has to cover, which always includes zero.
-    pub(crate) fn span(self) -> f64 {
+    pub fn span(self) -> f64 {
         self.high.max(0.0) - self.low.min(0.0)
     }
 
-    pub(crate) fn magnitude(self) -> f64 {
+    pub fn magnitude(self) -> f64 {
         self.high.max(-self.low).max(0.0)
-    }
-
-    pub(crate) fn quantization(self, width: Width) -> Quantization {
-        // A value that is always zero still sets the resolution of its reader's bias.
-        let Self { low, high } = if self.span() > 0.0 { self } else { Self::new(-1.0, 1.0) };
-        Quantization::covering(width, low, high)
     }
 
     /// Ascending points that show a function's shape here: evenly spaced ones, and, since even spacing would
     /// step over everything near zero in a vast interval, geometrically spaced ones.
-    pub(crate) fn points(self) -> Vec<f64> {
+    pub fn points(self) -> Vec<f64> {
         const EVEN: u32 = 512;
         let Self { low, high } = self.clamped(Self::new(-HUGE, HUGE));
         let even = (0..=EVEN).map(|at| low + (high - low) * f64::from(at) / f64::from(EVEN));

@@ -1,21 +1,19 @@
 //! What is known of each value without any data: bounds that it cannot pass.
 
-use graph::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
-
-use crate::groups::carried;
-use crate::interval::Interval;
-use crate::pins::{constant, extent, grid_of};
+use super::interval::Interval;
+use crate::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
 
 /// Interval arithmetic, from the constants and from the values whose range is `given`. A value with a `limit`
 /// saturates there.
-pub(crate) fn bounds(
+pub fn bounds(
     graph: &Graph,
     given: impl Fn(ValueId) -> Option<Interval>,
     limit: impl Fn(ValueId) -> Option<Interval>,
 ) -> ValueMap<Interval> {
     let mut bounds = ValueMap::default();
     for (id, node) in graph.nodes() {
-        let known = given(id).or_else(|| constant(graph, id).map(|tensor| Interval::around(tensor.values())));
+        let known =
+            given(id).or_else(|| graph.held_constant(id).map(|tensor| Interval::around(tensor.values())));
         let bound =
             known.unwrap_or_else(|| bound(graph, node, &bounds).clamped(limit(id).unwrap_or(Interval::ALL)));
         // A narrow integer that might overflow wraps around to anywhere. The range of a wide one is no use.
@@ -27,8 +25,8 @@ pub(crate) fn bounds(
 }
 
 fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
-    if let Some(grid) = grid_of(&node.op) {
-        return extent(grid);
+    if let Some(grid) = node.op.grid() {
+        return Interval::of_grid(grid);
     }
     let operand = |place: usize| bounds[node.operands[place]];
     let along =
@@ -60,7 +58,7 @@ fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
             operand(0) + operand(2).hull(Interval::ZERO) * times(most)
         }
         Op::Select | Op::Concat { .. } | Op::Scatter { .. } => {
-            carried(node).into_iter().map(|id| bounds[id]).fold(Interval::EMPTY, Interval::hull)
+            node.carried().into_iter().map(|id| bounds[id]).fold(Interval::EMPTY, Interval::hull)
         }
         Op::Cast(_) => operand(0).hull(Interval::ZERO),
         Op::Pool { .. }
@@ -114,7 +112,7 @@ fn reduced(reduction: Reduction, x: Interval, count: f64) -> Interval {
 
 /// The bound of a convolution with a constant weight and bias, channel by channel.
 fn convolution(graph: &Graph, node: &Node, x: Interval) -> Option<Interval> {
-    let (weight, bias) = (constant(graph, node.operands[1])?, constant(graph, node.operands[2])?);
+    let (weight, bias) = (graph.held_constant(node.operands[1])?, graph.held_constant(node.operands[2])?);
     let depth = weight.shape()[1..].iter().product::<usize>().max(1);
     let channels = weight.as_floats()?.chunks(depth).zip(bias.values()).map(|(kernel, bias)| {
         let sum = |part: fn(f32, f32) -> f32| {

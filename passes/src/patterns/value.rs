@@ -92,11 +92,7 @@ impl<'b> Pattern<'b> for Val<'b> {
     }
 
     fn holds_constant(self) -> bool {
-        match self.op() {
-            Op::Constant(_) => true,
-            Op::FakeQuant(_) => self.operand(0).as_constant().is_some(),
-            _ => false,
-        }
+        self.builder().graph().holds_constant(self.id())
     }
 
     fn evaluated(self) -> Option<Tensor> {
@@ -112,7 +108,7 @@ impl<'b> Pattern<'b> for Val<'b> {
                     return (!padded || grid.round(0.0, 0) == 0.0).then_some(grid);
                 }
                 Op::Pad { value: 0.0, .. } => padded = true,
-                Op::Reshape(_) | Op::Permute(_) | Op::Slice(_) | Op::Tile(_) | Op::Reverse { .. } => {}
+                op if op.only_moves() => {}
                 _ => return None,
             }
             self = self.operand(0);

@@ -1,0 +1,11 @@
+//! What can be known of a graph without running it.
+
+mod bounds;
+mod interval;
+pub mod masks;
+mod properties;
+mod reach;
+
+pub use bounds::bounds;
+pub use interval::Interval;
+pub use reach::{downstream, upstream};
