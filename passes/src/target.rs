@@ -5,9 +5,7 @@ use std::str::FromStr;
 
 use itertools::Itertools;
 pub use simulator::{Accelerator, Family};
-use tosa::{DType, Feature, OpKind};
-
-use crate::fit;
+use tosa::Feature;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -29,15 +27,6 @@ impl Target {
 
     pub fn has(self, feature: Feature) -> bool {
         self.tosa().has(feature)
-    }
-
-    /// What the quantizer may plan for.
-    pub fn abilities(self) -> quant::Abilities {
-        let int16 = self.has(Feature::Int16);
-        let is_native = |npu| fit::has(npu, OpKind::MatMul, DType::Int16);
-        let int16_matmul = int16 && self.accelerator().is_none_or(is_native);
-        let int16_tables = int16 && self.accelerator().is_none_or(fit::trusts_int16_tables);
-        quant::Abilities { int16, int16_matmul, int16_tables, float: self.has(Feature::Fp) }
     }
 
     pub fn accelerator(self) -> Option<Accelerator> {

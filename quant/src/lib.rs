@@ -1,38 +1,33 @@
 //! Calibration, and the plan that says how each value of a graph is stored.
 //!
+//! `stages` runs the stages in order: `observe`, `transform`, `assign` and `weights`, with `search` around the last
+//! two. The crate knows no target and no command line: it asks a [`Target`], and suggests a [`Remedy`].
+//!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
-mod bounds;
-mod calibrate;
-mod check;
-mod equalize;
-mod forest;
-mod groups;
-mod growth;
-mod interval;
-mod needs;
+mod analysis;
+mod assign;
+mod error;
+mod files;
+mod lint;
+mod observe;
 mod options;
-mod peaks;
-mod pins;
 mod plan;
-mod planner;
-mod precision;
-mod quantize;
-mod raise;
-mod ranges;
-mod saved;
-mod settings;
-mod simulate;
+mod problem;
+mod search;
+mod stages;
+mod target;
 #[cfg(test)]
 mod tests;
+mod transform;
 mod weights;
-mod whole;
 
-pub use calibrate::{Samples, Witness};
-pub use equalize::Gains;
-pub use options::{Abilities, Effort, Options, Precision};
-pub use plan::{Plan, Quantization, Repr, Weights, Width};
-pub use quantize::{Error, Quantized, quantize, replay, sketch};
-pub use raise::Raised;
-pub use saved::SavedPlan;
-pub use settings::Settings;
+pub use error::{Error, Finding, Remedy};
+pub use files::{SavedPlan, Settings};
+pub use observe::{ReferenceRun, Samples};
+pub use options::{Effort, Options};
+pub use plan::{Plan, Precision, Quantization, Repr, Weights, Width};
+pub use search::Raised;
+pub use stages::{Data, Quantized, Quantizer};
+pub use target::{Support, Target, Use};
+pub use transform::{Gains, Transforms};

@@ -1,11 +1,10 @@
-//! What the user asks of the quantizer, and what the target allows.
+//! What the user asks of the quantizer.
 
 use std::ops::RangeInclusive;
 
-use graph::Tensor;
-use serde::{Deserialize, Serialize};
+use graph::Interval;
 
-use crate::{Settings, Width};
+use crate::{Error, Precision, Quantization, Target, Width};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -14,25 +13,26 @@ pub struct Options {
     /// Within [`Self::WEIGHT_BITS`].
     pub weight_bits: u32,
     pub effort: Effort,
-    pub settings: Settings,
+
     /// The signal-to-noise ratio in dB that every output is to reach, by raising the precision of some layers.
     pub min_sqnr: Option<f64>,
-    /// The inputs that the model was exported with. They stand in for samples where a model that arrives
-    /// quantized leaves a value out.
-    pub example: Option<Vec<Tensor>>,
 }
 
 impl Options {
     pub const WEIGHT_BITS: RangeInclusive<u32> = 4..=8;
 
-    pub(crate) fn validate(&self, abilities: Abilities) -> Result<(), String> {
-        let (wanted, bits) = (self.weight_bits, Self::WEIGHT_BITS);
-        if let Some(help) = abilities.lack(self.activations.into()) {
-            Err(format!("the target has no int16 activations\n  help: {help}"))
+    pub(crate) fn validate(&self, target: &dyn Target) -> Result<(), Error> {
+        let (wanted, bits, precision) = (self.weight_bits, Self::WEIGHT_BITS, self.activations.into());
+        if !target.has(precision) {
+            Err(Error::Lacking { problem: format!("the target has no {precision} activations"), precision })
         } else if !bits.contains(&wanted) {
-            Err(format!("weights cannot have {wanted} bits; choose from {} to {}", bits.start(), bits.end()))
+            Err(Error::invalid(format!(
+                "weights cannot have {wanted} bits; choose from {} to {}",
+                bits.start(),
+                bits.end()
+            )))
         } else if self.min_sqnr.is_some_and(|least| !least.is_finite()) {
-            Err("the least SQNR must be a finite number of decibels".to_owned())
+            Err(Error::invalid("the least SQNR must be a finite number of decibels"))
         } else {
             Ok(())
         }
@@ -41,14 +41,7 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self {
-            activations: Width::Int8,
-            weight_bits: 8,
-            effort: Effort::default(),
-            settings: Settings::default(),
-            min_sqnr: None,
-            example: None,
-        }
+        Self { activations: Width::Int8, weight_bits: 8, effort: Effort::default(), min_sqnr: None }
     }
 }
 
@@ -61,56 +54,18 @@ pub enum Effort {
     High,
 }
 
-/// What the target can do beyond int8.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Abilities {
-    /// Whether int16 values can be moved, convolved and looked up. Arithmetic can always read them.
-    pub int16: bool,
-    /// Whether an int16 matrix product runs natively.
-    pub int16_matmul: bool,
-    /// Whether int16 tables may be used where the user did not ask for int16.
-    pub int16_tables: bool,
-    pub float: bool,
+/// What the settings or a saved plan say of one value. Its precision and range stand at its group's leader.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Override {
+    pub precision: Option<Precision>,
+    pub weight_bits: Option<u32>,
+    pub range: Option<Interval>,
+    /// Only a saved plan gives this.
+    pub quantization: Option<Quantization>,
 }
 
-/// How finely a float value is stored, from the coarsest to the finest.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
-)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Precision {
-    Int8,
-    Int16,
-    Float,
-}
-
-impl Precision {
-    pub(crate) fn width(self) -> Option<Width> {
-        match self {
-            Self::Int8 => Some(Width::Int8),
-            Self::Int16 => Some(Width::Int16),
-            Self::Float => None,
-        }
-    }
-}
-
-impl From<Width> for Precision {
-    fn from(width: Width) -> Self {
-        match width {
-            Width::Int8 => Self::Int8,
-            Width::Int16 => Self::Int16,
-        }
-    }
-}
-
-impl Abilities {
-    /// What to do, if the target cannot compute in this precision.
-    pub(crate) fn lack(self, precision: Precision) -> Option<&'static str> {
-        match precision {
-            Precision::Int16 if !self.int16 => Some("choose a target with int16, such as TOSA-1.0+INT+int16"),
-            Precision::Float if !self.float => Some("choose a target with floats: vgf or TOSA-1.0+INT+FP"),
-            _ => None,
-        }
+impl Override {
+    pub(crate) fn has_range(self) -> bool {
+        self.range.is_some() || self.quantization.is_some()
     }
 }

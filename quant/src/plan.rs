@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use graph::{DType, Graph, ValueId, ValueMap};
+use graph::{DType, Graph, Grid, Interval, ValueId, ValueMap};
+use serde::{Deserialize, Serialize};
 
 /// How each value of one graph is stored.
 ///
@@ -100,6 +101,33 @@ impl Quantization {
         Self::new(width, scale, zero_point)
     }
 
+    /// As [`Self::covering`]. A value that is always zero still sets the resolution of its reader's bias.
+    pub(crate) fn of_range(width: Width, range: Interval) -> Self {
+        let Interval { low, high } = if range.span() > 0.0 { range } else { Interval::new(-1.0, 1.0) };
+        Self::covering(width, low, high)
+    }
+
+    /// The quantization with exactly the grid's points, if the target has one.
+    pub(crate) fn of_grid(grid: &Grid, has_int16: bool) -> Option<Self> {
+        let (&[scale], &[zero_point]) = (&grid.scales[..], &grid.zero_points[..]) else { return None };
+        // Unsigned codes move down into the signed range, and int16 has no zero point.
+        let mut forms = vec![(Width::Int8, 0), (Width::Int8, -128)];
+        forms.extend(has_int16.then_some((Width::Int16, zero_point.saturating_neg())));
+        forms.into_iter().find_map(|(width, shift)| {
+            let moved = |code: i64| {
+                let code = i32::try_from(code.checked_add(shift)?).ok()?;
+                (width.min_code()..=width.max_code()).contains(&code).then_some(code)
+            };
+            let [zero_point, min, max] = [zero_point, grid.min, grid.max].map(moved);
+            Some(Self { width, scale: scale.into(), zero_point: zero_point?, min: min?, max: max? })
+        })
+    }
+
+    /// From the lowest code to the highest.
+    pub fn range(self) -> Interval {
+        Interval::new(self.real(self.min), self.real(self.max))
+    }
+
     /// The error continues a sentence that the value's name begins.
     pub(crate) fn validate(self) -> Result<(), &'static str> {
         match self.width {
@@ -134,4 +162,35 @@ pub struct Weights {
     pub scales: Vec<f64>,
     /// Real values. The lowering rounds each to a multiple of the input's scale times its channel's.
     pub bias: Vec<f64>,
+}
+
+/// How finely a float value is stored, from the coarsest to the finest.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Precision {
+    Int8,
+    Int16,
+    Float,
+}
+
+impl Precision {
+    pub(crate) fn width(self) -> Option<Width> {
+        match self {
+            Self::Int8 => Some(Width::Int8),
+            Self::Int16 => Some(Width::Int16),
+            Self::Float => None,
+        }
+    }
+}
+
+impl From<Width> for Precision {
+    fn from(width: Width) -> Self {
+        match width {
+            Width::Int8 => Self::Int8,
+            Width::Int16 => Self::Int16,
+        }
+    }
 }

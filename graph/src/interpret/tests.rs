@@ -3,8 +3,8 @@
 use approx::assert_relative_eq;
 
 use crate::{
-    Alignment, BinaryOp, Builder, DType, EmptyRow, EvalError, Interpolation, Interpreter, Op, PoolKind,
-    Reduction, Sampling, Span, Tensor, Type, Window,
+    Alignment, BinaryOp, DType, EmptyRow, EvalError, Interpolation, Interpreter, Op, PoolKind, Reduction,
+    Sampling, Span, Tensor, Window,
 };
 
 const INF: f32 = f32::INFINITY;

@@ -1,11 +1,11 @@
 //! Products of two computed matrices.
 
 use quant::{Quantization, Width};
-use tosa::Feature;
 
 use super::Lowering;
 use super::fixed::{Codes, Wide};
 use super::site::Site;
+use super::support::WideProducts;
 use super::value::Storage;
 use crate::emit::{Val, accumulator};
 
@@ -15,7 +15,7 @@ impl<'e> Site<'_, 'e> {
             return Ok(self.rounded(self.multiply([(self.float(0), 0), (self.float(1), 0)])));
         };
         let is_wide = |storage| matches!(storage, Storage::Quantized(own) if own.width == Width::Int16);
-        let has_int16 = self.context.target.has(Feature::Int16);
+        let has_int16 = self.context.target.wide_products() != WideProducts::ByBytes;
         if !has_int16 && self.operands[0].storage().is_some_and(is_wide) {
             return self.matmul_by_bytes(result);
         }

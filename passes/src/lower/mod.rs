@@ -18,6 +18,7 @@ mod reduce;
 mod resize;
 mod site;
 mod softmax;
+mod support;
 #[cfg(test)]
 mod tests;
 mod value;

@@ -2,8 +2,8 @@
 
 use graph::Interpreter;
 
-use super::{Case, INT16, assert_within, noise};
-use crate::{Abilities, Effort, Precision, Repr, Width};
+use super::{Case, Chip, INT16, assert_within, noise};
+use crate::{Effort, Error, Precision, Repr, Width};
 
 #[test]
 fn rare_outliers_of_a_large_value_are_clipped() {
@@ -69,8 +69,8 @@ fn no_channel_is_raised_against_a_one_sided_bound() {
     let text = "x = input f32[64,1] / u = constant f32[2,1] [1,1] / a = constant f32[2] [-50,0] / h = convolution x u a
                 r = clamp h min=-inf max=1 / w = constant f32[2,1] 1 / b = constant f32[2] 0
                 y = convolution r w b groups=2 / output y";
-    assert!(Case::new(text).run().gains.is_empty());
-    assert!(!Case::new(&text.replace("max=1", "max=inf")).run().gains.is_empty());
+    assert!(Case::new(text).run().transforms.gains.is_empty());
+    assert!(!Case::new(&text.replace("max=1", "max=inf")).run().transforms.gains.is_empty());
 }
 
 #[test]
@@ -103,8 +103,8 @@ fn only_the_harmful_layer_is_raised() {
 #[test]
 fn what_int16_cannot_reach_takes_float_or_is_refused() {
     let case = Case::new(OFFSET).on(INT16).with(|options| options.min_sqnr = Some(70.0));
-    assert!(case.messages().starts_with("70 dB cannot be reached"));
-    let quantized = case.on(Abilities { float: true, ..INT16 }).run();
+    assert!(matches!(case.try_run(), Err(Error::OutOfReach { wanted: 70.0, .. })));
+    let quantized = case.on(Chip { float: true, ..INT16 }).run();
     assert_eq!(quantized.repr("loud"), Repr::Float);
     assert_eq!(quantized.stored("y").width, Width::Int16);
 }
@@ -113,5 +113,5 @@ fn what_int16_cannot_reach_takes_float_or_is_refused() {
 fn a_function_that_an_int16_table_cannot_follow_is_raised_to_float() {
     let case =
         Case::new("x = input f32[256] / y = tan x / output y").with(|options| options.min_sqnr = Some(40.0));
-    assert_eq!(case.on(Abilities { float: true, ..INT16 }).run().repr("y"), Repr::Float);
+    assert_eq!(case.on(Chip { float: true, ..INT16 }).run().repr("y"), Repr::Float);
 }

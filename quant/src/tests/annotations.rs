@@ -1,7 +1,7 @@
 //! Which values share a scale, which are fixed, which stay exact, and what ranges they get.
 
-use super::{Case, INT16, assert_within};
-use crate::{Abilities, Quantization, Repr, Width};
+use super::{Case, Chip, INT16, assert_within};
+use crate::{Quantization, Repr, Support, Width};
 
 const LAYER: &str =
     "x = input f32[16,4] / w = constant f32[4,4] ... / b = constant f32[4] ... / c = convolution x w b";
@@ -115,7 +115,7 @@ fn a_value_between_annotations_gets_sound_bounds_or_stays_float() {
     let quantized = Case::without_data(text).run();
     assert_eq!(quantized.stored("s").width, Width::Int16);
     assert_within(quantized.range("s").high, 255.99..256.01);
-    let quantized = Case::without_data(text).on(Abilities { float: true, ..INT16 }).run();
+    let quantized = Case::without_data(text).on(Chip { float: true, ..INT16 }).run();
     assert_eq!(quantized.repr("s"), Repr::Float);
 }
 
@@ -125,7 +125,7 @@ fn an_unbounded_value_takes_its_range_from_the_example_or_is_refused() {
         "i = input i32[2] / f = cast i f32 / s = sin f / y = fake_quant s scale=0.01 / output y",
     );
     assert!(case.messages().contains("nothing bounds its range"));
-    let case = case.with(|options| options.example = Some(vec![graph::Tensor::ints(&[2], vec![-3, 7])]));
+    let case = Case { example: Some(vec![graph::Tensor::ints(&[2], vec![-3, 7])]), ..case };
     assert_eq!(case.run().stored("f").scale, 1.0);
     assert!(case.messages().contains("a guess from the example input"));
 }
@@ -164,7 +164,7 @@ fn an_activation_with_outliers_gets_an_int16_table_where_those_are_trusted() {
     let spoiled = || Case::new(text).edit(|sample, x| x[0] = if sample == 0 { 200.0 } else { x[0] });
     assert_eq!(widths(Case::new(text).on(INT16)), [Width::Int8; 3]);
     assert_eq!(widths(spoiled().on(INT16)), [Width::Int16, Width::Int16, Width::Int8]);
-    assert_eq!(widths(spoiled().on(Abilities { int16_tables: false, ..INT16 })), [Width::Int8; 3]);
+    assert_eq!(widths(spoiled().on(Chip { int16_tables: Support::OnRequest, ..INT16 })), [Width::Int8; 3]);
 }
 
 #[test]
@@ -172,18 +172,18 @@ fn attention_gets_int16_for_wide_scores_and_for_long_rows() {
     let attention = |keys: usize, gain: f32| {
         let case = Case::new(&format!(
             "q = input f32[4,8] / k = input f32[8,{keys}] / v = input f32[{keys},2] / m = mat_mul q k
-             scores = reshape m [1,4,{keys}] / shares = softmax scores axis=2 / p = reshape shares [4,{keys}]
+             scores = reshape m [1,4,{keys}] / weights = softmax scores axis=2 / p = reshape weights [4,{keys}]
              y = mat_mul p v / output y"
         ));
         case.edit(|_, q| q.iter_mut().for_each(|q| *q *= gain))
     };
-    let widths = |case: Case| ["scores", "shares"].map(|name| case.run().stored(name).width);
+    let widths = |case: Case| ["scores", "weights"].map(|name| case.run().stored(name).width);
     assert_eq!(widths(attention(16, 0.5).on(INT16)), [Width::Int8; 2]);
     assert_eq!(widths(attention(16, 10.0).on(INT16)), [Width::Int16, Width::Int8]);
     assert_eq!(widths(attention(1000, 0.5).on(INT16)), [Width::Int8, Width::Int16]);
     assert_eq!(widths(attention(1000, 0.5)), [Width::Int8, Width::Int16]);
-    let slow = attention(1000, 0.5).on(Abilities { int16_matmul: false, ..INT16 });
-    assert!(slow.messages().contains("most of their shares round to zero"));
+    let slow = attention(1000, 0.5).on(Chip { int16_matmul: Support::Lacking, ..INT16 });
+    assert!(slow.messages().contains("most of their attention weights round to zero"));
 }
 
 #[test]
@@ -237,7 +237,7 @@ fn a_mask_of_zeros_and_infinities_reaches_as_far_as_its_readers_can_tell() {
 #[test]
 fn int16_leaves_out_the_products_that_the_target_is_slow_at() {
     let case = Case::new("x = input f32[4,4] / s = sin x / y = mat_mul s s / output y");
-    let case = case.on(Abilities { int16_matmul: false, ..INT16 });
+    let case = case.on(Chip { int16_matmul: Support::Lacking, ..INT16 });
     let quantized = case.with(|options| options.activations = Width::Int16).run();
     assert_eq!(
         ["x", "s", "y"].map(|name| quantized.stored(name).width),

@@ -70,7 +70,7 @@ fn a_missing_annotation() {
         Case::without_data("x = input f32[2] / q = fake_quant x scale=1 / y = add q q / output y"),
         expect![[r#"
             `y` has a value with no quantization annotation, so its range allows for the worst case
-              help: give sample inputs with --calibration, to measure it"#]],
+              remedy: Calibrate"#]],
     );
 }
 
@@ -81,7 +81,8 @@ fn a_missing_annotation_that_nothing_bounds() {
         Case::without_data(text),
         expect![[r#"
         `z` has no quantization annotation, and nothing bounds its range
-          help: give sample inputs with --calibration, or annotate this layer before the export"#]],
+          help: annotate this layer before the export
+          remedy: Calibrate"#]],
     );
 }
 
@@ -106,7 +107,8 @@ fn boxes_beside_scores() {
         Case::new(text),
         expect![[r#"
         `y` has a result that ranges from -637 to 642, so an input that ranges from 0.0347 to 0.953 gets only 0.2 steps
-          help: return the parts as separate outputs, or scale them to like ranges, or make this layer int16 with --settings"#]],
+          help: return the parts as separate outputs, or scale them to like ranges
+          remedy: WidenLayer"#]],
     );
 }
 
@@ -152,15 +154,11 @@ fn a_fill_that_leaves_the_other_values_no_steps() {
 #[test]
 fn a_state_that_still_grows() {
     let messages = |decay: f64| {
-        let mut case = Case::without_data(&format!(
+        let text = format!(
             "x = input f32[64] / h = input f32[64] / k = constant f32[1] {decay} / kept = mul h k / a = abs x
-             next = add kept a / output next next"
-        ));
-        case.graph
-            .states
-            .push(graph::State { name: "h".into(), initial: graph::Tensor::floats(&[64], vec![0.0; 64]) });
-        case.samples = Some(super::noise(&case.graph, 32, 1));
-        case.messages()
+             next = add kept a / output next / state h next f32[64] 0"
+        );
+        Case::new(&text).messages()
     };
     assert!(messages(0.99).contains("still grows"));
     assert_eq!(messages(0.5), "");

@@ -5,28 +5,91 @@ mod annotations;
 mod files;
 mod findings;
 
-use graph::{Graph, Tensor, ValueId};
+use std::fmt::Display;
+
+use graph::{Graph, Interval, Op, Tensor, ValueId};
 use itertools::Itertools;
 
-use crate::interval::Interval;
-use crate::simulate::Simulator;
-use crate::{Abilities, Error, Options, Quantization, Quantized, Repr, Samples, quantize};
+use crate::search::Simulator;
+use crate::{
+    Data, Error, Options, Precision, Quantization, Quantized, Quantizer, Remedy, Repr, Settings, Support,
+    Target, Use,
+};
 
-const INT: Abilities = Abilities { int16: false, int16_matmul: false, int16_tables: false, float: false };
-const INT16: Abilities = Abilities { int16: true, int16_matmul: true, int16_tables: true, ..INT };
+/// A stand-in for a target, with what each kind of use of int16 costs it.
+#[derive(Clone, Copy)]
+struct Chip {
+    int16: Support,
+    int16_matmul: Support,
+    int16_tables: Support,
+    float: bool,
+}
+
+const INT: Chip = Chip {
+    int16: Support::Lacking,
+    int16_matmul: Support::Doubled,
+    int16_tables: Support::Lacking,
+    float: false,
+};
+const INT16: Chip = Chip { int16: Support::Doubled, int16_tables: Support::Doubled, ..INT };
+
+impl Target for Chip {
+    fn has(&self, precision: Precision) -> bool {
+        [true, self.int16 != Support::Lacking, self.float][precision as usize]
+    }
+
+    fn int16(&self, usage: Use<'_>) -> Support {
+        match usage {
+            Use::Result(Op::Convolution { .. } | Op::MatMul | Op::Cast(_))
+            | Use::PassedOn(Op::Reshape(_)) => Support::Free,
+            Use::Result(op) | Use::Operand(op, _)
+                if ["binary", "compare", "reduce", "softmax", "normalize"].contains(&op.name()) =>
+            {
+                Support::Free
+            }
+            Use::Operand(Op::MatMul, _) => self.int16_matmul,
+            Use::Operand(Op::Map(_), _) => self.int16_tables,
+            _ => self.int16,
+        }
+    }
+}
+
+fn message(problem: impl Display, remedies: impl IntoIterator<Item = Remedy>) -> String {
+    remedies.into_iter().fold(problem.to_string(), |text, remedy| format!("{text}\n  remedy: {remedy:?}"))
+}
+
+/// The refusal, or else the warnings.
+fn messages(outcome: Result<Quantized, Error>) -> String {
+    match outcome {
+        Ok(Quantized { warnings: findings, .. }) | Err(Error::Layers(findings)) => {
+            findings.into_iter().map(|finding| message(finding.diagnostic, finding.remedy)).join("\n")
+        }
+        Err(Error::Invalid { problem, remedy }) => message(problem, remedy),
+        Err(error) => format!("{error:?}"),
+    }
+}
 
 /// A graph with its data and options. In its text, ` / ` ends a line.
 struct Case {
     graph: Graph,
     samples: Option<Vec<Vec<Tensor>>>,
+    example: Option<Vec<Tensor>>,
     options: Options,
-    abilities: Abilities,
+    settings: Settings,
+    target: Chip,
 }
 
 impl Case {
     fn without_data(text: &str) -> Self {
         let graph = text.replace(" / ", "\n").parse().unwrap_or_else(|error| panic!("{error}"));
-        Self { graph, samples: None, options: Options::default(), abilities: INT }
+        Self {
+            graph,
+            samples: None,
+            example: None,
+            options: Options::default(),
+            settings: Settings::default(),
+            target: INT,
+        }
     }
 
     /// With 32 samples of noise.
@@ -43,8 +106,8 @@ impl Case {
         self
     }
 
-    fn on(self, abilities: Abilities) -> Self {
-        Self { abilities, ..self }
+    fn on(self, target: Chip) -> Self {
+        Self { target, ..self }
     }
 
     fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
@@ -53,22 +116,22 @@ impl Case {
     }
 
     fn settings(self, text: &str) -> Self {
-        self.with(|options| options.settings = text.parse().unwrap())
+        Self { settings: text.parse().unwrap(), ..self }
     }
 
     fn try_run(&self) -> Result<Quantized, Error> {
-        let samples = self.samples.as_ref().map(|samples| samples as &dyn Samples);
-        quantize(self.graph.clone(), samples, &self.options, self.abilities)
+        let without_samples = self.example.as_deref().map_or(Data::Absent, Data::Example);
+        let data = self.samples.as_ref().map_or(without_samples, |samples| Data::Calibration(samples));
+        let (options, settings) = (self.options.clone(), self.settings.clone());
+        Quantizer { options, settings, ..Quantizer::new(&self.target) }.quantize(self.graph.clone(), data)
     }
 
     fn run(&self) -> Quantized {
-        self.try_run().unwrap_or_else(|error| panic!("{error}"))
+        self.try_run().unwrap()
     }
 
-    /// The refusal, or else the warnings.
     fn messages(&self) -> String {
-        self.try_run()
-            .map_or_else(|error| error.to_string(), |quantized| quantized.warnings.iter().join("\n"))
+        messages(self.try_run())
     }
 }
 
@@ -89,8 +152,8 @@ fn noise(graph: &Graph, count: usize, mut seed: u64) -> Vec<Vec<Tensor>> {
         };
         Tensor::floats(&ty.shape, (0..ty.size()).map(|_| draw()).collect()).cast(ty.dtype)
     };
-    let ports = &graph.inputs[..graph.inputs.len() - graph.states.len()];
-    (0..count).map(|_| ports.iter().map(&mut tensor).collect()).collect()
+
+    (0..count).map(|_| graph.inputs.iter().map(&mut tensor).collect()).collect()
 }
 
 impl Quantized {
@@ -108,7 +171,7 @@ impl Quantized {
     }
 
     fn range(&self, name: &str) -> Interval {
-        Interval::of(self.stored(name))
+        self.stored(name).range()
     }
 
     /// The quantized values by name, those that share a quantization joined by `=`.

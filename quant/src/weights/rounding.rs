@@ -2,7 +2,7 @@
 
 use kernels::Feedback;
 
-use super::inputs::Inputs;
+use super::patches::Patches;
 
 /// A weight as a matrix with one row for each output channel.
 pub(super) struct Matrix<'a> {
@@ -56,7 +56,7 @@ impl Matrix<'_> {
         &self,
         scales: &[f64],
         limit: f32,
-        inputs: &Inputs<'_>,
+        patches: &Patches<'_>,
         block: usize,
     ) -> Vec<i8> {
         let inverse_scales: Vec<_> = scales.iter().map(|scale| scale.recip() as f32).collect();
@@ -68,12 +68,12 @@ impl Matrix<'_> {
         let mut codes = vec![0; self.values.len()];
         for (group, codes) in codes.chunks_mut(outputs * self.depth).enumerate() {
             let weights = &self.values[group * codes.len()..][..codes.len()];
-            let variance = |column: usize| inputs.variances[self.place(group, column)];
+            let variance = |column: usize| patches.variances[self.place(group, column)];
             for columns in columns.chunks_mut(size) {
                 // Nothing makes up for the first columns' errors, so those should be the quietest.
                 columns.sort_by_cached_key(|&column| variance(column).to_bits());
                 let places: Vec<_> = columns.iter().map(|&column| self.place(group, column)).collect();
-                let feedback = Feedback::new(inputs.covariance(&places), places.len());
+                let feedback = Feedback::new(patches.covariance(&places), places.len());
                 feedback.round(weights, columns, &inverse_scales[group * outputs..][..outputs], limit, codes);
             }
         }
@@ -81,7 +81,7 @@ impl Matrix<'_> {
     }
 
     /// By how much the rounding moves the mean of each output channel.
-    pub(super) fn mean_shifts(&self, codes: &[i8], scales: &[f64], inputs: &Inputs<'_>) -> Vec<f64> {
+    pub(super) fn mean_shifts(&self, codes: &[i8], scales: &[f64], patches: &Patches<'_>) -> Vec<f64> {
         let outputs = scales.len() / self.groups;
         let mut means = Vec::new();
         let mut terms = vec![0.0; self.depth];
@@ -89,7 +89,7 @@ impl Matrix<'_> {
         let shifts = rows.map(|(output, (row, codes, &scale))| {
             if output % outputs == 0 {
                 means = (0..self.depth)
-                    .map(|column| inputs.means[self.place(output / outputs, column)])
+                    .map(|column| patches.means[self.place(output / outputs, column)])
                     .collect();
             }
             for (term, w, &code, mean) in itertools::izip!(&mut terms, row, codes, &means) {
@@ -100,7 +100,7 @@ impl Matrix<'_> {
         shifts.collect()
     }
 
-    /// Where a window holds the input that one group's column is multiplied by.
+    /// Where a patch holds the input that one group's column is multiplied by.
     fn place(&self, group: usize, column: usize) -> usize {
         (column / self.width * self.groups + group) * self.width + column % self.width
     }

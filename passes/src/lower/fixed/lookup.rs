@@ -1,6 +1,6 @@
 //! Smooth functions to 16 bits, in the middle of a recipe.
 
-use quant::{Quantization, Width};
+use quant::{Quantization, Support, Width};
 use tosa::Op;
 
 use super::table::KNOT_SPACING;
@@ -24,13 +24,10 @@ pub(crate) enum Lookup {
 impl Site<'_, '_> {
     /// For a result of this width. Where int16 tables are in doubt, only an int16 result gets one.
     pub(crate) fn lookup(&self, result: Width) -> Lookup {
-        let abilities = self.context.target.abilities();
-        if abilities.int16_tables || abilities.int16 && result == Width::Int16 {
-            Lookup::Native
-        } else if self.takes_shortcuts {
-            Lookup::Nearest
-        } else {
-            Lookup::Emulated
+        match (self.context.target.int16_tables(), result) {
+            (Support::Free | Support::Doubled, _) | (Support::OnRequest, Width::Int16) => Lookup::Native,
+            _ if self.takes_shortcuts => Lookup::Nearest,
+            _ => Lookup::Emulated,
         }
     }
 }

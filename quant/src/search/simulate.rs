@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use graph::{Function, Graph, Interpreter, Op, Tensor, ValueId};
 use rayon::prelude::*;
 
-use crate::interval::Interval;
-use crate::pins::is_constant;
 use crate::{Error, Plan, Repr, Samples, Weights, Width};
 
 /// No more samples than this are simulated.
@@ -25,8 +23,7 @@ impl<'a> Simulator<'a> {
         let count = data.count().min(MOST_SAMPLES);
         // A model with state needs its samples in their order; for another they are spread over the data.
         let stride = if graph.states.is_empty() { data.count() / count.max(1) } else { 1 };
-        let samples =
-            (0..count).map(|at| data.get(at * stride)).collect::<Result<_, _>>().map_err(Error::Other)?;
+        let samples = (0..count).map(|at| data.get(at * stride)).collect::<Result<_, _>>()?;
         let mut simulator =
             Self { graph, interpreter: Interpreter::new(graph), samples, expected: Vec::new() };
         simulator.expected = simulator.run(&Plan::float(graph), |_| false, count)?;
@@ -52,7 +49,7 @@ impl<'a> Simulator<'a> {
                 .fold((0.0, 0.0), |(noise, signal), (got, x)| (noise + (got - x).powi(2), signal + x * x));
             if noise == 0.0 { 0.0 } else { (noise / signal).min(f64::INFINITY) }
         };
-        Ok((0..self.graph.outputs.len() - self.graph.states.len()).map(ratio).fold(0.0, f64::max))
+        Ok((0..self.graph.outputs.len()).map(ratio).fold(0.0, f64::max))
     }
 
     fn run(
@@ -88,7 +85,7 @@ impl<'a> Simulator<'a> {
                         x.map_floats(|values| values.iter_mut().for_each(|x| *x = knots.interpolate(*x)));
                 }
                 if let (Repr::Quantized(quantization), true) =
-                    (plan.values[id], chosen(id) && !is_constant(graph, id))
+                    (plan.values[id], chosen(id) && !graph.holds_constant(id))
                 {
                     let round = |x: &mut f32| *x = quantization.real(quantization.code(f64::from(*x))) as f32;
                     *value = value.clone().map_floats(|values| values.iter_mut().for_each(round));
@@ -134,8 +131,8 @@ impl Knots {
         let (Repr::Quantized(input), Repr::Quantized(result)) = (plan.values[x], plan.values[id]) else {
             return None;
         };
-        let spacing = Interval::of(input).magnitude() / f64::from(Self::SEGMENTS);
-        let knot = |index: i32| Interval::of(result).clamp(function.value(f64::from(index) * spacing));
+        let spacing = input.range().magnitude() / f64::from(Self::SEGMENTS);
+        let knot = |index: i32| result.range().clamp(function.value(f64::from(index) * spacing));
         // A clamp needs no table.
         let is_table = input.width == Width::Int16 && !matches!(function, Function::Clamp { .. });
         is_table.then(|| Self { spacing, values: (-Self::SEGMENTS..=Self::SEGMENTS).map(knot).collect() })

@@ -2,11 +2,11 @@
 
 use graph::{Graph, ValueId, ValueMap};
 
-pub(crate) struct Forest {
+pub(crate) struct DisjointSets {
     parents: ValueMap<ValueId>,
 }
 
-impl Forest {
+impl DisjointSets {
     pub(crate) fn new(graph: &Graph) -> Self {
         Self { parents: graph.nodes().map(|(id, _)| id).collect() }
     }

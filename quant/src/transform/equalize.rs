@@ -8,10 +8,9 @@ use std::collections::BTreeMap;
 use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId, ValueMap};
 use rayon::prelude::*;
 
-use crate::calibrate::Calibration;
-use crate::forest::Forest;
-use crate::groups::Groups;
-use crate::settings::Choice;
+use crate::analysis::{DisjointSets, Groups};
+use crate::observe::Statistics;
+use crate::options::Override;
 
 /// For each value that has gains, one for each position along its last axis.
 pub type Gains = BTreeMap<ValueId, Vec<f32>>;
@@ -19,14 +18,14 @@ pub type Gains = BTreeMap<ValueId, Vec<f32>>;
 /// A channel that was quiet in calibration may be louder later.
 const MOST_GAIN: f32 = 16.0;
 
-/// The sets of values that can have gains. All the values of one set must have the same.
-pub(crate) fn bundles(graph: &Graph, groups: &Groups) -> Vec<Vec<ValueId>> {
+/// The groups of values that can have gains. All the values of one group must have the same.
+pub(crate) fn channel_groups(graph: &Graph, groups: &Groups) -> Vec<Vec<ValueId>> {
     let owned =
         |id: ValueId| graph.constant(id).is_some() && groups.readers[id].len() == 1 && !graph.is_output(id);
     let is_zero = |id| graph.constant(id).and_then(|bias| bias.uniform()) == Some(0.0);
-    let mut forest = Forest::new(graph);
+    let mut sets = DisjointSets::new(graph);
     let mut barred = graph.table(false);
-    graph.outputs.iter().for_each(|port| barred[port.value] = true);
+    graph.leaving().for_each(|(_, id)| barred[id] = true);
     for (id, node) in graph.nodes() {
         match (&node.op, &node.operands[..]) {
             (Op::Convolution { .. }, &[x, weight, bias]) if owned(weight) && graph[weight].ty.size() > 0 => {
@@ -34,13 +33,13 @@ pub(crate) fn bundles(graph: &Graph, groups: &Groups) -> Vec<Vec<ValueId>> {
                 barred[bias] = true;
                 barred[x] |= node.ty.size() == 0;
             }
-            _ if commutes(graph, id) => node.operands.iter().for_each(|&operand| forest.join(operand, id)),
+            _ if commutes(graph, id) => node.operands.iter().for_each(|&operand| sets.join(operand, id)),
             _ => node.operands.iter().chain([&id]).for_each(|&value| barred[value] = true),
         }
     }
-    let mut bundles = BTreeMap::<_, Vec<_>>::new();
-    graph.nodes().for_each(|(id, _)| bundles.entry(forest.root(id)).or_default().push(id));
-    bundles.into_values().filter(|bundle| bundle.iter().all(|&id| !barred[id])).collect()
+    let mut channel_groups = BTreeMap::<_, Vec<_>>::new();
+    graph.nodes().for_each(|(id, _)| channel_groups.entry(sets.root(id)).or_default().push(id));
+    channel_groups.into_values().filter(|tied| tied.iter().all(|&id| !barred[id])).collect()
 }
 
 /// Whether gains on all of a node's operands come out as the same gains on its result.
@@ -68,36 +67,39 @@ fn commutes(graph: &Graph, id: ValueId) -> bool {
     apart && keeps_channels && node.ty.rank() > 0
 }
 
-pub(crate) fn choose(
+pub(super) fn choose(
     graph: &Graph,
     groups: &Groups,
-    calibration: &Calibration,
-    choices: &ValueMap<Choice>,
+    statistics: &Statistics,
+    overrides: &ValueMap<Override>,
 ) -> Gains {
-    let choose = |bundle: Vec<ValueId>| {
-        let mut loudness = vec![0.0; *graph[bundle[0]].ty.shape.last()?];
-        for &id in bundle.iter().filter(|&&id| groups.leader[id] == id) {
-            let peaks = calibration.peaks[id].as_ref().filter(|_| choices[id].range.is_none())?;
-            let shares =
-                peaks.channel_shares(groups.members[id].iter().any(|&id| has_bound(&graph[id].op)))?;
-            if shares.len() != loudness.len() {
+    let choose = |tied: Vec<ValueId>| {
+        let mut loudness = vec![0.0; *graph[tied[0]].ty.shape.last()?];
+        for &id in tied.iter().filter(|&&id| groups.leader[id] == id) {
+            let extremes = statistics.extremes[id].as_ref().filter(|_| overrides[id].range.is_none())?;
+            let fractions =
+                extremes.channel_fractions(groups.members[id].iter().any(|&id| has_bound(&graph[id].op)))?;
+            if fractions.len() != loudness.len() {
                 return None;
             }
-            loudness.iter_mut().zip(shares).for_each(|(loudness, share)| *loudness = share.max(*loudness));
+            loudness
+                .iter_mut()
+                .zip(fractions)
+                .for_each(|(loudness, fraction)| *loudness = fraction.max(*loudness));
         }
         // A reader that mixes channels pays for their gains with coarser weights, so the two split the gap.
         let mixes = |reader: &ValueId| {
             matches!(graph[*reader].op, Op::Convolution { .. })
                 && graph[graph[*reader].operands[1]].ty.shape.last() > Some(&1)
         };
-        let power = if bundle.iter().flat_map(|&id| &groups.readers[id]).any(mixes) { 0.5 } else { 1.0 };
-        let gain = |share: &f32| {
-            if *share > 0.0 { share.powf(-power).min(MOST_GAIN) } else { 1.0 }
+        let power = if tied.iter().flat_map(|&id| &groups.readers[id]).any(mixes) { 0.5 } else { 1.0 };
+        let gain = |fraction: &f32| {
+            if *fraction > 0.0 { fraction.powf(-power).min(MOST_GAIN) } else { 1.0 }
         };
         let gains: Vec<_> = loudness.iter().map(gain).collect();
-        Some(bundle.into_iter().map(move |id| (id, gains.clone())))
+        Some(tied.into_iter().map(move |id| (id, gains.clone())))
     };
-    bundles(graph, groups).into_par_iter().filter_map(choose).flatten_iter().collect()
+    channel_groups(graph, groups).into_par_iter().filter_map(choose).flatten_iter().collect()
 }
 
 /// Whether this is a clamp such as ReLU6, which has a bound other than zero.
@@ -106,8 +108,8 @@ fn has_bound(op: &Op) -> bool {
     [min, max].iter().any(|bound| **bound != 0.0 && bound.is_finite())
 }
 
-/// Changes the weights so that each value has its gains, which must be the same throughout each bundle.
-pub(crate) fn apply(graph: &mut Graph, gains: &Gains) {
+/// Changes the weights so that each value has its gains, which must be the same throughout each channel group.
+pub(super) fn apply(graph: &mut Graph, gains: &Gains) {
     let layers = graph.nodes().filter_map(|(id, node)| {
         let (&Op::Convolution { groups, .. }, &[x, weight, bias]) = (&node.op, &node.operands[..]) else {
             return None;
@@ -137,8 +139,20 @@ pub(crate) fn apply(graph: &mut Graph, gains: &Gains) {
     }
 }
 
+/// Makes these the statistics of the graph with gains.
+pub(super) fn amplify_statistics(graph: &Graph, statistics: &mut Statistics, gains: &Gains) {
+    for (id, node) in graph.nodes() {
+        if let (Some(extremes), Some(gains)) = (&mut statistics.extremes[id], gains.get(&id)) {
+            extremes.cells_mut().for_each(|cells| amplify(cells, gains));
+        }
+        if let Some(gains) = node.operands.first().and_then(|x| gains.get(x)) {
+            statistics.patches[id].iter_mut().for_each(|patches| amplify(patches, gains));
+        }
+    }
+}
+
 /// Multiplies each element by the gain of its channel.
-pub(crate) fn amplify(values: &mut [f32], gains: &[f32]) {
+fn amplify(values: &mut [f32], gains: &[f32]) {
     for pixel in values.chunks_mut(gains.len()) {
         pixel.iter_mut().zip(gains).for_each(|(x, gain)| *x *= gain);
     }

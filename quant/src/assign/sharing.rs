@@ -1,10 +1,8 @@
 //! What each group asks of its quantization, and the merging of groups that can do with one.
 
-use graph::{Graph, ValueId, ValueMap};
+use graph::{Graph, Interval, ValueId, ValueMap};
 
-use crate::forest::Forest;
-use crate::interval::Interval;
-use crate::whole::Whole;
+use crate::analysis::{DisjointSets, Groups, Role, Whole};
 use crate::{Precision, Quantization, Repr};
 
 /// A value that others read too gives up at most this factor of resolution to save a conversion.
@@ -12,7 +10,7 @@ const MOST_COARSENING: f64 = 2.0;
 
 /// What a group, or several that were merged, asks of its quantization.
 #[derive(Clone, Copy)]
-pub(crate) struct Need {
+pub(super) struct Need {
     pub range: Interval,
     pub precision: Precision,
     pub whole: Option<Whole>,
@@ -23,15 +21,13 @@ impl Need {
     fn repr(self) -> Repr {
         let Some(width) = self.precision.width() else { return Repr::Float };
         let exact = || self.whole?.quantization(width);
-        Repr::Quantized(self.pin.or_else(exact).unwrap_or_else(|| self.range.quantization(width)))
+        Repr::Quantized(self.pin.or_else(exact).unwrap_or_else(|| Quantization::of_range(width, self.range)))
     }
 
     /// Whether an operand loses little by sharing a quantization with the result that it is copied into.
-    pub(crate) fn can_share_with(self, result: Self) -> bool {
+    fn can_share_with(self, result: Self) -> bool {
         match (self.pin, result.pin) {
-            (Some(pin), None) => {
-                Interval::of(pin).contains(result.range) && result.precision != Precision::Float
-            }
+            (Some(pin), None) => pin.range().contains(result.range) && result.precision != Precision::Float,
             (None, None) => {
                 let joint = self.range.hull(result.range).span();
                 let alike = joint <= MOST_COARSENING * self.range.span().min(result.range.span());
@@ -53,25 +49,38 @@ impl Need {
 }
 
 /// Groups that have been merged, with the need of each at its root.
-pub(crate) struct Classes {
-    forest: Forest,
+pub(super) struct SharedNeeds {
+    sets: DisjointSets,
     needs: ValueMap<Need>,
 }
 
-impl Classes {
-    pub(crate) fn new(graph: &Graph, needs: ValueMap<Need>) -> Self {
-        Self { forest: Forest::new(graph), needs }
+impl SharedNeeds {
+    /// A state is written as it is read. An operand shares with the result that it is copied into, if both can bear it.
+    pub(super) fn new(graph: &Graph, groups: &Groups, needs: ValueMap<Need>) -> Self {
+        let mut shared = Self { sets: DisjointSets::new(graph), needs };
+        for state in graph.states.iter().filter(|state| groups.roles[state.before] != Role::Exact) {
+            let after = if groups.roles[state.after] == Role::Constant { state.before } else { state.after };
+            shared.merge(groups.leader[state.before], groups.leader[after], |_, _| true);
+        }
+        for (id, node) in graph.nodes().filter(|(_, node)| node.ty.dtype.is_float()) {
+            for operand in
+                node.carried().into_iter().filter(|&operand| groups.roles[operand].is_computed_float())
+            {
+                shared.merge(groups.leader[operand], groups.leader[id], Need::can_share_with);
+            }
+        }
+        shared
     }
 
-    pub(crate) fn repr(&mut self, leader: ValueId) -> Repr {
-        self.needs[self.forest.root(leader)].repr()
+    pub(super) fn repr(&mut self, leader: ValueId) -> Repr {
+        self.needs[self.sets.root(leader)].repr()
     }
 
-    pub(crate) fn merge(&mut self, a: ValueId, b: ValueId, allowed: impl Fn(Need, Need) -> bool) {
-        let (a, b) = (self.forest.root(a), self.forest.root(b));
+    fn merge(&mut self, a: ValueId, b: ValueId, allowed: impl Fn(Need, Need) -> bool) {
+        let (a, b) = (self.sets.root(a), self.sets.root(b));
         if allowed(self.needs[a], self.needs[b]) {
             self.needs[a] = self.needs[a].merged(self.needs[b]);
-            self.forest.join(a, b);
+            self.sets.join(a, b);
         }
     }
 }

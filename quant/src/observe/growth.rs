@@ -31,13 +31,13 @@ impl<'g> Growth<'g> {
         let grows = |sizes: &[f64]| {
             sizes.iter().tuple_windows().all(|(before, after)| *after > before * LEAST_GROWTH)
         };
-        let growing = izip!(self.graph.state_values(), &self.sizes).filter(move |(_, sizes)| grows(*sizes));
-        growing.map(|((state, _, after), _)| {
+        let growing = izip!(&self.graph.states, &self.sizes).filter(move |(_, sizes)| grows(*sizes));
+        growing.map(|(state, _)| {
             let problem = format!(
                 "writes the state `{}`, which still grows at the end of the calibration data",
                 state.name
             );
-            Diagnostic::new(&self.graph[after].origin, problem)
+            Diagnostic::new(&self.graph[state.after].origin, problem)
                 .limit("whatever passes the ranges that were measured is clipped")
                 .help("calibrate on a stream as long as those that the model will meet")
         })

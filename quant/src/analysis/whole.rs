@@ -1,8 +1,9 @@
 //! Floats that hold whole numbers, and the scales that keep those exact.
 
-use graph::{BinaryOp, Function, Graph, Interpolation, Op, PoolKind, Reduction, Step, ValueId, ValueMap};
+use graph::{
+    BinaryOp, Function, Graph, Interpolation, Interval, Op, PoolKind, Reduction, Step, ValueId, ValueMap,
+};
 
-use crate::interval::Interval;
 use crate::{Quantization, Width};
 
 /// What is known of a group of whole numbers.
@@ -80,7 +81,7 @@ impl Whole {
             Width::Int16 => 0,
         };
         let quantization = Quantization::new(width, steps.recip(), zero_point);
-        Interval::of(quantization).contains(Interval::new(low, high)).then_some(quantization)
+        quantization.range().contains(Interval::new(low, high)).then_some(quantization)
     }
 }
 

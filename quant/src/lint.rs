@@ -1,52 +1,48 @@
-//! The plan's checker: what a user should know about a plan, or about a model that arrived quantized.
+//! What a user should know about a plan, or about a model that arrived quantized.
 
-use graph::{BinaryOp, Diagnostic, Grid, Node, Op, ValueId};
+use graph::{BinaryOp, Diagnostic, Grid, Interval, Node, Op, ValueId};
 use itertools::Itertools;
 
-use crate::groups::{Role, carried};
-use crate::interval::Interval;
-use crate::pins::{constant, exactly, extent, grid_of, holds_bytes};
-use crate::planner::Planner;
+use crate::analysis::Role;
+use crate::assign::has_long_rows;
+use crate::problem::Problem;
 use crate::weights::{bias, is_annotated, is_storable, least_scale};
-use crate::{Plan, Quantization, Repr};
+use crate::{Finding, Plan, Precision, Quantization, Remedy, Repr};
 
 /// With fewer steps than this, a part of a value is lost.
 const FEWEST_STEPS_OF_PART: f64 = 8.0;
 /// A term of a sum may be meant to be small.
 const FEWEST_STEPS_OF_TERM: f64 = 2.0;
 
-struct Checker<'a> {
-    planner: &'a Planner<'a>,
+struct Linter<'a> {
+    problem: Problem<'a>,
     plan: &'a Plan,
     /// Whether the model arrived quantized.
     annotated: bool,
 }
 
-impl Planner<'_> {
-    /// The findings, in the order of the layers.
-    pub(crate) fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
-        let annotated = self.graph.nodes().any(|(id, _)| is_annotated(self.graph, id));
-        let checker = Checker { planner: self, plan, annotated };
-        let rules = [
-            Checker::missing_annotation,
-            Checker::grid_that_the_target_lacks,
-            Checker::unshared_scales,
-            Checker::weight_annotation,
-            Checker::bias_scale,
-            Checker::bias_overflow,
-            Checker::lost_operand,
-            Checker::silent_port,
-            Checker::infinity,
-            Checker::thin_shares,
-        ];
-        let values = self.graph.nodes().filter(|&(id, _)| self.groups.roles[id].is_computed_float());
-        let findings =
-            values.cartesian_product(rules).filter_map(|((id, node), rule)| rule(&checker, id, node));
-        findings.unique_by(Diagnostic::to_string).collect()
-    }
+/// The findings, in the order of the layers.
+pub(crate) fn lint(problem: Problem<'_>, plan: &Plan) -> Vec<Finding> {
+    let annotated = problem.graph.nodes().any(|(id, _)| is_annotated(problem.graph, id));
+    let linter = Linter { problem, plan, annotated };
+    let rules = [
+        Linter::missing_annotation,
+        Linter::grid_that_the_target_lacks,
+        Linter::unshared_scales,
+        Linter::weight_annotation,
+        Linter::bias_scale,
+        Linter::bias_overflow,
+        Linter::lost_operand,
+        Linter::silent_port,
+        Linter::infinity,
+        Linter::long_attention,
+    ];
+    let values = problem.graph.nodes().filter(|&(id, _)| problem.groups.roles[id].is_computed_float());
+    let findings = values.cartesian_product(rules).filter_map(|((id, node), rule)| rule(&linter, id, node));
+    findings.unique_by(|finding| finding.diagnostic.to_string()).collect()
 }
 
-impl Checker<'_> {
+impl Linter<'_> {
     fn quantization(&self, id: ValueId) -> Option<Quantization> {
         match self.plan.values[id] {
             Repr::Quantized(quantization) => Some(quantization),
@@ -56,44 +52,47 @@ impl Checker<'_> {
 
     /// The grid that decides a value's quantization.
     fn grid(&self, id: ValueId) -> Option<&Grid> {
-        grid_of(&self.planner.graph[self.planner.groups.leader[id]].op)
+        self.problem.graph[self.problem.groups.leader[id]].op.grid()
     }
 
-    fn missing_annotation(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, calibration, example, choices, .. } = *self.planner;
-        let given = self.grid(id).is_some() || choices[id].has_range() || holds_bytes(graph, id);
+    fn missing_annotation(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let Problem { graph, groups, evidence, overrides, .. } = self.problem;
+        let given = self.grid(id).is_some() || overrides[id].has_range() || graph.holds_bytes(id);
         self.quantization(id)
-            .filter(|_| groups.roles[id] == Role::Leader && calibration.is_none() && !given)?;
+            .filter(|_| groups.roles[id] == Role::Leader && evidence.calibration().is_none() && !given)?;
         let lack =
             if self.annotated { "has a value with no quantization annotation" } else { "is not in the plan" };
-        let range =
-            if example.is_some() { "is a guess from the example input" } else { "allows for the worst case" };
+        let range = if evidence.example().is_some() {
+            "is a guess from the example input"
+        } else {
+            "allows for the worst case"
+        };
         let finding = Diagnostic::new(&node.origin, format!("{lack}, so its range {range}"));
-        Some(finding.help("give sample inputs with --calibration, to measure it"))
+        Some(Finding::with_remedy(finding, Remedy::Calibrate))
     }
 
-    fn grid_that_the_target_lacks(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let grid = grid_of(&node.op).filter(|grid| exactly(grid, self.planner.abilities).is_none())?;
+    fn grid_that_the_target_lacks(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let grid = node.op.grid().filter(|_| self.problem.annotation(id).is_none())?;
         let form = match grid.scales.len() {
             1 => format!("to codes {} to {} with zero point {}", grid.min, grid.max, grid.zero_points[0]),
             _ => "with a scale for each channel".to_owned(),
         };
-        let width = crate::Precision::from(self.quantization(id)?.width);
+        let width = Precision::from(self.quantization(id)?.width);
         let finding = Diagnostic::new(
             &node.origin,
             format!("is quantized {form}, which the target lacks, so it is rounded again, to {width}"),
         );
         let limit =
             "an activation has one scale, and is int8, or int16 with zero point 0 where the target has int16";
-        Some(finding.limit(limit).help("quantize the model with a configuration for this target"))
+        Some(finding.limit(limit).help("quantize the model with a configuration for this target").into())
     }
 
-    fn unshared_scales(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, .. } = *self.planner;
+    fn unshared_scales(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let Problem { graph, groups, .. } = self.problem;
         let moves = !matches!(node.op, Op::FakeQuant(_) | Op::Map(_) | Op::Cast(_));
         // A copy keeps its operand's grid, and the annotation that follows it is the one that its author meant.
         let next = groups.readers[id].iter().find(|&&reader| matches!(graph[reader].op, Op::FakeQuant(_)));
-        let ends = carried(node).into_iter().chain([id]).chain(next.copied());
+        let ends = node.carried().into_iter().chain([id]).chain(next.copied());
         let grids = ends.filter(|&end| groups.roles[end] != Role::Constant).filter_map(|end| self.grid(end));
         let (a, b) = grids
             .map(|grid| (grid.scales[0], grid.zero_points[0]))
@@ -106,25 +105,26 @@ impl Checker<'_> {
         );
         Some(
             Diagnostic::new(&node.origin, problem)
-                .help("give its inputs and its output one shared quantization spec"),
+                .help("give its inputs and its output one shared quantization spec")
+                .into(),
         )
     }
 
-    fn weight_annotation(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+    fn weight_annotation(&self, id: ValueId, node: &Node) -> Option<Finding> {
         self.plan.weights.get(&id)?;
         let finding =
             |problem: &str| Diagnostic::new(&node.origin, format!("{problem}, so they were rounded here"));
-        match grid_of(&self.planner.graph[node.operands[1]].op) {
-            None => self.annotated.then(|| finding("has weights with no quantization annotation")),
+        match self.problem.graph[node.operands[1]].op.grid() {
+            None => self.annotated.then(|| finding("has weights with no quantization annotation").into()),
             Some(grid) => (!is_storable(grid)).then(|| {
                 finding("has weights in a form that the target lacks")
                     .limit("weights are symmetric, at most 8 bits wide, with one scale or one for each output channel")
-                    .help("quantize the model with a configuration for this target")
-            }),
+                    .help("quantize the model with a configuration for this target").into()
+}),
         }
     }
 
-    fn bias_scale(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+    fn bias_scale(&self, id: ValueId, node: &Node) -> Option<Finding> {
         let outputs = self.plan.weights.get(&id)?.scales.len();
         let [x, weight, bias] = [0, 1, 2].map(|place| self.grid(node.operands[place]));
         let (x, weight, bias) = (x?.scales[0], weight.filter(|grid| is_storable(grid))?, bias?);
@@ -138,15 +138,16 @@ impl Checker<'_> {
         );
         Some(
             Diagnostic::new(&node.origin, problem)
-                .help("derive the bias's quantization from the input's and the weight's"),
+                .help("derive the bias's quantization from the input's and the weight's")
+                .into(),
         )
     }
 
     /// Only a channel that its author quantized is worth a warning: in any other, the bias dwarfs what is lost.
-    fn bias_overflow(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let graph = self.planner.graph;
+    fn bias_overflow(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let graph = self.problem.graph;
         self.plan.weights.get(&id)?;
-        let grid = grid_of(&graph[node.operands[1]].op).filter(|grid| is_storable(grid))?;
+        let grid = graph[node.operands[1]].op.grid().filter(|grid| is_storable(grid))?;
         let overflows = |(bias, &scale): (f64, &f32)| {
             let least = |bias| least_scale(graph, &self.plan.values, id, bias);
             least(bias) > least(0.0).max(scale.into())
@@ -155,10 +156,10 @@ impl Checker<'_> {
         let problem = format!(
             "has a bias in channel {channel} that would overflow, so that channel's weights were given a coarser scale"
         );
-        Some(Diagnostic::new(&node.origin, problem))
+        Some(Diagnostic::new(&node.origin, problem).into())
     }
 
-    fn lost_operand(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+    fn lost_operand(&self, id: ValueId, node: &Node) -> Option<Finding> {
         let (fewest, help) = match node.op {
             Op::Concat { .. } => {
                 (FEWEST_STEPS_OF_PART, "return the parts as separate outputs, or scale them to like ranges")
@@ -173,10 +174,12 @@ impl Checker<'_> {
         };
         let stored = self.quantization(id)?;
         let own_range = |&operand: &ValueId| {
-            let groups = self.planner.groups;
-            let peaks = |id| self.planner.peaks(id);
-            let seen = peaks(operand).or(peaks(groups.leader[operand])).map(|peaks| peaks.extent());
-            seen.or(self.grid(operand).map(extent)).filter(|_| groups.roles[operand] != Role::Constant)
+            let groups = self.problem.groups;
+            let extremes = |id| self.problem.extremes(id);
+            let seen =
+                extremes(operand).or(extremes(groups.leader[operand])).map(|extremes| extremes.extent());
+            seen.or(self.grid(operand).map(Interval::of_grid))
+                .filter(|_| groups.roles[operand] != Role::Constant)
         };
         let lost = node
             .operands
@@ -185,22 +188,19 @@ impl Checker<'_> {
             .find(|range| range.span() > 0.0 && range.span() < fewest * stored.scale)?;
         let problem = format!(
             "has a result that ranges from {}, so an input that ranges from {lost} gets only {:.1} steps",
-            Interval::of(stored),
+            stored.range(),
             lost.span() / stored.scale
         );
-        Some(
-            Diagnostic::new(&node.origin, problem)
-                .help(format!("{help}, or make this layer int16 with --settings")),
-        )
+        Some(Finding::with_remedy(Diagnostic::new(&node.origin, problem).help(help), Remedy::WidenLayer))
     }
 
     /// Most readers treat an infinity as they do the end of the range. An output does not, nor a test for it.
-    fn infinity(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, .. } = *self.planner;
+    fn infinity(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let Problem { graph, groups, .. } = self.problem;
         let stored = self.quantization(id)?;
-        let is_infinite = !self.planner.peaks(groups.leader[id])?.reach().is_bounded();
+        let is_infinite = !self.problem.extremes(groups.leader[id])?.reach().is_bounded();
         let is_huge = |&operand: &ValueId| {
-            constant(graph, operand).is_some_and(|tensor| !Interval::around(tensor.values()).is_bounded())
+            graph.held_constant(operand).is_some_and(|tensor| !Interval::around(tensor.values()).is_bounded())
         };
         let tests_for_it = |&reader: &ValueId| {
             matches!(graph[reader].op, Op::Compare(_)) && graph[reader].operands.iter().any(is_huge)
@@ -208,33 +208,33 @@ impl Checker<'_> {
         let is_noticed = || graph.is_output(id) || groups.readers[id].iter().any(tests_for_it);
         (is_infinite && is_noticed()).then(|| {
             Diagnostic::new(&node.origin, "is infinite in places on the calibration data")
-                .limit(format!("a quantized value is finite, and this one is from {}", Interval::of(stored)))
+                .limit(format!("a quantized value is finite, and this one is from {}", stored.range()))
                 .help("pass the places on as a bool mask, or clamp the value before the export")
+                .into()
         })
     }
 
-    fn thin_shares(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
+    fn long_attention(&self, id: ValueId, node: &Node) -> Option<Finding> {
         let step = self.quantization(id)?.scale;
-        self.planner.spreads_thinly(id, step).then(|| {
-            Diagnostic::new(
-                &node.origin,
-                format!("has rows so long that most of their shares round to zero, in steps of {step:.1e}"),
-            )
-            .help("make this layer int16 with --settings, or attend to fewer positions at a time")
-        })
+        let problem = format!(
+            "has rows so long that most of their attention weights round to zero, in steps of {step:.1e}"
+        );
+        let finding = Diagnostic::new(&node.origin, problem).help("attend to fewer positions at a time");
+        has_long_rows(self.problem, id, step).then(|| Finding::with_remedy(finding, Remedy::WidenLayer))
     }
 
-    fn silent_port(&self, id: ValueId, node: &Node) -> Option<Diagnostic> {
-        let Planner { graph, groups, choices, .. } = *self.planner;
+    fn silent_port(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let Problem { graph, groups, overrides, .. } = self.problem;
         let is_read_input = matches!(node.op, Op::Input(_)) && !groups.readers[id].is_empty();
-        let is_state = || graph.state_values().any(|(_, before, after)| id == before || id == after);
-        let silent = self.planner.peaks(id)?.reach() == Interval::ZERO
+        let is_state = || graph.states.iter().any(|state| id == state.before || id == state.after);
+        let silent = self.problem.extremes(id)?.reach() == Interval::ZERO
             && (is_read_input || graph.is_output(id))
-            && !choices[id].has_range()
+            && !overrides[id].has_range()
             && !is_state();
         silent.then(|| {
             Diagnostic::new(&node.origin, "is zero in every calibration sample, so its range is a guess")
                 .help("calibrate with inputs like those that the model will meet")
+                .into()
         })
     }
 }

@@ -1,9 +1,9 @@
 //! Which values share one quantization, because an operator between them only passes elements on.
 
-use graph::{Function, Graph, Interpolation, Node, Op, PoolKind, Reduction, Step, ValueId, ValueMap};
+use graph::{Function, Graph, Op, ValueId, ValueMap};
 use itertools::Itertools;
 
-use crate::pins::{grid_of, is_constant};
+use crate::{Support, Target, Use};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -38,7 +38,7 @@ impl Groups {
     pub(crate) fn new(graph: &Graph) -> Self {
         let readers = graph.readers();
         let mut uses: ValueMap<_> = readers.iter().map(|(_, readers)| readers.len()).collect();
-        graph.outputs.iter().for_each(|port| uses[port.value] += 2);
+        graph.leaving().for_each(|(_, id)| uses[id] += 2);
         // Other indices than the samples' may pick any element, so what a gather reads keeps its whole range.
         for (_, node) in graph.nodes().filter(|(_, node)| matches!(node.op, Op::Gather { .. })) {
             uses[node.operands[0]] += 1;
@@ -49,16 +49,17 @@ impl Groups {
             // An operand is settled if it cannot simply take this value's quantization.
             let settled = |source: ValueId| match roles[source] {
                 Role::Copy => true,
-                Role::Leader => uses[source] > 1 || grid_of(&graph[source].op).is_some(),
+                Role::Leader => uses[source] > 1 || graph[source].op.grid().is_some(),
                 Role::Exact | Role::Constant | Role::Feeder => false,
             };
-            let source = carried(node)
+            let source = node
+                .carried()
                 .into_iter()
                 .map(|source| settled(source).then(|| leader[source]))
                 .all_equal_value();
             if !node.ty.dtype.is_float() {
                 roles[id] = Role::Exact;
-            } else if is_constant(graph, id) {
+            } else if graph.holds_constant(id) {
                 roles[id] = Role::Constant;
             } else if let Ok(Some(source)) = source
                 && adds_no_value(&node.op)
@@ -67,8 +68,8 @@ impl Groups {
             }
         }
         for (id, node) in graph.nodes().rev() {
-            let free = roles[id] == Role::Leader && uses[id] == 1 && grid_of(&node.op).is_none();
-            if free && carried(&graph[readers[id][0]]).contains(&id) {
+            let free = roles[id] == Role::Leader && uses[id] == 1 && node.op.grid().is_none();
+            if free && graph[readers[id][0]].carried().contains(&id) {
                 (roles[id], leader[id]) = (Role::Feeder, leader[readers[id][0]]);
             }
         }
@@ -83,33 +84,36 @@ impl Groups {
         readers.copied().filter(move |&reader| self.leader[reader] != leader)
     }
 
+    /// The operator that computes a group's elements.
+    pub(crate) fn maker<'g>(&self, graph: &'g Graph, leader: ValueId) -> &'g Op {
+        &graph[self.members[leader][0]].op
+    }
+
+    pub(crate) fn leaves_graph(&self, graph: &Graph, leader: ValueId) -> bool {
+        self.members[leader].iter().any(|&member| graph.is_output(member))
+    }
+
+    /// What int16 costs a group: the most that it costs any use of it.
+    pub(crate) fn int16_support(&self, graph: &Graph, leader: ValueId, target: &dyn Target) -> Support {
+        let passed_on = self.members[leader][1..].iter().map(|&member| Use::PassedOn(&graph[member].op));
+        let read = self.outside_readers(leader).flat_map(|reader| {
+            let places = graph[reader].operands.iter().positions(|&operand| self.leader[operand] == leader);
+            places.map(move |place| Use::Operand(&graph[reader].op, place))
+        });
+        let uses = passed_on.chain(read).chain(self.leaves_graph(graph, leader).then_some(Use::Output));
+        let support = uses
+            .map(|usage| target.int16(usage))
+            .fold(target.int16(Use::Result(self.maker(graph, leader))), Support::max);
+        let are_attention_weights = matches!(self.maker(graph, leader), Op::Softmax { .. })
+            && self.outside_readers(leader).all(|reader| graph[reader].op == Op::MatMul);
+        let is_usable =
+            support == Support::Free || target.has(crate::Precision::Int16) || are_attention_weights;
+        if is_usable { support } else { Support::Lacking }
+    }
+
     pub(crate) fn leaders(&self) -> impl DoubleEndedIterator<Item = ValueId> {
         self.roles.iter().filter(|&(_, &role)| role == Role::Leader).map(|(id, _)| id)
     }
-}
-
-/// The operands whose elements an operator picks from, or clamps, to make its result.
-pub(crate) fn carried(node: &Node) -> Vec<ValueId> {
-    let places = match &node.op {
-        Op::Reshape(_)
-        | Op::Permute(_)
-        | Op::Slice(_)
-        | Op::Pad { .. }
-        | Op::Tile(_)
-        | Op::Reverse { .. }
-        | Op::Gather { .. }
-        | Op::FakeQuant(_)
-        | Op::Pool { kind: PoolKind::Max, .. }
-        | Op::Resize { interpolation: Interpolation::Nearest, .. }
-        | Op::Reduce { reduction: Reduction::Max | Reduction::Min, .. } => &[0][..],
-        Op::Map(function) if only_clamps(function) => &[0],
-        Op::Cast(dtype) if dtype.is_float() => &[0],
-        Op::Select => &[1, 2],
-        Op::Scatter { accumulate: false, .. } => &[0, 2],
-        Op::Concat { .. } => return node.operands.clone(),
-        _ => &[],
-    };
-    places.iter().map(|&place| node.operands[place]).collect()
 }
 
 /// Whether an operator that carries elements brings in none of its own but zero, which every scale holds.

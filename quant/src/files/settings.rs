@@ -2,14 +2,13 @@
 
 use std::str::FromStr;
 
-use graph::{Graph, Node, ValueMap};
-use itertools::Itertools;
+use graph::{Graph, Interval, Node, ValueMap};
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use crate::groups::Groups;
-use crate::interval::Interval;
-use crate::{Abilities, Options, Precision, Quantization};
+use crate::analysis::Groups;
+use crate::options::Override;
+use crate::{Error, Options, Precision, Target};
 
 const FORMAT: u32 = 1;
 
@@ -32,22 +31,6 @@ struct Rule {
     range: Option<[f64; 2]>,
 }
 
-/// What the rules say of one value. Its precision and range stand at its leader.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Choice {
-    pub precision: Option<Precision>,
-    pub weight_bits: Option<u32>,
-    pub range: Option<Interval>,
-    /// Only a saved plan gives this.
-    pub quantization: Option<Quantization>,
-}
-
-impl Choice {
-    pub(crate) fn has_range(self) -> bool {
-        self.range.is_some() || self.quantization.is_some()
-    }
-}
-
 impl FromStr for Settings {
     type Err = String;
 
@@ -64,18 +47,17 @@ impl FromStr for Settings {
 }
 
 impl Settings {
-    pub(crate) fn choices(
+    pub(crate) fn overrides(
         &self,
         graph: &Graph,
         groups: &Groups,
-        abilities: Abilities,
-    ) -> Result<ValueMap<Choice>, String> {
-        let mut choices = graph.table(Choice::default());
+        target: &dyn Target,
+    ) -> Result<ValueMap<Override>, Error> {
+        let mut overrides = graph.table(Override::default());
         for (number, rule) in (1..).zip(&self.rules) {
-            let applied = rule.apply(graph, groups, abilities, &mut choices);
-            applied.map_err(|problem| format!("rule {number} of the settings {problem}"))?;
+            rule.apply(&format!("rule {number} of the settings"), graph, groups, target, &mut overrides)?;
         }
-        Ok(choices)
+        Ok(overrides)
     }
 }
 
@@ -101,20 +83,22 @@ impl Rule {
 
     fn apply(
         &self,
+        title: &str,
         graph: &Graph,
         groups: &Groups,
-        abilities: Abilities,
-        choices: &mut ValueMap<Choice>,
-    ) -> Result<(), String> {
-        if let Some(precision) = self.activations
-            && let Some(help) = abilities.lack(precision)
-        {
-            return Err(format!("asks for {precision}, which the target lacks\n  help: {help}"));
+        target: &dyn Target,
+        overrides: &mut ValueMap<Override>,
+    ) -> Result<(), Error> {
+        if let Some(precision) = self.activations.filter(|&precision| !target.has(precision)) {
+            return Err(Error::Lacking {
+                problem: format!("{title} asks for {precision}, which the target lacks"),
+                precision,
+            });
         }
-        let units = self.units(graph, groups)?;
+        let units = self.units(title, graph, groups)?;
         for (id, unit) in units.iter().filter(|(_, unit)| unit.is_some()) {
-            choices[id].weight_bits = self.weight_bits.or(choices[id].weight_bits);
-            let shared = &mut choices[groups.leader[id]];
+            overrides[id].weight_bits = self.weight_bits.or(overrides[id].weight_bits);
+            let shared = &mut overrides[groups.leader[id]];
             shared.precision = self.activations.or(shared.precision);
             // A range is about what a layer gives out, and not about the values inside it.
             if graph.is_output(id) || groups.readers[id].iter().any(|&reader| units[reader] != *unit) {
@@ -125,7 +109,12 @@ impl Rule {
     }
 
     /// For each float value that the rule matches, the module or the exported node that it matches it as.
-    fn units<'g>(&self, graph: &'g Graph, groups: &Groups) -> Result<ValueMap<Option<&'g str>>, String> {
+    fn units<'g>(
+        &self,
+        title: &str,
+        graph: &'g Graph,
+        groups: &Groups,
+    ) -> Result<ValueMap<Option<&'g str>>, Error> {
         let unit =
             |(id, node): (_, &'g Node)| groups.roles[id].is_computed_float().then_some(&*node.origin.node);
         let mut units: ValueMap<_> = graph.nodes().map(unit).collect();
@@ -140,8 +129,8 @@ impl Rule {
             if candidates.iter().any(|&(id, _)| units[id].is_some()) {
                 return Ok(());
             }
-            let help = suggestion(pattern, candidates.iter().flat_map(|(_, node)| names(node)));
-            Err(format!("has `{key} = {pattern:?}`, which matches no layer{help}"))
+            let problem = format!("{title} has `{key} = {pattern:?}`, which matches no layer");
+            Err(Error::misspelt(problem, pattern, candidates.iter().flat_map(|(_, node)| names(node))))
         };
         narrow("layer", &self.layer, layer_names)?;
         narrow("operator", &self.operator, operator_names)?;
@@ -159,11 +148,4 @@ fn layer_names(node: &Node) -> Vec<&str> {
 fn operator_names(node: &Node) -> Vec<&str> {
     let exported = &*node.origin.operator;
     vec![exported, exported.trim_start_matches("aten."), node.op.name()]
-}
-
-/// A line of help that offers the name most like `wrong`.
-pub(crate) fn suggestion<'n>(wrong: &str, names: impl Iterator<Item = &'n str>) -> String {
-    let nearest =
-        names.filter(|name| !name.is_empty()).unique().min_by_key(|name| strsim::osa_distance(wrong, name));
-    nearest.map(|name| format!("\n  help: the nearest name is `{name}`")).unwrap_or_default()
 }

@@ -1,118 +1,123 @@
 //! Each value's range: what it reaches, cut to what its readers can tell apart.
 
-use graph::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
+use graph::{BinaryOp, Function, Graph, Interval, Node, Op, Reduction, ValueId, ValueMap, bounds};
 
-use crate::bounds::bounds;
-use crate::calibrate::Calibration;
-use crate::groups::{Groups, Role, carried};
-use crate::interval::Interval;
-use crate::peaks::Peaks;
-use crate::pins::constant;
+use crate::analysis::Role;
+use crate::observe::Extremes;
+use crate::problem::Problem;
 use crate::{Precision, Width};
 
-/// What the ranges are chosen from. The tables have their entries at the leaders.
-pub(crate) struct Evidence<'a> {
-    pub graph: &'a Graph,
-    pub groups: &'a Groups,
-    pub calibration: Option<&'a Calibration>,
-    pub example: Option<&'a Calibration>,
-    pub precisions: &'a ValueMap<Precision>,
-    /// The ranges that are not ours to choose.
-    pub given: &'a ValueMap<Option<Interval>>,
-}
-
 struct Search<'a> {
-    evidence: &'a Evidence<'a>,
+    problem: Problem<'a>,
+    precisions: &'a ValueMap<Precision>,
+    /// The ranges that are not ours to choose.
+    given: &'a ValueMap<Option<Interval>>,
     /// Without data, what interval arithmetic knows.
     bounds: Option<ValueMap<Interval>>,
-    /// Beyond its window, a value may as well be clamped.
-    windows: ValueMap<Interval>,
+    /// Beyond its relevant range, a value may as well be clamped.
+    relevant: ValueMap<Interval>,
     ranges: ValueMap<Interval>,
 }
 
-impl Evidence<'_> {
-    /// Sound bounds are often so wide that they leave a value no steps. This is what the example makes likely,
-    /// with as much room as the width can spare.
-    fn likely(&self, id: ValueId) -> Option<Interval> {
-        let seen = self.example?.peaks[id].as_ref()?.reach().hull(Interval::ZERO);
-        let room = match self.precisions[id].width()? {
-            Width::Int8 => 2.0,
-            Width::Int16 => 16.0,
-        };
-        (seen.span() > 0.0).then(|| seen * Interval::new(room, room))
-    }
-
-    /// The range of each leader. It is unbounded for a float, and where nothing is known.
-    pub(crate) fn ranges(&self) -> ValueMap<Interval> {
-        let Self { graph, groups, .. } = *self;
-        let given = |id| self.given[groups.leader[id]];
-        let mut search = Search {
-            evidence: self,
-            bounds: self.calibration.is_none().then(|| bounds(graph, given, |id| self.likely(id))),
-            windows: graph.table(Interval::EMPTY),
-            ranges: graph.table(Interval::ALL),
-        };
-        graph.outputs.iter().for_each(|port| search.windows[port.value] = Interval::ALL);
-        for (id, node) in graph.nodes().rev() {
-            search.ranges[id] = search.range(id);
-            for (place, &operand) in node.operands.iter().enumerate() {
-                if groups.roles[operand].is_computed_float() {
-                    search.windows[operand] = search.windows[operand].hull(search.window(id, place));
-                }
+/// The range of each leader. It is unbounded for a float, and where nothing is known.
+pub(super) fn ranges(
+    problem: Problem<'_>,
+    precisions: &ValueMap<Precision>,
+    given: &ValueMap<Option<Interval>>,
+) -> ValueMap<Interval> {
+    let Problem { graph, groups, evidence, .. } = problem;
+    let guess = || {
+        bounds(
+            graph,
+            |id| given[groups.leader[id]],
+            |id| likely(evidence.example()?.extremes[id].as_ref()?, precisions[id]),
+        )
+    };
+    let mut search = Search {
+        problem,
+        precisions,
+        given,
+        bounds: evidence.calibration().is_none().then(guess),
+        relevant: graph.table(Interval::EMPTY),
+        ranges: graph.table(Interval::ALL),
+    };
+    graph.leaving().for_each(|(_, id)| search.relevant[id] = Interval::ALL);
+    for (id, node) in graph.nodes().rev() {
+        search.ranges[id] = search.range(id);
+        for (place, &operand) in node.operands.iter().enumerate() {
+            if groups.roles[operand].is_computed_float() {
+                search.relevant[operand] = search.relevant[operand].hull(search.relevant_to(id, place));
             }
         }
-        search.ranges
     }
+    search.ranges
+}
+
+/// Sound bounds are often so wide that they leave a value no steps. This is what the example makes likely, with as
+/// much room as the width can spare.
+fn likely(example: &Extremes, precision: Precision) -> Option<Interval> {
+    let seen = example.reach().hull(Interval::ZERO);
+    let room = match precision.width()? {
+        Width::Int8 => 2.0,
+        Width::Int16 => 16.0,
+    };
+    (seen.span() > 0.0).then(|| seen * Interval::new(room, room))
 }
 
 impl Search<'_> {
     fn width(&self, id: ValueId) -> Option<Width> {
-        self.evidence.precisions[self.evidence.groups.leader[id]].width()
+        self.precisions[self.problem.groups.leader[id]].width()
     }
 
     /// What a value can be when it is read.
     fn reach(&self, id: ValueId) -> Interval {
-        let Evidence { graph, groups, calibration, given, .. } = *self.evidence;
+        let Self { problem: problem @ Problem { graph, groups, .. }, given, .. } = *self;
         let leader = groups.leader[id];
         let bounded = self.bounds.as_ref().map(|bounds| bounds[id]);
-        let seen = || Some(calibration?.peaks[leader].as_ref()?.reach());
-        let fixed = || constant(graph, id).map(|tensor| Interval::around(tensor.values()));
+        let seen = || problem.extremes(leader).map(Extremes::reach);
+        let fixed = || graph.held_constant(id).map(|tensor| Interval::around(tensor.values()));
         bounded.or(given[leader]).or_else(seen).or_else(fixed).unwrap_or(Interval::ALL).hull(Interval::ZERO)
     }
 
     fn range(&self, id: ValueId) -> Interval {
-        let Evidence { graph, groups, calibration, given, .. } = *self.evidence;
-        let window = self.windows[id];
-        let (Role::Leader, Some(width)) = (groups.roles[id], self.width(id)) else { return window };
-        let peaks = calibration.and_then(|calibration| calibration.peaks[id].as_ref());
-        let chosen = match (given[id], peaks) {
+        let Self { problem: problem @ Problem { graph, groups, .. }, given, .. } = *self;
+        let relevant = self.relevant[id];
+        let (Role::Leader, Some(width)) = (groups.roles[id], self.width(id)) else { return relevant };
+        let extremes = problem.extremes(id);
+        let chosen = match (given[id], extremes) {
             (Some(range), _) => range,
-            _ if window.is_empty() || graph[id].ty.size() == 0 => Interval::ZERO,
-            (None, None) => self.reach(id).clamped(window),
-            (None, Some(peaks)) => self.measured_range(&groups.members[id], peaks, width, window),
+            _ if relevant.is_empty() || graph[id].ty.size() == 0 => Interval::ZERO,
+            (None, None) => self.reach(id).clamped(relevant),
+            (None, Some(extremes)) => self.measured_range(&groups.members[id], extremes, width, relevant),
         };
         chosen.hull(Interval::ZERO)
     }
 
-    fn measured_range(&self, members: &[ValueId], peaks: &Peaks, width: Width, window: Interval) -> Interval {
-        let Evidence { graph, groups, .. } = *self.evidence;
+    fn measured_range(
+        &self,
+        members: &[ValueId],
+        extremes: &Extremes,
+        width: Width,
+        relevant: Interval,
+    ) -> Interval {
+        let Problem { graph, groups, .. } = self.problem;
         let nodes = || members.iter().map(|&member| &graph[member]);
         let mut readers = members.iter().flat_map(|&member| &groups.readers[member]);
         let may_clip = !readers.any(|&reader| heeds_extremes(&graph[reader].op));
         // One member's limit holds for the whole group unless another brings in elements from elsewhere.
-        let closed = nodes().all(|node| carried(node).len() <= 1 && !matches!(node.op, Op::Pad { .. }));
+        let closed = nodes().all(|node| node.carried().len() <= 1 && !matches!(node.op, Op::Pad { .. }));
         let upstream = members.iter().filter(|&&member| closed && groups.roles[member] != Role::Copy);
-        let window = upstream
+        let relevant = upstream
             .map(|&member| limits(&graph[member].op))
             .fold(Interval::ALL, Interval::clamped)
-            .clamped(window);
-        let tables = nodes().filter_map(|node| looked_up(graph, node)).map(|table| table.clamped(window));
-        tables.fold(peaks.least_error_range(width, window, may_clip), Interval::hull)
+            .clamped(relevant);
+        let tables = nodes().filter_map(|node| looked_up(graph, node)).map(|table| table.clamped(relevant));
+        tables.fold(extremes.least_error_range(width, relevant, may_clip), Interval::hull)
     }
 
     /// The interval beyond which `reader` cannot tell the values of one operand apart.
-    fn window(&self, reader: ValueId, place: usize) -> Interval {
-        let Evidence { graph, calibration, .. } = *self.evidence;
+    fn relevant_to(&self, reader: ValueId, place: usize) -> Interval {
+        let (graph, calibration) = (self.problem.graph, self.problem.evidence.calibration());
         let (node, result) = (&graph[reader], self.ranges[reader]);
         let operand = node.operands[place];
         let other = || node.operands[1 - place];
@@ -121,7 +126,7 @@ impl Search<'_> {
             || self.reach(other()) * Interval::new(1.0, if calibration.is_some() { 1.5 } else { 1.0 });
         match &node.op {
             Op::Map(Function::Clamp { min, max }) => result.clamped(Interval::new(*min, *max)),
-            _ if carried(node).contains(&operand) => result,
+            _ if node.carried().contains(&operand) => result,
             Op::Map(function) => match self.width(reader) {
                 Some(width) => {
                     let step =
@@ -133,7 +138,7 @@ impl Search<'_> {
             Op::Binary(BinaryOp::Add) => result - others(),
             Op::Binary(BinaryOp::Sub) if place == 0 => result + others(),
             Op::Binary(BinaryOp::Sub) => others() - result,
-            Op::Compare(_) => constant(graph, other()).map_or(Interval::ALL, |thresholds| {
+            Op::Compare(_) => graph.held_constant(other()).map_or(Interval::ALL, |thresholds| {
                 let thresholds = Interval::around(thresholds.values());
                 let span = self.reach(operand).span();
                 let margin =
@@ -184,7 +189,7 @@ fn limits(op: &Op) -> Interval {
 /// The range of the constant table that this value is looked up in. The samples visit only some of its rows.
 fn looked_up(graph: &Graph, node: &Node) -> Option<Interval> {
     let Op::Gather { .. } = node.op else { return None };
-    Some(Interval::around(constant(graph, node.operands[0])?.values())).filter(|range| range.is_bounded())
+    Some(Interval::around(graph.held_constant(node.operands[0])?.values())).filter(|range| range.is_bounded())
 }
 
 /// The part of `domain` outside which a function stays within `tolerance` of a constant. It is open on a side

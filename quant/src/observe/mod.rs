@@ -1,80 +1,79 @@
 //! Running the samples through the float graph, and keeping what the plan needs of them.
 
+mod clipping;
+mod extremes;
+mod growth;
+mod patches;
+mod samples;
+
+use graph::masks::is_masked_score;
 use graph::{Diagnostic, Graph, Interpreter, Op, Port, Reduction, Tensor, ValueId, ValueMap};
 use rayon::prelude::*;
 
+use self::extremes::Cells;
+pub(crate) use self::extremes::Extremes;
+use self::growth::Growth;
+use self::patches::sample_patches;
+pub use self::samples::Samples;
 use crate::Error;
-use crate::equalize::{Gains, amplify};
-use crate::groups::{Groups, Role};
-use crate::growth::Growth;
-use crate::peaks::{Cells, Peaks};
-use crate::pins::grid_of;
-use crate::weights::sample_windows;
-
-/// The calibration data. Any thread may ask for any sample, more than once.
-pub trait Samples: Sync {
-    fn count(&self) -> usize;
-
-    /// The user's inputs in order, without the state. The error is a whole message.
-    fn get(&self, index: usize) -> Result<Vec<Tensor>, String>;
-}
-
-impl Samples for Vec<Vec<Tensor>> {
-    fn count(&self) -> usize {
-        self.len()
-    }
-
-    fn get(&self, index: usize) -> Result<Vec<Tensor>, String> {
-        Ok(self[index].clone())
-    }
-}
+use crate::analysis::{Groups, Role};
 
 /// The samples are dealt out to this many batches, whatever the number of threads. That bounds the memory and
 /// fixes the results.
 const BATCHES: usize = 32;
 
-/// A score below this is a mask's doing.
-const MASKED: f64 = -5e3;
-
 /// The first calibration sample, and what the float model makes of it.
 #[derive(Clone, Debug)]
-pub struct Witness {
+pub struct ReferenceRun {
     pub inputs: Vec<Tensor>,
     pub outputs: Vec<Tensor>,
 }
 
-pub(crate) struct Calibration {
-    pub witness: Option<Witness>,
-    /// For each leader that no grid pins.
-    pub peaks: ValueMap<Option<Peaks>>,
-    /// For each argmax, and each softmax without a mask, the lowest that a row's largest score has been.
-    pub row_floors: ValueMap<Option<f64>>,
-    /// For each convolution, some of the windows that it read, batch by batch.
-    pub windows: ValueMap<Vec<Vec<f32>>>,
-    pub warnings: Vec<Diagnostic>,
+/// What the ranges can be chosen from.
+pub(crate) enum Evidence {
+    /// The user's calibration data.
+    Calibration(Statistics),
+    /// The one input that the model was exported with. It only hints at a range.
+    Example(Statistics),
+    /// Nothing but the graph.
+    Absent,
 }
 
-impl Calibration {
-    /// Makes this the calibration of the graph with gains.
-    pub(crate) fn amplify(&mut self, graph: &Graph, gains: &Gains) {
-        for (id, node) in graph.nodes() {
-            if let (Some(peaks), Some(gains)) = (&mut self.peaks[id], gains.get(&id)) {
-                peaks.amplify(gains);
-            }
-            if let Some(gains) = node.operands.first().and_then(|x| gains.get(x)) {
-                self.windows[id].iter_mut().for_each(|windows| amplify(windows, gains));
-            }
+impl Evidence {
+    pub(crate) fn calibration(&self) -> Option<&Statistics> {
+        match self {
+            Self::Calibration(statistics) => Some(statistics),
+            Self::Example(_) | Self::Absent => None,
         }
     }
+
+    pub(crate) fn example(&self) -> Option<&Statistics> {
+        match self {
+            Self::Example(statistics) => Some(statistics),
+            Self::Calibration(_) | Self::Absent => None,
+        }
+    }
+}
+
+/// What the float model did on some samples.
+pub(crate) struct Statistics {
+    pub reference: Option<ReferenceRun>,
+    /// For each leader that no grid pins.
+    pub extremes: ValueMap<Option<Extremes>>,
+    /// For each argmax, and each softmax without a mask, the lowest that a row's largest score has been.
+    pub row_floors: ValueMap<Option<f64>>,
+    /// For each convolution, some of the patches that it read, batch by batch.
+    pub patches: ValueMap<Vec<Vec<f32>>>,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// What one batch of samples has shown so far.
 #[derive(Clone)]
 struct Batch {
-    witness: Option<Witness>,
+    reference: Option<ReferenceRun>,
     cells: ValueMap<Option<Cells>>,
     row_floors: ValueMap<Option<f64>>,
-    windows: ValueMap<Vec<f32>>,
+    patches: ValueMap<Vec<f32>>,
     warning: Option<Diagnostic>,
 }
 
@@ -86,23 +85,23 @@ struct Recorder<'a> {
     quotas: &'a ValueMap<usize>,
 }
 
-/// `quotas` says how many windows to keep of each convolution.
-pub(crate) fn calibrate(
+/// `quotas` says how many patches to keep of each convolution.
+pub(crate) fn observe(
     graph: &Graph,
     groups: &Groups,
     samples: &dyn Samples,
     quotas: &ValueMap<usize>,
-) -> Result<Calibration, Error> {
+) -> Result<Statistics, Error> {
     let count = samples.count();
     if count == 0 {
-        return Err(Error::Other("the calibration data holds no sample".to_owned()));
+        return Err(Error::invalid("the calibration data holds no sample"));
     }
     let recorder = Recorder { graph, groups, samples, interpreter: Interpreter::new(graph), quotas };
     let empty = Batch {
-        witness: None,
+        reference: None,
         cells: graph.table(None),
         row_floors: graph.table(None),
-        windows: graph.table(Vec::new()),
+        patches: graph.table(Vec::new()),
         warning: None,
     };
     let mut batches = vec![empty; count.min(BATCHES)];
@@ -122,11 +121,11 @@ pub(crate) fn calibrate(
         }
     }
 
-    let mut calibration = Calibration {
-        witness: batches[0].witness.take(),
-        peaks: graph.table(None),
+    let mut statistics = Statistics {
+        reference: batches[0].reference.take(),
+        extremes: graph.table(None),
         row_floors: graph.table(None),
-        windows: graph.table(Vec::new()),
+        patches: graph.table(Vec::new()),
         warnings: batches
             .iter_mut()
             .find_map(|batch| batch.warning.take())
@@ -136,17 +135,17 @@ pub(crate) fn calibrate(
     };
     for (id, node) in graph.nodes() {
         let cells: Option<_> = batches.iter_mut().map(|batch| batch.cells[id].take()).collect();
-        calibration.peaks[id] = cells.map(|cells| Peaks::new(&node.ty, cells, count));
-        calibration.row_floors[id] = batches.iter().filter_map(|batch| batch.row_floors[id]).reduce(f64::min);
-        let windows = batches.iter_mut().map(|batch| std::mem::take(&mut batch.windows[id]));
-        calibration.windows[id] = windows.filter(|windows| !windows.is_empty()).collect();
+        statistics.extremes[id] = cells.map(|cells| Extremes::new(&node.ty, cells, count));
+        statistics.row_floors[id] = batches.iter().filter_map(|batch| batch.row_floors[id]).reduce(f64::min);
+        let patches = batches.iter_mut().map(|batch| std::mem::take(&mut batch.patches[id]));
+        statistics.patches[id] = patches.filter(|patches| !patches.is_empty()).collect();
     }
-    Ok(calibration)
+    Ok(statistics)
 }
 
 impl Recorder<'_> {
     fn record(&self, index: usize, batch: &mut Batch, state: &mut Vec<Tensor>) -> Result<(), Error> {
-        let inputs = self.samples.get(index).map_err(Error::Other)?;
+        let inputs = self.samples.get(index)?;
         let in_sample = |diagnostic: Diagnostic| Diagnostic {
             problem: format!("{} in calibration sample {index}", diagnostic.problem),
             ..diagnostic
@@ -168,7 +167,7 @@ impl Recorder<'_> {
             .map(|warning| warning.limit("a quantized value cannot be NaN, and will be some number instead"));
         batch.warning = batch.warning.take().or(warning);
         if index == 0 {
-            batch.witness = Some(Witness { inputs, outputs });
+            batch.reference = Some(ReferenceRun { inputs, outputs });
         }
         Ok(())
     }
@@ -177,7 +176,7 @@ impl Recorder<'_> {
         let Self { graph, groups, .. } = *self;
         let (node, Some(elements)) = (&graph[id], value.as_floats()) else { return };
         let measured = match groups.roles[id] {
-            Role::Leader => grid_of(&node.op).is_none(),
+            Role::Leader => node.op.grid().is_none(),
             // The checker compares the parts that make up a value.
             Role::Feeder => {
                 matches!(graph[groups.readers[id][0]].op, Op::Concat { .. } | Op::Select | Op::Pad { .. })
@@ -191,11 +190,14 @@ impl Recorder<'_> {
             match (&graph[reader].op, &graph[reader].operands[..]) {
                 (op @ Op::Convolution { .. }, &[x, ..]) if x == id => {
                     let turn = (sample, self.samples.count());
-                    sample_windows(op, value, self.quotas[reader], turn, &mut batch.windows[reader]);
+                    sample_patches(op, value, self.quotas[reader], turn, &mut batch.patches[reader]);
                 }
                 (&(Op::Softmax { axis, .. } | Op::ArgMax { axis }), [_]) => {
                     let tops = Op::Reduce { reduction: Reduction::Max, axes: vec![axis] }.evaluate(&[value]);
-                    let tops = tops.iter().flat_map(Tensor::values).filter(|&top| top > MASKED);
+                    let tops = tops
+                        .iter()
+                        .flat_map(Tensor::values)
+                        .filter(|&top| !is_masked_score(top) && !top.is_nan());
                     batch.row_floors[reader] = tops.chain(batch.row_floors[reader]).reduce(f64::min);
                 }
                 _ => {}

@@ -1,0 +1,9 @@
+//! What the quantizer reads off the graph's structure, without any data.
+
+mod groups;
+mod sets;
+mod whole;
+
+pub(crate) use groups::{Groups, Role};
+pub(crate) use sets::DisjointSets;
+pub(crate) use whole::{Demand, Whole, whole_values};
