@@ -36,6 +36,7 @@ pub struct Options {
     pub min_sqnr: Option<f64>,
     /// Quantize as this plan says, in place of calibrating.
     pub plan: Option<Plan>,
+    pub(crate) trace: graph::Trace,
 }
 
 impl Options {
@@ -55,6 +56,7 @@ impl Options {
             settings: None,
             min_sqnr: None,
             plan: None,
+            trace: graph::Trace::default(),
         }
     }
 }

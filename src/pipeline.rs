@@ -4,7 +4,7 @@ use std::path::Path;
 
 use graph::{Graph, Op, Tensor};
 use import::{ImportOptions, Imported};
-use passes::IoLayout;
+use passes::{IoLayout, Optimized, Pipeline};
 use quant::{Plan, Quantized};
 use tosa::Feature;
 
@@ -14,16 +14,17 @@ use crate::{Interface, Layout, Options, Precision, Program, quantization};
 /// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
 pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let model = model.as_ref();
-    let Core { graph, example, is_integer, mut notes } = Core::build(model, options)?;
+    let Core { graph, example, is_integer, mut notes, bugs } = Core::build(model, options)?;
     // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
     if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
-        to_tosa(model, &graph, &quantization::sketch(&graph, None, options)?.plan, options)?;
+        to_tosa(model, &graph, &quantization::dry_run(&graph, None, options)?.plan, options)?;
     }
     let quantized = match is_integer {
         true => quantization::quantize(graph, example, options, &mut notes)?,
         false => unquantized(graph),
     };
-    let lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
+    let mut lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
+    lowered.warnings.extend(bugs);
     let interface = Interface::describe(&quantized, &lowered, options, notes);
     Ok(Program::lowered(lowered, interface, is_integer.then_some(quantized)))
 }
@@ -34,12 +35,14 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
     let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..options.clone() };
-    let Core { graph, example, is_integer, notes } = Core::build(model, options)?;
+    let Core { graph, example, is_integer, notes, bugs } = Core::build(model, options)?;
     let Quantized { graph, plan, warnings, .. } =
-        if is_integer { quantization::sketch(&graph, example, options)? } else { unquantized(graph) };
+        if is_integer { quantization::dry_run(&graph, example, options)? } else { unquantized(graph) };
     let warnings = warnings
         .into_iter()
+        .map(quantization::worded)
         .chain(to_tosa(model, &graph, &plan, options)?.warnings)
+        .chain(bugs)
         .map(Diagnostic::about_layer);
     Ok(notes.into_iter().map(Diagnostic::new).chain(warnings).collect())
 }
@@ -52,6 +55,7 @@ pub(crate) struct Core {
     /// Whether it is to be quantized, and not lowered in float.
     is_integer: bool,
     notes: Vec<String>,
+    bugs: Vec<graph::Diagnostic>,
 }
 
 impl Core {
@@ -67,20 +71,18 @@ impl Core {
             Layout::Nchw => IoLayout::Torch,
             Layout::Nhwc => IoLayout::Nhwc,
         };
-        graph = pass(graph, passes::tidy);
-        graph = pass(graph, passes::fold);
-        graph = pass(graph, |graph| passes::lay_out(graph, io_layout));
-        let is_integer = quantization::is_wanted(&graph, options)?;
-        if is_integer {
-            graph = pass(graph, passes::expand);
-            graph = pass(graph, passes::fuse_tables);
-        }
+        let mut is_integer = Ok(false);
+        let optimized = Pipeline { io_layout, trace: options.trace.clone() }.run(graph, |graph| {
+            is_integer = quantization::is_wanted(graph, options);
+            matches!(is_integer, Ok(true))
+        });
+        let (Optimized { graph, bugs }, is_integer) = (optimized.map_err(Error::new)?, is_integer?);
         let laid_out = |input: Tensor| match options.layout_of(input.shape()) {
             Some(_) => Op::Permute(vec![0, 2, 3, 1]).evaluate(&[&input]).ok(),
             None => Some(input),
         };
         let example = examples.and_then(|inputs| inputs.into_iter().map(laid_out).collect());
-        Ok(Self { graph, example, is_integer, notes })
+        Ok(Self { graph, example, is_integer, notes, bugs })
     }
 }
 
@@ -91,7 +93,11 @@ fn unquantized(graph: Graph) -> Quantized {
 
 /// The part of the model that the user asked for.
 fn import(model: &Path, options: &Options) -> Result<Imported> {
-    let imported = import::import(model, &ImportOptions { shapes: options.shapes.clone() });
+    let imported = options.trace.pass(
+        "import",
+        || import::import(model, &ImportOptions { shapes: options.shapes.clone() }),
+        |imported| Some(&imported.as_ref().ok()?.graph),
+    );
     let mut imported = imported.map_err(|cause| Error::reading(model, cause))?;
     if !(options.inputs.is_empty() && options.outputs.is_empty()) {
         imported.graph =
@@ -99,13 +105,6 @@ fn import(model: &Path, options: &Options) -> Result<Imported> {
         imported.examples = None;
     }
     Ok(imported)
-}
-
-/// Takes the old graph, so that weights which the pass replaces are freed.
-fn pass(graph: Graph, rewrite: impl FnOnce(&Graph) -> Graph) -> Graph {
-    let rewritten = rewrite(&graph);
-    debug_assert_eq!(rewritten.verify(), Ok(()));
-    rewritten
 }
 
 /// The result has passed the validator.

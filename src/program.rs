@@ -37,11 +37,14 @@ impl Program {
     ) -> Self {
         let origin = |name: &String| Some((name.clone(), lowered.origin(name)?.clone()));
         let origins = lowered.graph.tensors().filter_map(|(_, tensor)| origin(&tensor.name)).collect();
-        let findings = quantized.iter().flat_map(|quantized| quantized.warnings.clone());
+        let findings = quantized
+            .iter()
+            .flat_map(|quantized| quantized.warnings.clone())
+            .map(crate::quantization::worded);
         let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
         let quantized = quantized.map(Arc::new);
         let mut program = Self { code: Code::Tosa(lowered.graph), interface, origins, warnings, quantized };
-        let far_outputs = program.witness().map_or(Vec::new(), |witness| spot_check(&program, witness));
+        let far_outputs = program.reference().map_or(Vec::new(), |reference| spot_check(&program, reference));
         // These matter most, and the command line shows only the first few warnings.
         program.warnings.splice(..0, far_outputs);
         program
@@ -108,13 +111,13 @@ impl Program {
         }
     }
 
-    fn witness(&self) -> Option<&quant::Witness> {
-        self.quantized.as_ref()?.witness.as_ref()
+    fn reference(&self) -> Option<&quant::ReferenceRun> {
+        self.quantized.as_ref()?.reference.as_ref()
     }
 
     /// The first one, with a tensor for each input that the file has.
     pub(crate) fn calibration_sample(&self) -> Option<Vec<Tensor>> {
-        let inputs = self.witness()?.inputs.iter().zip(&self.interface.inputs);
+        let inputs = self.reference()?.inputs.iter().zip(&self.interface.inputs);
         Some(inputs.filter(|(_, port)| port.is_some()).map(|(input, _)| input.clone()).collect())
     }
 

@@ -7,10 +7,9 @@ use graph::{Graph, Interpreter, Op, Tensor, ValueId, ValueMap};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
-use super::sites::{self, Site};
-use super::source;
+use super::layers::{self, Layer};
 use super::tally::{Histogram, Noise, Share};
-use super::{Comparison, LayerReport, OutputReport, Table};
+use super::{Comparison, LayerReport, OutputReport, Table, source};
 use crate::data::{Data, Purpose, Samples};
 use crate::engine::Code;
 use crate::error::{Error, Result};
@@ -29,8 +28,8 @@ struct Bench<'a> {
     samples: &'a Samples,
     interpreter: Interpreter<'a>,
     session: Session<'a>,
-    sites: Vec<Site>,
-    /// Each value's place in `sites`.
+    probed: Vec<Layer>,
+    /// Each value's place in `probed`.
     places: ValueMap<Option<usize>>,
 }
 
@@ -64,18 +63,18 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
     let mut notes = samples.notes().collect_vec();
     let source = source::of(program, samples, &mut notes)?;
     let program = source.as_ref().unwrap_or(program);
-    let sites = match program.code {
+    let probed = match program.code {
         Code::Compiled(..) => Vec::new(),
-        Code::Tosa(_) => sites::find(graph, program).unwrap_or_else(|| {
+        Code::Tosa(_) => layers::find(graph, program).unwrap_or_else(|| {
             let cause = "another model, or another version of tosaic, gave these layers";
             notes.push(format!("only the outputs are compared: {cause}"));
             Vec::new()
         }),
     };
     let mut places = graph.table(None);
-    sites.iter().enumerate().for_each(|(place, site)| places[site.value] = Some(place));
+    probed.iter().enumerate().for_each(|(place, layer)| places[layer.value] = Some(place));
     let (interpreter, session) = (Interpreter::new(graph), Session::new(program)?);
-    let bench = Bench { graph, program, samples, interpreter, session, sites, places };
+    let bench = Bench { graph, program, samples, interpreter, session, probed, places };
     let Sums { outputs, layers } = bench.sum_all()?;
 
     let output = |(port, (noise, same_class)): (&Port, (Noise, Share))| OutputReport {
@@ -84,7 +83,7 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         max_error: noise.largest,
         top1_agreement: same_class.value(),
     };
-    let steps = bench.sites.iter().counts_by(|site| &site.origins[0].node);
+    let steps = bench.probed.iter().counts_by(|layer| &layer.origins[0].node);
     let layers = layers.into_iter().enumerate().map(|(position, sums)| bench.report(position, sums, &steps));
     Ok(Comparison {
         samples: samples.count(),
@@ -96,12 +95,7 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
 }
 
 fn check_ports(graph: &Graph, program: &Program, model: &Path) -> Result<()> {
-    let types = |ports: &[graph::Port]| {
-        ports[..ports.len() - graph.states.len()]
-            .iter()
-            .map(|port| graph[port.value].ty.clone())
-            .collect_vec()
-    };
+    let types = |ports: &[graph::Port]| ports.iter().map(|port| graph[port.value].ty.clone()).collect_vec();
     let (inputs, given) = (types(&graph.inputs), &program.interface.inputs);
     let same = inputs.len() == given.len()
         && izip!(inputs, given).all(|(ty, port)| port.as_ref().is_none_or(|port| port.torch_type() == ty))
@@ -137,21 +131,21 @@ impl Bench<'_> {
         States { lowered: self.session.initial_state(), replayed: float.clone(), float }
     }
 
-    /// For each site, a span that holds its range and the first samples' values.
+    /// For each layer, a span that holds its range and the first samples' values.
     fn extents(&self) -> Result<Vec<[f64; 2]>> {
         let with_margin = |[low, high]: [f64; 2]| [low - MARGIN * (high - low), high + MARGIN * (high - low)];
-        let mut extents = self.sites.iter().map(|site| with_margin(site.range)).collect_vec();
+        let mut extents = self.probed.iter().map(|layer| with_margin(layer.range)).collect_vec();
         let mut state = self.interpreter.initial_state();
-        for index in (0..self.samples.count().min(FIRST_LOOK)).take_while(|_| !self.sites.is_empty()) {
+        for index in (0..self.samples.count().min(FIRST_LOOK)).take_while(|_| !self.probed.is_empty()) {
             self.run_float(&self.samples.get(index)?, &mut state, |place, tensor| {
-                let finite = self.sites[place].equalised(tensor).filter(|x| x.is_finite());
+                let finite = self.probed[place].equalised(tensor).filter(|x| x.is_finite());
                 extents[place] = finite.fold(extents[place], |[low, high], x| [low.min(x), high.max(x)]);
             })?;
         }
         Ok(extents)
     }
 
-    /// `observe` gets each site's place and value, which it may replace.
+    /// `observe` gets each layer's place and value, which it may replace.
     fn run_float(
         &self,
         sample: &[Tensor],
@@ -163,40 +157,40 @@ impl Bench<'_> {
             let ty = &self.graph[core.value].ty;
             port.as_ref().and_then(|_| used.next()).unwrap_or_else(|| Tensor::full(ty.dtype, &ty.shape, 0.0))
         });
-        let at_sites = |id: ValueId, tensor: &mut Tensor| {
+        let at_layers = |id: ValueId, tensor: &mut Tensor| {
             self.places[id].into_iter().for_each(|place| observe(place, tensor))
         };
         self.interpreter
-            .call(&inputs.collect_vec(), state, at_sites)
+            .call(&inputs.collect_vec(), state, at_layers)
             .map_err(|error| Error::about_layers([error]))
     }
 
     fn sum_one(&self, index: usize, states: &mut States, extents: &[[f64; 2]]) -> Result<Sums> {
         let sample = self.samples.get(index)?;
-        let mut codes: HashMap<_, _> = self.sites.iter().map(|site| (site.tensor, None)).collect();
+        let mut codes: HashMap<_, _> = self.probed.iter().map(|layer| (layer.tensor, None)).collect();
         let mut keep = |id, tensor: &tosa::Tensor| {
             codes.entry(id).and_modify(|slot| *slot = Some(tensor.clone()));
         };
         let got = self.session.call(&sample, &mut states.lowered, Some(&mut keep))?;
         let stored = |place: usize, like: &Tensor| {
-            let site: &Site = &self.sites[place];
-            site.decode(codes[&site.tensor].as_ref().expect("the executor shows every result"), like)
+            let layer: &Layer = &self.probed[place];
+            layer.decode(codes[&layer.tensor].as_ref().expect("the executor shows every result"), like)
         };
 
         let mut layers = Vec::new();
         let expected = self.run_float(&sample, &mut states.float, |place, float| {
-            let site = &self.sites[place];
+            let layer = &self.probed[place];
             layers.push(LayerSums {
                 own: Noise::default(),
-                total: site.noise(self.graph, &stored(place, float), float),
-                clipped: site.clipped(self.graph, float),
-                histogram: Histogram::of(extents[place], site.equalised(float)),
+                total: layer.noise(self.graph, &stored(place, float), float),
+                clipped: layer.clipped(self.graph, float),
+                histogram: Histogram::of(extents[place], layer.equalised(float)),
             });
         })?;
-        if !self.sites.is_empty() {
+        if !self.probed.is_empty() {
             self.run_float(&sample, &mut states.replayed, |place, ideal| {
                 let stored = stored(place, ideal);
-                layers[place].own = self.sites[place].noise(self.graph, &stored, ideal);
+                layers[place].own = self.probed[place].noise(self.graph, &stored, ideal);
                 *ideal = stored;
             })?;
         }
@@ -206,15 +200,15 @@ impl Bench<'_> {
         Ok(Sums { outputs: got.iter().zip(&expected).map(output).collect(), layers })
     }
 
-    /// `steps` counts the sites of each exported node.
+    /// `steps` counts the layers of each exported node.
     fn report(&self, position: usize, sums: LayerSums, steps: &HashMap<&String, usize>) -> LayerReport {
-        let site = &self.sites[position];
-        let (first, rest) = site.origins.split_first().expect("a value has its own origin");
+        let layer = &self.probed[position];
+        let (first, rest) = layer.origins.split_first().expect("a value has its own origin");
         LayerReport {
             layer: first.label().to_owned(),
             node: first.node.clone(),
             operator: if first.operator.is_empty() { "input".into() } else { first.operator.clone() },
-            step: (steps[&first.node] > 1).then(|| match &self.graph[site.value].op {
+            step: (steps[&first.node] > 1).then(|| match &self.graph[layer.value].op {
                 Op::Map(function) => <&str>::from(function).to_owned(),
                 Op::Binary(op) => op.to_string(),
                 Op::Convolution { windows, groups: 1 } if windows.is_empty() => "linear".to_owned(),
@@ -223,8 +217,8 @@ impl Bench<'_> {
             }),
             fused: rest.iter().map(|origin| origin.label().to_owned()).collect(),
             position,
-            dtype: ElementType::of_tosa(self.program.graph()[site.tensor].dtype),
-            range: site.range,
+            dtype: ElementType::of_tosa(self.program.graph()[layer.tensor].dtype),
+            range: layer.range,
             own_sqnr_db: sums.own.sqnr_db(),
             sqnr_db: sums.total.sqnr_db(),
             clipped: sums.clipped.value().unwrap_or(0.0),

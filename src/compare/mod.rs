@@ -5,8 +5,8 @@
 //! on the NPU, so whatever differs in its result is the error that it adds itself.
 
 mod html;
+mod layers;
 mod measure;
-mod sites;
 mod source;
 mod spot;
 mod tally;

@@ -2,7 +2,7 @@
 
 use graph::Tensor;
 use itertools::izip;
-use quant::Witness;
+use quant::ReferenceRun;
 
 use super::tally::Noise;
 use crate::error::Diagnostic;
@@ -17,13 +17,13 @@ const LEAST_SHARE_OF_RANGE: f64 = 1.0 / 64.0;
 const FEWEST_WRONG: usize = 3;
 
 /// A warning for each output that is far from the float model's.
-pub(crate) fn spot_check(program: &Program, witness: &Witness) -> Vec<Diagnostic> {
+pub(crate) fn spot_check(program: &Program, reference: &ReferenceRun) -> Vec<Diagnostic> {
     let interface = &program.interface;
     let sample = program.calibration_sample().unwrap_or_default();
     let outputs =
         Session::new(program).and_then(|session| session.call(&sample, &mut session.initial_state(), None));
     match outputs {
-        Ok(outputs) => izip!(&interface.outputs, &outputs, &witness.outputs).filter_map(judge).collect(),
+        Ok(outputs) => izip!(&interface.outputs, &outputs, &reference.outputs).filter_map(judge).collect(),
         Err(error) => vec![Diagnostic::new(format!("the first calibration sample cannot be run: {error}"))],
     }
 }

@@ -8,7 +8,7 @@ use passes::{Encoding, Lowered};
 use quant::{Quantization, Quantized, Repr};
 
 use super::recipe::Recipe;
-use super::{FORMAT, Interface, Layout, Port, Probe, State};
+use super::{FORMAT, Interface, Layout, Port, Probe, ProbedValue, State};
 use crate::{ElementType, Options};
 
 impl Interface {
@@ -19,27 +19,23 @@ impl Interface {
         notes: Vec<String>,
     ) -> Self {
         let (graph, file) = (&quantized.graph, &lowered.graph);
-        let port = |core: &graph::Port, encoding: Encoding, id: tosa::TensorId| {
-            Port::of(&core.name, &graph[core.value].ty, ElementType::of_tosa(file[id].dtype), encoding)
+        let port = |(name, value): (&str, ValueId), encoding: Encoding, id: tosa::TensorId| {
+            Port::of(name, &graph[value].ty, ElementType::of_tosa(file[id].dtype), encoding)
         };
         // The file has the core graph's ports in their order, less the inputs that nothing reads.
         let mut places = file.inputs().iter().enumerate();
-        let inputs = graph.inputs.iter().zip_eq(&lowered.inputs).map(|(core, encoding)| {
+        let mut entering = graph.entering().zip_eq(&lowered.inputs).map(|(core, encoding)| {
             let (encoding, (place, &id)) = ((*encoding)?, places.next()?);
             Some((place, port(core, encoding, id)))
         });
-        let outputs = itertools::izip!(&graph.outputs, &lowered.outputs, file.outputs());
-        let mut inputs = inputs.collect_vec();
-        let mut outputs = outputs.map(|(core, &encoding, &id)| port(core, encoding, id)).collect_vec();
-
-        let state_inputs = inputs.split_off(inputs.len() - graph.states.len());
-        outputs.truncate(outputs.len() - graph.states.len());
-        let state = graph.states.iter().zip(state_inputs).zip(outputs.len()..).filter_map(
-            |((state, input), output)| {
-                let (input, port) = input?;
-                Some(State::new(Port { name: state.name.clone(), ..port }, input, output, &state.initial))
-            },
-        );
+        let inputs = entering.by_ref().take(graph.inputs.len()).collect_vec();
+        let outputs =
+            itertools::izip!(graph.leaving(), &lowered.outputs, file.outputs()).take(graph.outputs.len());
+        let outputs = outputs.map(|(core, &encoding, &id)| port(core, encoding, id)).collect_vec();
+        let state =
+            graph.states.iter().zip(entering).zip(outputs.len()..).filter_map(|((state, input), output)| {
+                input.map(|(input, port)| State::new(port, input, output, &state.initial))
+            });
         let laid_out = |port: Port| Port { layout: options.layout_of(&port.shape), ..port };
         let placed = |(index, input): (usize, Option<(usize, Port)>)| {
             input.map(|(place, port)| Port { position: (place != index).then_some(place), ..laid_out(port) })
@@ -75,20 +71,20 @@ impl Options {
 }
 
 /// Each quantized value that the file holds in a tensor of its own.
-fn probes(Quantized { graph, plan, gains, .. }: &Quantized, lowered: &Lowered) -> Vec<Probe> {
+fn probes(Quantized { graph, plan, transforms, .. }: &Quantized, lowered: &Lowered) -> Vec<Probe> {
     let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
+    let keys = graph.keys();
     let probe = |(id, node): (ValueId, &graph::Node)| {
         let Repr::Quantized(Quantization { scale, zero_point, .. }) = plan.values[id] else { return None };
         let tensor =
             tensors.get(lowered.tensors[id].as_ref()?).filter(|info| info.count() == node.ty.size())?;
-        let (node, tensor) = (node.origin.node.clone(), tensor.name.clone());
+
         Some(Probe {
-            value: id.index(),
-            node,
-            tensor,
+            value: ProbedValue::Keyed { key: keys[id].to_string(), shape: node.ty.shape.clone() },
+            tensor: tensor.name.clone(),
             scale,
             zero_point,
-            gains: gains.get(&id).cloned().unwrap_or_default(),
+            gains: transforms.gains.get(&id).cloned().unwrap_or_default(),
         })
     };
     graph.nodes().filter_map(probe).unique_by(|probe| probe.tensor.clone()).collect()

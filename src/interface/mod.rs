@@ -9,10 +9,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
+pub use port::{Layout, Port, State};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-
-pub use port::{Layout, Port, State};
 
 use crate::error::{Error, Result};
 use crate::files;
@@ -60,14 +59,23 @@ pub struct Interface {
 /// The TOSA tensor that holds a quantized value of the core graph, for `compare`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Probe {
-    pub(crate) value: usize,
-    pub(crate) node: String,
+    #[serde(flatten)]
+    pub(crate) value: ProbedValue,
     pub(crate) tensor: String,
     pub(crate) scale: f64,
     zero_point: i32,
     /// Where channels were equalised: what each was multiplied by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     gains: Vec<f32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum ProbedValue {
+    /// The shape shows whether the value still lies as it did.
+    Keyed { key: String, shape: Vec<usize> },
+    /// As the first release wrote it: the value's place after the passes, and its exported node.
+    Numbered { value: usize, node: String },
 }
 
 impl Probe {

@@ -1,10 +1,13 @@
 //! Handing the user's options and data to the quantizer.
 
+mod advice;
 mod files;
 
+use advice::refusal;
+pub(crate) use advice::worded;
 pub use files::{Plan, Settings};
 use graph::{Graph, Op, Tensor};
-use quant::{Quantized, Width};
+use quant::{Quantized, Quantizer, Width};
 use tosa::Feature;
 
 use crate::data::{Data, Purpose, Samples, Slot};
@@ -73,7 +76,7 @@ pub(crate) fn quantize(
                 Error::new(format!("{flag} was given with --plan, but a plan leaves nothing to decide"));
             return Err(error.help("leave out one of them; a plan can be edited"));
         }
-        return quant::replay(graph, saved, options.target.0.abilities()).map_err(refusal);
+        return quantizer(options).replay(graph, saved).map_err(refusal);
     }
     if options.calibration.is_none() && has_floats(&graph) && !arrives_quantized(&graph) {
         return Err(Error::new("quantizing a float model needs calibration data").help(format!("pass {HOW}")));
@@ -84,30 +87,27 @@ pub(crate) fn quantize(
     if let Some(count @ ..FEW_SAMPLES) = calibration.as_ref().map(|calibration| calibration.samples.count()) {
         notes.push(format!("the calibration data has only {count} of the tens of samples that ranges need, so other inputs may be clipped"));
     }
-    let samples = calibration.as_ref().map(|calibration| calibration as &dyn quant::Samples);
-    let quantized = quant::quantize(
-        graph,
-        samples,
-        &quant::Options { example, ..quant_options(options) },
-        options.target.0.abilities(),
-    )
-    .map_err(refusal)?;
+    let data = match (&calibration, &example) {
+        (Some(calibration), _) => quant::Data::Calibration(calibration),
+        (None, Some(example)) => quant::Data::Example(example),
+        (None, None) => quant::Data::Absent,
+    };
+    let quantized = quantizer(options).quantize(graph, data).map_err(refusal)?;
     notes.extend(quantized.raised.iter().map(ToString::to_string));
     Ok(quantized)
 }
 
 /// A plan for a dry run: the real one if it can be had without data, else one with made-up ranges.
-pub(crate) fn sketch(graph: &Graph, example: Option<Vec<Tensor>>, options: &Options) -> Result<Quantized> {
+pub(crate) fn dry_run(graph: &Graph, example: Option<Vec<Tensor>>, options: &Options) -> Result<Quantized> {
     let imported = !graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..)));
     if imported && (options.plan.is_some() || options.calibration.is_none() && arrives_quantized(graph)) {
         return quantize(graph.clone(), example, options, &mut Vec::new());
     }
-    let plan =
-        quant::sketch(graph, &quant_options(options), options.target.0.abilities()).map_err(refusal)?;
+    let plan = quantizer(options).dry_run(graph).map_err(refusal)?;
     Ok(Quantized::plain(graph.clone(), plan))
 }
 
-fn quant_options(options: &Options) -> quant::Options {
+fn quantizer(options: &Options) -> Quantizer<'_> {
     let activations = match options.quantize {
         Some(Precision::Int8) | None => Width::Int8,
         Some(Precision::Int16) => Width::Int16,
@@ -117,20 +117,12 @@ fn quant_options(options: &Options) -> quant::Options {
         Effort::Normal => quant::Effort::Normal,
         Effort::High => quant::Effort::High,
     };
-    quant::Options {
-        activations,
-        weight_bits: options.weight_bits.unwrap_or(*quant::Options::WEIGHT_BITS.end()),
-        effort,
+    let weight_bits = options.weight_bits.unwrap_or(*quant::Options::WEIGHT_BITS.end());
+    Quantizer {
+        options: quant::Options { activations, weight_bits, effort, min_sqnr: options.min_sqnr },
         settings: options.settings.clone().unwrap_or_default().0,
-        min_sqnr: options.min_sqnr,
-        example: None,
-    }
-}
-
-fn refusal(error: quant::Error) -> Error {
-    match error {
-        quant::Error::Layers(diagnostics) => Error::about_layers(diagnostics),
-        quant::Error::Other(message) => Error::new(message),
+        target: &options.target.0,
+        trace: options.trace.clone(),
     }
 }
 
@@ -143,7 +135,7 @@ struct Calibration {
 
 impl Calibration {
     fn new(data: &Data, graph: &Graph, options: &Options) -> Result<Self> {
-        let (readers, ports) = (graph.readers(), &graph.inputs[..graph.inputs.len() - graph.states.len()]);
+        let (readers, ports) = (graph.readers(), &graph.inputs);
         let (mut slots, mut unused) = (Vec::new(), Vec::new());
         for (index, port) in ports.iter().enumerate() {
             let ty = graph[port.value].ty.clone();
@@ -166,8 +158,9 @@ impl quant::Samples for Calibration {
         self.samples.count()
     }
 
-    fn get(&self, index: usize) -> Result<Vec<Tensor>, String> {
-        let mut used = self.samples.get(index).map_err(|error| error.to_string())?.into_iter();
+    fn get(&self, index: usize) -> Result<Vec<Tensor>, quant::Error> {
+        let mut used =
+            self.samples.get(index).map_err(|error| quant::Error::Samples(error.into()))?.into_iter();
         Ok(self.unused.iter().filter_map(|zeros| zeros.clone().or_else(|| used.next())).collect())
     }
 }

@@ -10,8 +10,7 @@ use crate::{Target, lower};
 #[track_caller]
 fn saved(npu: &str, text: &str) -> String {
     let core: graph::Graph = text.replace(';', "\n").parse().unwrap();
-    let abilities = quant::Abilities::default();
-    let plan = quant::sketch(&core, &quant::Options::default(), abilities).unwrap();
+    let plan = quant::Quantizer::new(&Target::Tosa(tosa::Target::INT)).dry_run(&core).unwrap();
     let npu: Target = npu.parse().unwrap();
     let plain = lower(&core, &plan, &Target::Tosa(npu.tosa())).unwrap().graph;
     let saved = super::apply(plain.clone(), npu.accelerator().unwrap());

@@ -8,9 +8,9 @@ use itertools::Itertools;
 
 use super::tally::{Noise, Share};
 use crate::Program;
-use crate::interface::Probe;
+use crate::interface::{Probe, ProbedValue};
 
-pub(super) struct Site {
+pub(super) struct Layer {
     pub(super) value: ValueId,
     pub(super) tensor: tosa::TensorId,
     /// The layers that make it, the one that does the arithmetic first.
@@ -22,46 +22,58 @@ pub(super) struct Site {
 }
 
 /// In execution order; `None` if the program's probes are for another graph.
-pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Site>> {
+pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
     let lowered = program.graph();
     let tensors: HashMap<_, _> = lowered.tensors().map(|(id, info)| (&info.name, id)).collect();
     let (ids, readers) = (graph.nodes().map(|(id, _)| id).collect_vec(), graph.readers());
-    let mut sites: ValueMap<Option<Site>> = ids.iter().map(|_| None).collect();
+    let mut probed: ValueMap<Option<Layer>> = ids.iter().map(|_| None).collect();
+    let keys = graph.keys();
+    let by_key: HashMap<_, _> = keys.iter().map(|(id, key)| (&**key, id)).collect();
     for probe in &program.interface.probes {
-        let (&value, &tensor) = (ids.get(probe.value)?, tensors.get(&probe.tensor)?);
+        let value = match &probe.value {
+            ProbedValue::Keyed { key, shape } => match by_key.get(&**key) {
+                Some(&id) if graph[id].ty.shape == *shape => id,
+                // The passes of this release keep no such value, or lay it out otherwise.
+                _ if graph.knows_key(key) => continue,
+                _ => return None,
+            },
+            ProbedValue::Numbered { value, node } => {
+                *ids.get(*value).filter(|&&id| graph[id].origin.node == *node)?
+            }
+        };
+        let tensor = *tensors.get(&probe.tensor)?;
         let node = &graph[value];
         let computed =
             lowered.producer(tensor).is_none_or(|by| !by.op.is_constant()) && node.ty.dtype.is_float();
-        (computed && node.origin.node == probe.node && node.ty.size() == lowered[tensor].count())
-            .then_some(())?;
+        (computed && node.ty.size() == lowered[tensor].count()).then_some(())?;
         let codes = lowered[tensor].dtype.range()?;
         let range = [codes.start(), codes.end()].map(|&code| probe.real(code as f64));
         let (origins, lens) = (vec![node.origin.clone()], lens(graph, &readers, value));
-        sites[value] = Some(Site { value, tensor, origins, range, probe: probe.clone(), lens });
+        probed[value] = Some(Layer { value, tensor, origins, range, probe: probe.clone(), lens });
     }
     // A clamp or a maximum that keeps its operand's quantization rounds nothing: it is one with that operand.
-    let mut found: Vec<Site> = Vec::new();
+    let mut found: Vec<Layer> = Vec::new();
     let mut places: ValueMap<Option<usize>> = graph.table(None);
     for id in ids {
-        let Some(mut site) = sites[id].take() else { continue };
+        let Some(mut layer) = probed[id].take() else { continue };
         let operand = graph[id].operands.first().copied().filter(|_| only_picks(&graph[id].op));
         match operand.map(|operand| (operand, places[operand])) {
-            Some((_, Some(place))) if found[place].range == site.range => {
+            Some((_, Some(place))) if found[place].range == layer.range => {
                 places[id] = Some(place);
                 if matches!(graph[id].op, Op::Map(_) | Op::Pool { .. } | Op::Reduce { .. }) {
-                    found[place].origins.append(&mut site.origins);
+                    found[place].origins.append(&mut layer.origins);
                 }
                 continue;
             }
             Some((operand, None)) if graph[operand].ty.dtype.is_float() => {
-                site.origins.insert(0, graph[operand].origin.clone())
+                layer.origins.insert(0, graph[operand].origin.clone())
             }
             _ => {}
         }
         places[id] = Some(found.len());
-        found.push(site);
+        found.push(layer);
     }
-    found.iter_mut().for_each(|site| site.origins.dedup_by(|a, b| a.label() == b.label()));
+    found.iter_mut().for_each(|layer| layer.origins.dedup_by(|a, b| a.label() == b.label()));
     Some(found)
 }
 
@@ -100,7 +112,7 @@ fn lens(graph: &Graph, readers: &ValueMap<Vec<ValueId>>, value: ValueId) -> Vec<
     lens
 }
 
-impl Site {
+impl Layer {
     /// The reals that the lowered model's `codes` stand for, in the type and shape of `like`.
     pub(super) fn decode(&self, codes: &tosa::Tensor, like: &Tensor) -> Tensor {
         let reals = codes
