@@ -108,8 +108,8 @@ fn import(model: &Path, options: &Options) -> Result<Imported> {
 }
 
 /// The result has passed the validator.
-fn to_tosa(model: &Path, graph: &Graph, plan: &Plan, options: &Options) -> Result<passes::Lowered> {
-    passes::lower(graph, plan, &options.target.0).map_err(|refusals| {
+fn to_tosa(model: &Path, graph: &Graph, plan: &Plan, options: &Options) -> Result<lower::Lowered> {
+    lower::lower(graph, plan, &options.target.0, &options.trace).map_err(|refusals| {
         // Cuts go by the user's layers, some of which the passes have merged.
         let cuts = import(model, options).map(|whole| passes::suggest_cuts(&whole.graph, &refusals));
         cuts.into_iter().flatten().fold(Error::about_layers(refusals), Error::help)

@@ -31,19 +31,23 @@ pub struct Program {
 
 impl Program {
     pub(crate) fn lowered(
-        lowered: passes::Lowered,
+        lowered: lower::Lowered,
         interface: Interface,
         quantized: Option<quant::Quantized>,
     ) -> Self {
-        let origin = |name: &String| Some((name.clone(), lowered.origin(name)?.clone()));
-        let origins = lowered.graph.tensors().filter_map(|(_, tensor)| origin(&tensor.name)).collect();
         let findings = quantized
             .iter()
             .flat_map(|quantized| quantized.warnings.clone())
             .map(crate::quantization::worded);
         let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
         let quantized = quantized.map(Arc::new);
-        let mut program = Self { code: Code::Tosa(lowered.graph), interface, origins, warnings, quantized };
+        let mut program = Self {
+            code: Code::Tosa(lowered.graph),
+            interface,
+            origins: lowered.origins,
+            warnings,
+            quantized,
+        };
         let far_outputs = program.reference().map_or(Vec::new(), |reference| spot_check(&program, reference));
         // These matter most, and the command line shows only the first few warnings.
         program.warnings.splice(..0, far_outputs);

@@ -35,7 +35,7 @@ enum Verdict {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let target = self.target.unwrap_or(Target(passes::Target::Tosa(tosa::Target::FULL)));
+        let target = self.target.unwrap_or(Target(lower::Target::Tosa(tosa::Target::FULL)));
         let verdict = if is_tosa(&self.file) {
             validate(&self.file, target)
         } else {
@@ -82,7 +82,7 @@ fn validate(path: &Path, target: Target) -> Result<Verdict> {
     if !violations.is_empty() {
         return Err(Error::several(violations));
     }
-    let misfits = target.0.accelerator().map(|npu| passes::misfits(&graph, npu)).unwrap_or_default();
+    let misfits = target.0.accelerator().map(|npu| ethos::misfits(&graph, npu)).unwrap_or_default();
     if !misfits.is_empty() {
         return Err(Error::several(misfits));
     }

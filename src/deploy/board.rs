@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use ethos::{Accelerator, Family};
 use itertools::Itertools;
-use passes::{Accelerator, Family};
 use tempfile::TempDir;
 
 use super::Deployment;

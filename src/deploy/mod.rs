@@ -13,9 +13,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ethos::Accelerator;
 use graph::Origin;
 use itertools::Itertools;
-use passes::{Accelerator, Target};
+use lower::Target;
 use strum::IntoEnumIterator;
 
 use self::board::Board;

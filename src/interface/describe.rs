@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use graph::ValueId;
 use itertools::Itertools;
-use passes::{Encoding, Lowered};
+use lower::{Encoding, Lowered};
 use quant::{Quantization, Quantized, Repr};
 
 use super::recipe::Recipe;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use graph::{DType, Grid, Tensor, Type};
 use itertools::Itertools;
-use passes::Encoding;
+use lower::Encoding;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -29,8 +29,13 @@ fn every_function_is_within_8_ulp_on_the_reference_model() {
     let lines = names.iter().map(|name| format!("y_{name} = {name} x {}", parameters(name))).join("\n");
     let outputs = names.iter().map(|name| format!("y_{name}")).join(" ");
     let graph: Graph = format!("x = input f32[{}]\n{lines}\noutput {outputs}", x.len()).parse().unwrap();
-    let lowered =
-        passes::lower(&graph, &quant::Plan::float(&graph), &"TOSA-1.0+FP".parse().unwrap()).unwrap();
+    let lowered = lower::lower(
+        &graph,
+        &quant::Plan::float(&graph),
+        &"TOSA-1.0+FP".parse().unwrap(),
+        &Default::default(),
+    )
+    .unwrap();
     let project = Project::empty();
     project.write("all.tosa", lowered.graph.to_bytes().unwrap());
     let results = arm::reference_model(&project.path("all.tosa"), &[Tensor::floats(&[x.len()], x.clone())]);

@@ -1,8 +1,9 @@
 //! Writing a program around a delegate's bytes.
 
+use ethos::Accelerator;
 use graph::Grid;
 use itertools::Itertools;
-use passes::{Accelerator, Target};
+use lower::Target;
 
 use super::method::{Method, ValueId};
 use super::{CACHE_KEY, CAST, DEQUANTIZE, ETHOS_U_BACKEND, QUANTIZE, SOURCE_KEY, VGF_BACKEND, blocks};

@@ -7,8 +7,9 @@ use std::fs;
 use expect_test::expect_file;
 use graph::{Graph, Tensor};
 use itertools::{Itertools, iproduct};
-use passes::{IoLayout, Target};
-use quant::Quantized;
+use lower::Target;
+use passes::Pipeline;
+use quant::{Data, Quantized, Quantizer};
 use rayon::prelude::*;
 
 use crate::support::repository;
@@ -18,15 +19,13 @@ const NPUS: [&str; 2] = ["ethos-u55-128", "ethos-u85-256"];
 
 fn lowered(model: &str, target: Target) -> tosa::Graph {
     let text = fs::read_to_string(repository(&format!("tests/e2e/cycles/{model}.txt"))).unwrap();
-    let graph = passes::lay_out(&passes::simplify(&text.parse::<Graph>().unwrap()), IoLayout::Torch);
-    let graph = passes::fuse_tables(&passes::expand(&graph));
+    let graph = Pipeline::default().run(text.parse::<Graph>().unwrap(), |_| true).unwrap().graph;
     let ty = &graph[graph.inputs[0].value].ty;
     let sample =
         Tensor::floats(&ty.shape, (0..ty.size()).map(|at| (at * at % 251) as f32 / 64.0 - 2.0).collect());
     let Quantized { graph, plan, .. } =
-        quant::quantize(graph, Some(&vec![vec![sample]]), &quant::Options::default(), target.abilities())
-            .unwrap();
-    passes::lower(&graph, &plan, &target).unwrap().graph
+        Quantizer::new(&target).quantize(graph, Data::Calibration(&vec![vec![sample]])).unwrap();
+    lower::lower(&graph, &plan, &target, &Default::default()).unwrap().graph
 }
 
 /// Cycles, and KiB of SRAM and of flash.

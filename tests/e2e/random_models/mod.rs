@@ -8,10 +8,12 @@ mod generator;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use ethos::Accelerator;
 use graph::{Graph, Interpreter, Tensor};
 use itertools::{Itertools, izip};
-use passes::{Accelerator, Encoding, IoLayout, Lowered, Target};
-use quant::{Quantized, Width};
+use lower::{Encoding, Lowered, Target};
+use passes::Pipeline;
+use quant::{Data, Quantized, Quantizer, Width};
 use rayon::prelude::*;
 
 use self::generator::Model;
@@ -26,12 +28,12 @@ enum Failure {
 }
 
 fn lower(graph: &Graph, samples: &Vec<Vec<Tensor>>, width: Width, target: Target) -> Result<Lowered, String> {
-    let graph = passes::lay_out(&passes::simplify(graph), IoLayout::Torch);
-    let graph = passes::fuse_tables(&passes::expand(&graph));
+    let graph = Pipeline::default().run(graph.clone(), |_| true).unwrap().graph;
     let options = quant::Options { activations: width, ..quant::Options::default() };
-    let Quantized { graph, plan, .. } = quant::quantize(graph, Some(samples), &options, target.abilities())
-        .map_err(|error| error.to_string())?;
-    passes::lower(&graph, &plan, &target).map_err(|refusals| refusals.iter().join("\n"))
+    let Quantized { graph, plan, .. } = Quantizer { options, ..Quantizer::new(&target) }
+        .quantize(graph, Data::Calibration(samples))
+        .map_err(|error| format!("{error:?}"))?;
+    lower::lower(&graph, &plan, &target, &Default::default()).map_err(|refusals| refusals.iter().join("\n"))
 }
 
 /// A sample, as the lowered graph takes it.
@@ -71,7 +73,7 @@ fn sqnr(graph: &Graph, samples: &[Vec<Tensor>], lowered: &Lowered) -> Result<f64
 /// The few operators that the NPU gets wrong, although no limit rules them out.
 fn culprits(graph: &tosa::Graph, accelerator: Accelerator, samples: &[Vec<tosa::Tensor>]) -> tosa::Graph {
     let fails = |graph: &tosa::Graph, inputs: &[tosa::Tensor]| {
-        passes::misfits(graph, accelerator).is_empty()
+        ethos::misfits(graph, accelerator).is_empty()
             && rig::agrees(graph, accelerator, &[inputs.to_vec()]).is_err()
     };
     rig::shrink(graph, samples.iter().find(|inputs| fails(graph, inputs)).unwrap_or(&samples[0]), fails)

@@ -1,0 +1,82 @@
+//! A graph as Vela follows it: from an operator to its neighbours, past those that Vela drops.
+
+use std::ops::Deref;
+
+use tosa::{Graph, Op, Operator, TensorId};
+
+pub(crate) struct Flow<'g> {
+    graph: &'g Graph,
+    /// For each tensor. An operator that reads it twice is there twice.
+    readers: Vec<Vec<&'g Operator>>,
+    convolutions: Vec<&'g Operator>,
+}
+
+impl Deref for Flow<'_> {
+    type Target = Graph;
+
+    fn deref(&self) -> &Graph {
+        self.graph
+    }
+}
+
+fn is_dropped(operator: &Operator) -> bool {
+    matches!(operator.op, Op::Reshape | Op::Identity)
+}
+
+impl<'g> Flow<'g> {
+    pub(crate) fn of(graph: &'g Graph) -> Self {
+        let mut readers = vec![Vec::new(); graph.tensor_count()];
+        for operator in graph.operators() {
+            operator.inputs.iter().for_each(|id| readers[id.index()].push(operator));
+        }
+        let convolves = |it: &&Operator| matches!(it.op, Op::Conv2d { .. } | Op::DepthwiseConv2d { .. });
+        Self { graph, readers, convolutions: graph.operators().iter().filter(convolves).collect() }
+    }
+
+    pub(crate) fn readers(&self, id: TensorId) -> &[&'g Operator] {
+        &self.readers[id.index()]
+    }
+
+    /// Those of two dimensions, in order.
+    pub(crate) fn convolutions(&self) -> &[&'g Operator] {
+        &self.convolutions
+    }
+
+    /// The tensor that `id` is a view of, or else `id`.
+    pub(crate) fn storage(&self, id: TensorId) -> TensorId {
+        self.producer(id).filter(|it| is_dropped(it)).map_or(id, |view| self.storage(view.inputs[0]))
+    }
+
+    /// What computes a tensor.
+    pub(crate) fn source(&self, id: TensorId) -> Option<&'g Operator> {
+        self.graph.producer(self.storage(id))
+    }
+
+    /// As [`Self::source`], or what computes each part of a CONCAT.
+    pub(crate) fn sources(&self, id: TensorId) -> Vec<&'g Operator> {
+        match self.source(id) {
+            Some(Operator { op: Op::Concat { .. }, inputs, .. }) => {
+                inputs.iter().filter_map(|&part| self.source(part)).collect()
+            }
+            other => other.into_iter().collect(),
+        }
+    }
+
+    /// What computes with a tensor.
+    pub(crate) fn sinks(&self, id: TensorId) -> Vec<&'g Operator> {
+        let past = |&reader: &&'g Operator| {
+            if is_dropped(reader) { self.sinks(reader.output) } else { vec![reader] }
+        };
+        self.readers(id).iter().flat_map(past).collect()
+    }
+
+    /// The sink of a tensor that has no other use, as one that Vela fuses away must not.
+    pub(crate) fn sole_sink(&self, id: TensorId) -> Option<&'g Operator> {
+        match *self.readers(id) {
+            _ if self.outputs().contains(&id) => None,
+            [reader] if is_dropped(reader) => self.sole_sink(reader.output),
+            [reader] => Some(reader),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! Transposes and paddings in the forms that move the fewest bytes.
+
+use emit::{Val, moving_blocks, rescale};
+use itertools::iproduct;
+use tosa::{DType, Op, Tensor};
+
+use crate::limits::Limits;
+use crate::rewrite::Match;
+use crate::{Accelerator, Family};
+
+/// An NPU copies a pixel of so few channels no faster than one of sixteen. A convolution by zeros and ones takes a
+/// run of pixels as one, and so fills its bursts.
+const MOST_CHANNELS: usize = 4;
+const RUN: usize = 8;
+/// Below this the convolution's weights cost more than it saves.
+const FEWEST_PIXELS: usize = 32 * RUN;
+
+pub(super) fn cheaper<'e>(matched: &Match<'e>, accelerator: Accelerator) -> Option<Val<'e>> {
+    let moved = match &matched.op {
+        Op::Transpose { perms } => transposed(matched.inputs[0], perms, accelerator),
+        Op::Pad => with_more_channels(matched),
+        _ => None,
+    };
+    Some(moved?.reshape(&matched.shape))
+}
+
+fn transposed<'e>(x: Val<'e>, order: &[usize], accelerator: Accelerator) -> Option<Val<'e>> {
+    let [rows, columns] = moving_blocks(&x.shape(), order).0[..] else { return None };
+    match accelerator.family {
+        Family::U85 => is_shallow_image(x, rows).then(|| {
+            let planes = x.reshape(&[1, rows, columns / RUN, RUN]);
+            picked(planes, RUN * rows, 0, |to| Some((to % rows, to / rows)))
+        }),
+        // These exchange two axes in a pass, so they take two passes to move one axis past two others.
+        Family::U55 | Family::U65 => {
+            let longest = Limits::of(accelerator).transposed_axis[usize::from(x.dtype() == DType::Int32)];
+            let several = x.shape().iter().filter(|&&length| length > 1).count() > 2;
+            (several && rows.max(columns) <= longest).then(|| x.reshape(&[rows, columns]).transpose(&[1, 0]))
+        }
+    }
+}
+
+/// A PAD of the channels alone.
+fn with_more_channels<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
+    let (x, Op::ConstShape(amounts)) = (matched.inputs[0], matched.inputs[1].producer()?.op) else {
+        return None;
+    };
+    let [ref others @ .., before, _] = amounts[..] else { return None };
+    let (from, to) = (*x.shape().last()?, *matched.shape.last()?);
+    if others.iter().any(|&amount| amount != 0) || to > MOST_CHANNELS || !is_shallow_image(x, from) {
+        return None;
+    }
+    let source = |place: usize| {
+        let channel = (place % to).checked_sub(before as usize).filter(|&channel| channel < from)?;
+        Some((0, place / to * from + channel))
+    };
+    let runs = x.reshape(&[1, 1, x.size() / from / RUN, RUN * from]);
+    Some(picked(runs, RUN * to, matched.inputs[2].as_constant()?.to_ints()[0], source))
+}
+
+fn is_shallow_image(x: Val<'_>, channels: usize) -> bool {
+    let pixels = x.size() / channels;
+    x.dtype() == DType::Int8
+        && channels <= MOST_CHANNELS
+        && pixels >= FEWEST_PIXELS
+        && pixels.is_multiple_of(RUN)
+}
+
+/// From `x[1, rows, runs, depth]`, `[1, 1, runs, outputs]`. Each output is the element at the row and the depth that
+/// `source` names, or else `fill`.
+fn picked(
+    x: Val<'_>,
+    outputs: usize,
+    fill: i64,
+    source: impl Fn(usize) -> Option<(usize, usize)>,
+) -> Val<'_> {
+    let (emitter, rows, depth) = (x.emitter(), x.shape()[1], x.shape()[3]);
+    let ones =
+        iproduct!(0..outputs, 0..rows, 0..depth).map(|(to, row, at)| i8::from(source(to) == Some((row, at))));
+    let bias = (0..outputs).map(|to| if source(to).is_some() { 0 } else { fill });
+    let weights = emitter.constant(Tensor::new(&[outputs, rows, 1, depth], ones.collect()));
+    let bias = emitter.constant(Tensor::from_ints(DType::Int32, &[outputs], bias));
+    rescale(x.conv2d(weights, 0, bias), 0, &[1.0], DType::Int8, 0)
+}

@@ -1,0 +1,21 @@
+//! From the core IR and a plan to TOSA.
+//!
+//! `walk` takes each node to its function in `ops`, which is written with the recipes of `float` and `fixed`.
+//!
+//! This crate is a part of tosaic, and its interface follows tosaic's needs.
+
+mod fixed;
+mod float;
+mod magnitude;
+mod ops;
+mod reductions;
+mod support;
+mod target;
+#[cfg(test)]
+mod tests;
+mod value;
+mod walk;
+
+pub use ops::Encoding;
+pub use target::{Target, TargetError};
+pub use walk::{Lowered, lower};

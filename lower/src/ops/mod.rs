@@ -1,0 +1,76 @@
+//! Each core operator has one function here, which chooses a float, fixed-point or integer form by how its result
+//! is stored. It asks for its operands in the storage that it needs, so any plan can be lowered.
+
+mod arithmetic;
+mod convolution;
+mod indexing;
+mod integer;
+mod matmul;
+mod movement;
+mod normalize;
+mod operation;
+mod pointwise;
+mod pool;
+mod ports;
+mod reduce;
+mod resize;
+mod softmax;
+mod window;
+
+use emit::Val;
+use graph::{Diagnostic, Op, Tensor, ValueId};
+use quant::Plan;
+
+pub(crate) use self::operation::Operation;
+pub use self::ports::Encoding;
+pub(crate) use self::ports::{declare_inputs, declare_output};
+use crate::value::Value;
+
+/// The error is boxed because it is rare and large.
+type Lowering<T> = Result<T, Box<Diagnostic>>;
+
+impl<'e> Operation<'_, 'e> {
+    pub(crate) fn lower(&self, id: ValueId, plan: &Plan, inputs: &ports::Inputs<'e>) -> Lowering<Value<'e>> {
+        if let Some(constant) = self.fold()? {
+            return Ok(constant);
+        }
+        let result: Val<'e> = match &self.node.op {
+            Op::Opaque(_, refusal) => return Err(refusal.clone()),
+            Op::Constant(_) => unreachable!("a constant is folded"),
+            Op::Input(_) => match inputs.get(&id) {
+                Some(&(port, _)) => self.input(port)?,
+                None => return Ok(self.context.constant(Tensor::full(self.node.ty.dtype, &[], 0.0))),
+            },
+            Op::Map(function) => self.pointwise(|operation| Ok(operation.map(function)))?,
+            Op::Binary(op) => self.pointwise(|operation| operation.binary(*op))?,
+            Op::Compare(comparison) => self.pointwise(|operation| Ok(operation.compare(*comparison)))?,
+            Op::Select => self.pointwise(|operation| Ok(operation.select()))?,
+            Op::Cast(_) => match self.port_as_it_is(inputs) {
+                Some(port) => port,
+                None => self.pointwise(|operation| Ok(operation.cast()))?,
+            },
+            Op::FakeQuant(grid) => self.fake_quant(grid)?,
+            Op::Convolution { windows, groups } => {
+                self.convolution(windows, *groups, plan.weights.get(&id))?
+            }
+            Op::MatMul => self.matmul()?,
+            Op::Pool { kind, windows } => self.pool(*kind, windows)?,
+            Op::Resize { interpolation, samplings } => self.resize(*interpolation, samplings),
+            Op::Reduce { reduction, axes } => self.reduce(*reduction, axes)?,
+            Op::Scan { reduction, axis } => self.scan(*reduction, *axis)?,
+            Op::ArgMax { axis } => self.argmax(*axis),
+            Op::Softmax { axis, log, empty_row } => self.softmax(*axis, *log, *empty_row),
+            Op::Normalize { axes, centered, epsilon } => self.normalize(axes, *centered, *epsilon),
+            Op::Reshape(shape) => self.operand(0).reshape(shape),
+            Op::Permute(order) => self.operand(0).transpose(order),
+            Op::Slice(spans) => self.slice(spans),
+            Op::Concat { axis } => self.concat(*axis),
+            Op::Pad { amounts, value } => self.operand(0).pad(amounts, self.storage.encode(*value)),
+            Op::Tile(copies) => self.operand(0).tile(copies),
+            Op::Reverse { axis } => self.operand(0).reverse(*axis),
+            Op::Gather { axis } => self.gather(*axis),
+            Op::Scatter { axis, accumulate } => self.scatter(*axis, *accumulate),
+        };
+        Ok(self.context.computed(result.reshape(&self.node.ty.shape), self.storage))
+    }
+}
