@@ -16,7 +16,7 @@ mod text;
 mod trace;
 mod types;
 
-pub use analysis::{Interval, bounds, downstream, masks, upstream};
+pub use analysis::{Interval, bound, bounds, downstream, masks, upstream};
 pub use build::{Builder, Operand, Val};
 pub use diagnostic::{Diagnostic, Origin, Source};
 pub use interpret::{EvalError, Interpreter};

@@ -56,8 +56,8 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target, trace: &Trace) -> Resu
 fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>) {
     let emitter = Emitter::default();
     let context = Context { emitter: &emitter, target };
-    let magnitudes = magnitude::of_integers(graph);
-    let (mut refusals, warnings) = magnitude::check(graph, &magnitudes, target);
+    let bounds = magnitude::of_integers(graph);
+    let (mut refusals, warnings) = magnitude::check(graph, &bounds, target);
     let decisive = decisive_values(graph);
     let inputs = declare_inputs(context, graph, plan);
     let mut values: ValueMap<Value<'_>> = ValueMap::default();
@@ -71,7 +71,7 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
             refusals.push(*refusal);
             operation.stand_in()
         });
-        values.push(value.bounded(magnitudes[id]));
+        values.push(value.bounded(bounds[id].magnitude()));
     }
 
     let mut outputs = Vec::new();

@@ -1,21 +1,20 @@
 //! What is known of each value without any data: bounds that it cannot pass.
 
 use super::interval::Interval;
-use crate::{BinaryOp, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
+use crate::{BinaryOp, DType, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
 
-/// Interval arithmetic, from the constants and from the values whose range is `given`. A value with a `limit`
-/// saturates there.
+/// Interval arithmetic, from the constants and from the values whose range is `given`. `stored` gets each other
+/// value's bound, and gives what is left of it once the value is stored.
 pub fn bounds(
     graph: &Graph,
     given: impl Fn(ValueId) -> Option<Interval>,
-    limit: impl Fn(ValueId) -> Option<Interval>,
+    stored: impl Fn(ValueId, Interval) -> Interval,
 ) -> ValueMap<Interval> {
     let mut bounds = ValueMap::default();
     for (id, node) in graph.nodes() {
         let known =
             given(id).or_else(|| graph.held_constant(id).map(|tensor| Interval::around(tensor.values())));
-        let bound =
-            known.unwrap_or_else(|| bound(graph, node, &bounds).clamped(limit(id).unwrap_or(Interval::ALL)));
+        let bound = known.unwrap_or_else(|| stored(id, bound(graph, node, &bounds)));
         // A narrow integer that might overflow wraps around to anywhere. The range of a wide one is no use.
         let of_type = node.ty.dtype.range().filter(|range| *range.end() <= i16::MAX.into());
         let of_type = of_type.map(|range| Interval::new(*range.start() as f64, *range.end() as f64));
@@ -24,7 +23,8 @@ pub fn bounds(
     bounds
 }
 
-fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
+/// Of what a node computes from operands within `bounds`, before an integer wraps to its type.
+pub fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
     if let Some(grid) = node.op.grid() {
         return Interval::of_grid(grid);
     }
@@ -38,6 +38,7 @@ fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
         Op::Binary(BinaryOp::Mul) if node.operands[0] == node.operands[1] => {
             Interval::new(0.0, operand(0).magnitude().powi(2))
         }
+        Op::Binary(op) if !node.ty.dtype.is_float() => integer_binary(*op, operand(0), operand(1)),
         Op::Binary(op) => binary(*op, operand(0), operand(1)),
         Op::Convolution { .. } => {
             convolution(graph, node, operand(0).hull(Interval::ZERO)).unwrap_or_else(|| {
@@ -60,6 +61,7 @@ fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interval {
         Op::Select | Op::Concat { .. } | Op::Scatter { .. } => {
             node.carried().into_iter().map(|id| bounds[id]).fold(Interval::EMPTY, Interval::hull)
         }
+        Op::Cast(DType::Bool) => Interval::new(0.0, 1.0),
         Op::Cast(_) => operand(0).hull(Interval::ZERO),
         Op::Pool { .. }
         | Op::Resize { .. }
@@ -102,6 +104,28 @@ fn binary(op: BinaryOp, a: Interval, b: Interval) -> Interval {
     }
 }
 
+fn integer_binary(op: BinaryOp, a: Interval, b: Interval) -> Interval {
+    let either_sign = |magnitude: f64| Interval::new(-magnitude, magnitude);
+    match op {
+        // No divisor is nearer to zero than 1.
+        BinaryOp::FloorDiv | BinaryOp::TruncDiv => binary(op, a, b).clamped(either_sign(a.magnitude())),
+        BinaryOp::Pow => either_sign(a.magnitude().powf(b.magnitude()).max(1.0)),
+        BinaryOp::ShiftLeft => a * Interval::new(0.0, b.magnitude().min(64.0).exp2()),
+        BinaryOp::ShiftRight => a.hull(Interval::ZERO),
+        BinaryOp::And if a.low >= 0.0 || b.low >= 0.0 => {
+            let masks = [a, b].into_iter().filter(|mask| mask.low >= 0.0);
+            Interval::new(0.0, masks.map(|mask| mask.high).fold(f64::INFINITY, f64::min))
+        }
+        // No bit above the operands' highest is set, unless it repeats a sign.
+        BinaryOp::And | BinaryOp::Or | BinaryOp::Xor => {
+            let both = a.hull(b);
+            let top = (both.high + 1.0).max(-both.low).max(1.0).log2().ceil().exp2();
+            Interval::new(if both.low >= 0.0 { 0.0 } else { -top }, top - 1.0)
+        }
+        _ => binary(op, a, b),
+    }
+}
+
 fn reduced(reduction: Reduction, x: Interval, count: f64) -> Interval {
     match reduction {
         Reduction::Sum => x * Interval::new(count, count),
@@ -121,4 +145,30 @@ fn convolution(graph: &Graph, node: &Node, x: Interval) -> Option<Interval> {
         x * sum(f32::max) + x * sum(f32::min) + Interval::new(bias, bias)
     });
     channels.reduce(Interval::hull)
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::iproduct;
+
+    use super::*;
+
+    #[test]
+    fn integer_results_lie_within_their_bounds() {
+        use BinaryOp::*;
+        let ops = [
+            Add, Sub, Mul, FloorDiv, TruncDiv, Remainder, Fmod, Pow, Min, Max, And, Or, Xor, ShiftLeft,
+            ShiftRight,
+        ];
+        let ranges = [-9..=-3, -4..=5, 0..=0, 0..=8, 2..=7];
+        for (op, a, b) in iproduct!(ops, &ranges, &ranges) {
+            let [left, right] = [a, b].map(|range| Interval::new(*range.start() as f64, *range.end() as f64));
+            let results = iproduct!(a.clone(), b.clone()).filter_map(|(a, b)| op.integer_value(a, b));
+            let reached = Interval::around(results.map(|result| result as f64));
+            assert!(
+                reached.is_empty() || integer_binary(op, left, right).contains(reached),
+                "{op} of {left} and {right}"
+            );
+        }
+    }
 }

@@ -6,6 +6,6 @@ pub mod masks;
 mod properties;
 mod reach;
 
-pub use bounds::bounds;
+pub use bounds::{bound, bounds};
 pub use interval::Interval;
 pub use reach::{downstream, upstream};

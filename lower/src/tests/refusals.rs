@@ -67,6 +67,11 @@ fn an_int64_product_that_may_wrap_is_named() {
           help: if your values stay that small, cast them to int32 in the model
     "#]],
     );
+    check(
+        "a = input i64[2] / m = constant i64[1] 255 / b = and a m / y = mul b b / output y",
+        INT,
+        expect![[""]],
+    );
     check("a = input i16[2] / b = cast a i64 / y = mul b b / output y", INT, expect![[""]]);
 }
 

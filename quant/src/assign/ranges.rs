@@ -26,11 +26,12 @@ pub(super) fn ranges(
     given: &ValueMap<Option<Interval>>,
 ) -> ValueMap<Interval> {
     let Problem { graph, groups, evidence, .. } = problem;
+    let likely = |id: ValueId| likely(evidence.example()?.extremes[id].as_ref()?, precisions[id]);
     let guess = || {
         bounds(
             graph,
             |id| given[groups.leader[id]],
-            |id| likely(evidence.example()?.extremes[id].as_ref()?, precisions[id]),
+            |id, bound| bound.clamped(likely(id).unwrap_or(Interval::ALL)),
         )
     };
     let mut search = Search {
