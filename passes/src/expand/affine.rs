@@ -1,6 +1,6 @@
 //! Scales and shifts by channel that no neighbour could take as they were.
 
-use graph::{BinaryOp, DType, Op, Reduction, Tensor, Val};
+use graph::{BinaryOp, Op, Reduction, Tensor, Val};
 
 use crate::patterns::{Affine, Pattern, finite, per_channel};
 use crate::rules::{Candidate, Rule, rules};
@@ -13,10 +13,7 @@ const MIN_ROWS: usize = 4;
 const LARGEST_BYTE: f64 = 255.0;
 
 fn is_bytes(x: Val<'_>) -> bool {
-    match x.op() {
-        Op::Permute(_) | Op::Reshape(_) => is_bytes(x.operand(0)),
-        op => op == Op::Cast(x.dtype()) && x.operand(0).dtype() == DType::U8,
-    }
+    x.builder().graph().holds_bytes(x.id())
 }
 
 /// `bytes * k + c` is `(bytes + c / k) * k`, whose scale any convolution takes.

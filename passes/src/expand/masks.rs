@@ -101,7 +101,7 @@ impl<'b> Masked<'b> {
                 hider: Tensor::full(dtype, &[], inner.hider).uniform().unwrap_or(inner.hider),
                 ..inner
             }),
-            op @ (Op::Reshape(_) | Op::Permute(_) | Op::Slice(_) | Op::Tile(_)) => operand(0).map(|inner| {
+            op if op.only_moves() => operand(0).map(|inner| {
                 let moved = |part: Val<'b>| match part.size() {
                     1 => part.reshape(&vec![1; x.rank()]),
                     _ => part.broadcast_to(&x.operand(0).shape()).apply(op.clone()),
@@ -176,9 +176,7 @@ fn whole_mask(marks: Val<'_>) -> Option<Val<'_>> {
         Op::Binary(BinaryOp::Sub) if marks.operand(0).number() == Some(1.0) => {
             Some(!whole_mask(marks.operand(1))?)
         }
-        op @ (Op::Reshape(_) | Op::Permute(_) | Op::Slice(_) | Op::Tile(_)) => {
-            Some(whole_mask(marks.operand(0))?.apply(op))
-        }
+        op if op.only_moves() => Some(whole_mask(marks.operand(0))?.apply(op)),
         _ => None,
     }
 }

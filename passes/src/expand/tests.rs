@@ -147,6 +147,20 @@ fn a_loop_projects_all_its_steps_at_once() {
 }
 
 #[test]
+fn a_mask_is_found_behind_any_movement() {
+    let body = "bias = select m zero hole; mirrored = reverse bias axis=0; masked = add s mirrored";
+    assert_eq!(attention("bool", body), "empty_row=zeros");
+}
+
+#[test]
+fn padded_bytes_are_still_bytes() {
+    let text = "x = input u8[1,4,4,1]\nf = cast x f32\np = pad f [[0,0],[4,0],[0,0],[0,0]]\nk = constant f32[1,1,1,1] 0.5
+                scaled = mul p k\nshifted = add scaled k\nw = constant f32[2,3,3,1] ...\nb = constant f32[2] 0
+                y = convolution shifted w b pad=[[1,1],[1,1]]\noutput y";
+    assert_eq!(operators(&rewritten(expanded, text)), "cast pad pad convolution");
+}
+
+#[test]
 fn a_low_temperature_is_no_mask() {
     for factor in [-2e4, -1e9] {
         let text = format!(
