@@ -70,3 +70,16 @@ fn an_unused_input_is_left_out_and_each_output_is_a_result_of_its_own() {
     assert_eq!(lowered.inputs, [None, Some(Encoding::Plain)]);
     assert_eq!(case.operators(&Plan::float(&case.graph), FP), "EXP IDENTITY IDENTITY");
 }
+
+#[test]
+fn the_left_operand_of_any_product_can_be_int16_on_the_int_profile() {
+    let case = Case::new(
+        "a = input f32[4,4] / b = input f32[4,4] / q = fake_quant a scale=0.02 / k = fake_quant b scale=0.01
+        s = mul q q / p = mat_mul s k / y = fake_quant p scale=0.1 / output y",
+    );
+    let target: Target = INT.parse().unwrap();
+    let plan = quant::Quantizer::new(&target).quantize(case.graph.clone(), quant::Data::Absent).unwrap().plan;
+    let (square, _) = case.graph.nodes().find(|(_, node)| node.origin.node == "s").unwrap();
+    assert!(matches!(plan.values[square], Repr::Quantized(Quantization { width: Width::Int16, .. })));
+    case.assert_within(1.0, &plan, INT);
+}

@@ -101,14 +101,9 @@ impl Groups {
             places.map(move |place| Use::Operand(&graph[reader].op, place))
         });
         let uses = passed_on.chain(read).chain(self.leaves_graph(graph, leader).then_some(Use::Output));
-        let support = uses
+        uses.chain([Use::Result(self.maker(graph, leader))])
             .map(|usage| target.int16(usage))
-            .fold(target.int16(Use::Result(self.maker(graph, leader))), Support::max);
-        let are_attention_weights = matches!(self.maker(graph, leader), Op::Softmax { .. })
-            && self.outside_readers(leader).all(|reader| graph[reader].op == Op::MatMul);
-        let is_usable =
-            support == Support::Free || target.has(crate::Precision::Int16) || are_attention_weights;
-        if is_usable { support } else { Support::Lacking }
+            .fold(Support::Free, Support::max)
     }
 
     pub(crate) fn leaders(&self) -> impl DoubleEndedIterator<Item = ValueId> {
