@@ -1,10 +1,12 @@
 //! What the lowering can do in int16 on each target, and at what cost. The quantizer plans by these answers.
 
-use graph::{BinaryOp, Op, Reduction};
-use quant::{Precision, Support, Use};
-use tosa::{DType, Feature, OpKind};
+use emit::Emitter;
+use graph::{BinaryOp, Function, Op, Reduction};
+use quant::{Precision, Quantization, Support, Use};
+use tosa::{DType, Executor, Feature, OpKind, Tensor};
 
 use crate::Target;
+use crate::fixed::{Codes, code_type};
 
 impl quant::Target for Target {
     fn has(&self, precision: Precision) -> bool {
@@ -34,6 +36,20 @@ impl quant::Target for Target {
                 }
             }
         }
+    }
+
+    fn look_up(&self, function: &Function, input: Quantization, result: Quantization) -> Vec<i32> {
+        let (emitter, dtype) = (Emitter::default(), code_type(input.width));
+        let codes = Tensor::from_ints(
+            dtype,
+            &[(input.min..=input.max).count()],
+            (input.min..=input.max).map(i64::from),
+        );
+        let x = Codes::new(emitter.input("x", dtype, codes.shape()), input);
+        emitter.output("y", x.map(|x| function.value(x), result).val);
+        let executor = Executor::new(&emitter.finish().graph).expect("a table is valid TOSA");
+        let results = executor.run(&[codes]).expect("a table is defined for every code");
+        results[0].to_ints().into_iter().map(|code| code as i32).collect()
     }
 }
 

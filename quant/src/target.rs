@@ -1,8 +1,8 @@
 //! What the quantizer asks of a target. The lowering answers, since it is what makes the answers true.
 
-use graph::Op;
+use graph::{Function, Op};
 
-use crate::Precision;
+use crate::{Precision, Quantization};
 
 pub trait Target: Sync {
     /// Whether every operator can be lowered in this precision, at whatever cost.
@@ -10,6 +10,9 @@ pub trait Target: Sync {
 
     /// What it costs if a value that is used in this way is int16.
     fn int16(&self, usage: Use<'_>) -> Support;
+
+    /// What the target computes for a function of one tensor: the result's code for each of the input's, from its `min` on.
+    fn look_up(&self, function: &Function, input: Quantization, result: Quantization) -> Vec<i32>;
 }
 
 /// One thing that happens to a quantized value.

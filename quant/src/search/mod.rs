@@ -58,7 +58,7 @@ pub(crate) fn raise(
     samples: &dyn Samples,
     least: f64,
 ) -> Result<(Plan, Raised), Error> {
-    let search = Search { problem, simulator: Simulator::new(problem.graph, samples)? };
+    let search = Search { problem, simulator: Simulator::new(problem.graph, problem.target, samples)? };
     let mut best = search.trial(precisions(problem), &BTreeMap::new())?;
     let (before, goal) = (best.sqnr, least + MARGIN_DB);
     let mut raised = Vec::new();

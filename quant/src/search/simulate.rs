@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use graph::{Function, Graph, Interpreter, Op, Tensor, ValueId};
+use graph::{Graph, Interpreter, Op, Tensor, ValueId};
 use rayon::prelude::*;
 
-use crate::{Error, Plan, Repr, Samples, Weights, Width};
+use crate::{Error, Plan, Quantization, Repr, Samples, Target, Weights, Width};
 
 /// No more samples than this are simulated.
 const MOST_SAMPLES: usize = 32;
 
 pub(crate) struct Simulator<'a> {
     graph: &'a Graph,
+    target: &'a dyn Target,
     interpreter: Interpreter<'a>,
     samples: Vec<Vec<Tensor>>,
     /// The float outputs for each sample.
@@ -19,13 +20,13 @@ pub(crate) struct Simulator<'a> {
 }
 
 impl<'a> Simulator<'a> {
-    pub(crate) fn new(graph: &'a Graph, data: &dyn Samples) -> Result<Self, Error> {
+    pub(crate) fn new(graph: &'a Graph, target: &'a dyn Target, data: &dyn Samples) -> Result<Self, Error> {
         let count = data.count().min(MOST_SAMPLES);
         // A model with state needs its samples in their order; for another they are spread over the data.
         let stride = if graph.states.is_empty() { data.count() / count.max(1) } else { 1 };
         let samples = (0..count).map(|at| data.get(at * stride)).collect::<Result<_, _>>()?;
         let mut simulator =
-            Self { graph, interpreter: Interpreter::new(graph), samples, expected: Vec::new() };
+            Self { graph, target, interpreter: Interpreter::new(graph), samples, expected: Vec::new() };
         simulator.expected = simulator.run(&Plan::float(graph), |_| false, count)?;
         Ok(simulator)
     }
@@ -65,7 +66,7 @@ impl<'a> Simulator<'a> {
         let tables: BTreeMap<_, _> = graph
             .nodes()
             .filter(|&(id, _)| chosen(id))
-            .filter_map(|(id, _)| Some((id, Knots::of(graph, plan, id)?)))
+            .filter_map(|(id, _)| Some((id, Table::of(graph, plan, id, self.target)?)))
             .collect();
         let mut waiting = graph.table(0);
         layers.keys().chain(tables.keys()).for_each(|&id| waiting[graph[id].operands[0]] += 1);
@@ -78,11 +79,10 @@ impl<'a> Simulator<'a> {
                 {
                     *value = graph[id].op.evaluate(&[&x, weight, bias]).expect("operands of the same types");
                 }
-                if let Some(knots) = tables.get(&id)
+                if let Some(table) = tables.get(&id)
                     && let Some(x) = held[graph[id].operands[0]].pop()
                 {
-                    *value =
-                        x.map_floats(|values| values.iter_mut().for_each(|x| *x = knots.interpolate(*x)));
+                    *value = x.map_floats(|values| values.iter_mut().for_each(|x| *x = table.look_up(*x)));
                 }
                 if let (Repr::Quantized(quantization), true) =
                     (plan.values[id], chosen(id) && !graph.holds_constant(id))
@@ -115,33 +115,24 @@ impl<'a> Simulator<'a> {
     }
 }
 
-/// An int16 table, which follows a jump or a steep curve far less closely than its codes could.
-struct Knots {
-    spacing: f64,
-    values: Vec<f64>,
+/// A function of an int16 value as the target computes it. It may follow a jump or a steep curve far less closely
+/// than the result's codes could.
+struct Table {
+    input: Quantization,
+    values: Vec<f32>,
 }
 
-impl Knots {
-    /// On each side of zero.
-    const SEGMENTS: i32 = 256;
-
-    /// `None` unless the value is looked up in such a table. The real one's knots are fitted, and err less.
-    fn of(graph: &Graph, plan: &Plan, id: ValueId) -> Option<Self> {
+impl Table {
+    fn of(graph: &Graph, plan: &Plan, id: ValueId, target: &dyn Target) -> Option<Self> {
         let (Op::Map(function), &[x]) = (&graph[id].op, &graph[id].operands[..]) else { return None };
         let (Repr::Quantized(input), Repr::Quantized(result)) = (plan.values[x], plan.values[id]) else {
             return None;
         };
-        let spacing = input.range().magnitude() / f64::from(Self::SEGMENTS);
-        let knot = |index: i32| result.range().clamp(function.value(f64::from(index) * spacing));
-        // A clamp needs no table.
-        let is_table = input.width == Width::Int16 && !matches!(function, Function::Clamp { .. });
-        is_table.then(|| Self { spacing, values: (-Self::SEGMENTS..=Self::SEGMENTS).map(knot).collect() })
+        let codes = (input.width == Width::Int16).then(|| target.look_up(function, input, result))?;
+        Some(Self { input, values: codes.into_iter().map(|code| result.real(code) as f32).collect() })
     }
 
-    fn interpolate(&self, x: f32) -> f32 {
-        let last = self.values.len() - 1;
-        let place = (f64::from(x) / self.spacing + f64::from(Self::SEGMENTS)).clamp(0.0, last as f64);
-        let left = (place as usize).min(last - 1);
-        (self.values[left] + (self.values[left + 1] - self.values[left]) * (place - left as f64)) as f32
+    fn look_up(&self, x: f32) -> f32 {
+        self.values[(self.input.code(x.into()) - self.input.min) as usize]
     }
 }

@@ -52,6 +52,13 @@ impl Target for Chip {
             _ => self.int16,
         }
     }
+
+    /// A coarse table, with one entry for every 128 codes.
+    fn look_up(&self, function: &graph::Function, input: Quantization, result: Quantization) -> Vec<i32> {
+        (input.min..=input.max)
+            .map(|code| result.code(function.value(input.real(code & !127 | 64))))
+            .collect()
+    }
 }
 
 fn message(problem: impl Display, remedies: impl IntoIterator<Item = Remedy>) -> String {
@@ -193,7 +200,7 @@ impl Quantized {
     /// In dB, when the values that are `chosen` are quantized.
     fn sqnr(&self, samples: &Vec<Vec<Tensor>>, chosen: impl Fn(ValueId) -> bool + Sync) -> f64 {
         -10.0
-            * Simulator::new(&self.graph, samples)
+            * Simulator::new(&self.graph, &INT16, samples)
                 .unwrap()
                 .noise(&self.plan, chosen, usize::MAX)
                 .unwrap()
