@@ -38,7 +38,7 @@ pub(crate) fn round<R>(
         emitter.set_origin(&emitted.origin(name));
         let (matched, last) = Match::new(old, operator, &readers, &emitter, &new);
         let rebuilt = reason(operator).and_then(|reason| {
-            emitter.set_name(&format!("{}{MARK}", name.split('#').next().unwrap_or(name)));
+            emitter.set_name(&format!("{}{MARK}", emitted.origin(name).node));
             rule(&matched, reason)
         });
         if let Some(value) = rebuilt {

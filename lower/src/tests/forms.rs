@@ -104,3 +104,18 @@ fn the_search_for_mixed_precision_measures_the_real_table() {
         epsilon = 0.05
     );
 }
+
+#[test]
+fn a_rebuilt_tensor_leads_back_to_its_layer() {
+    let case = Case::new("a = input i32[4] / b = input i32[4] / s = add a b / bits = xor s b / output bits");
+    let lowered = case.lower(&Plan::float(&case.graph), U55);
+    let rebuilt = lowered.graph.tensors().filter(|(_, tensor)| tensor.name.contains("#fit")).collect_vec();
+    assert!(!rebuilt.is_empty());
+    for (_, tensor) in rebuilt {
+        assert!(
+            tensor.name.starts_with("bits#") && lowered.origins[&tensor.name].node == "bits",
+            "{}",
+            tensor.name
+        );
+    }
+}
