@@ -84,7 +84,7 @@ fn what_the_simulator_does_not_know_is_a_warning() {
     assert_eq!(summary["verified"], false);
     assert_eq!(warnings, format!("warning: {}\n", summary["warnings"][0]["message"].as_str().unwrap()));
     expect![[r#"
-        warning: what Vela made could not be checked: the simulator does not know other formats of the driver's payload than COP1
+        warning: what Vela made could not be checked: the simulator does not know this format of the driver's payload
           help: compare its outputs on a board with those that `tosaic run` gives for the .tosa
     "#]].assert_eq(&warnings);
     assert!(project.path("model.pte").exists());
