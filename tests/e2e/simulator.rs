@@ -80,7 +80,7 @@ fn every_row_gives_the_executors_bytes_and_its_unproven_modes_are_listed() {
     };
     let chosen = std::env::var("TOSAIC_ROWS").ok();
     let is_chosen = |name: &&str| chosen.as_ref().is_none_or(|chosen| chosen.split(',').contains(name));
-    let names = graph::rows().map(|(_, row)| row.name()).filter(is_chosen).collect_vec();
+    let names = import::rows().map(|(_, row)| row.name()).filter(is_chosen).collect_vec();
     let outcomes: Vec<_> = names.par_iter().flat_map(run).collect();
     let (builds, faults): (Vec<_>, Vec<_>) = outcomes.into_iter().partition_result();
     if chosen.is_some() {
