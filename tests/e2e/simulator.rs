@@ -1,6 +1,6 @@
 //! Every row's fixture, through Vela and on the simulator. The manual's list of unproven modes is what comes of it.
 //!
-//! `TOSAIC_ROWS=sort,topk` runs only those rows, and leaves the lists alone.
+//! `TOSAIC_ROWS=sort,topk` runs only those rows, and leaves the list alone.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -83,8 +83,9 @@ fn every_row_gives_the_executors_bytes_and_its_unproven_modes_are_listed() {
     let names = import::rows().map(|(_, row)| row.name()).filter(is_chosen).collect_vec();
     let outcomes: Vec<_> = names.par_iter().flat_map(run).collect();
     let (builds, faults): (Vec<_>, Vec<_>) = outcomes.into_iter().partition_result();
+    assert!(faults.is_empty(), "{}", faults.join("\n"));
     if chosen.is_some() {
-        return assert!(faults.is_empty(), "{}", faults.join("\n"));
+        return;
     }
 
     let (proven, mut users) = (proven(), BTreeMap::<_, BTreeMap<_, BTreeSet<_>>>::new());
@@ -103,8 +104,4 @@ fn every_row_gives_the_executors_bytes_and_its_unproven_modes_are_listed() {
         }
     }
     expect_file![repository("docs/simulator.md")].assert_eq(&page);
-    // Verification refuses these builds.
-    println!("{}", faults.join("\n"));
-    let builds = faults.iter().map(|fault| format!("{}\n", fault.split(':').next().unwrap()));
-    expect_file!["miscompiled.txt"].assert_eq(&builds.collect::<String>());
 }

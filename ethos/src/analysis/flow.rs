@@ -1,14 +1,16 @@
 //! A graph as Vela follows it: from an operator to its neighbours, past those that Vela drops.
 
+use std::collections::HashMap;
 use std::ops::Deref;
 
-use tosa::{Graph, Op, Operator, TensorId};
+use itertools::Itertools;
+use tosa::{Graph, Op, OpKind, Operator, TensorId};
 
 pub(crate) struct Flow<'g> {
     graph: &'g Graph,
     /// For each tensor. An operator that reads it twice is there twice.
     readers: Vec<Vec<&'g Operator>>,
-    convolutions: Vec<&'g Operator>,
+    by_kind: HashMap<OpKind, Vec<&'g Operator>>,
 }
 
 impl Deref for Flow<'_> {
@@ -19,7 +21,20 @@ impl Deref for Flow<'_> {
     }
 }
 
-fn is_dropped(operator: &Operator) -> bool {
+/// Whether it is an operation on two tensors that broadcast.
+pub(crate) fn is_binary(op: &Op) -> bool {
+    use Op::*;
+    matches!(op, Add | Sub | Mul | IntDiv | Maximum { .. } | Minimum { .. } | Equal | Greater | GreaterEqual)
+        || matches!(op, ArithmeticRightShift { .. } | LogicalLeftShift | LogicalRightShift)
+        || matches!(op, BitwiseAnd | BitwiseOr | BitwiseXor | LogicalAnd | LogicalOr | LogicalXor)
+}
+
+pub(crate) fn is_pointwise(op: &Op) -> bool {
+    use Op::*;
+    is_binary(op) || matches!(op, Abs | Negate | Clz | Cast | Select | BitwiseNot | LogicalNot)
+}
+
+pub(crate) fn is_dropped(operator: &Operator) -> bool {
     matches!(operator.op, Op::Reshape | Op::Identity)
 }
 
@@ -29,17 +44,16 @@ impl<'g> Flow<'g> {
         for operator in graph.operators() {
             operator.inputs.iter().for_each(|id| readers[id.index()].push(operator));
         }
-        let convolves = |it: &&Operator| matches!(it.op, Op::Conv2d { .. } | Op::DepthwiseConv2d { .. });
-        Self { graph, readers, convolutions: graph.operators().iter().filter(convolves).collect() }
+        Self { graph, readers, by_kind: graph.operators().iter().into_group_map_by(|it| it.op.kind()) }
     }
 
     pub(crate) fn readers(&self, id: TensorId) -> &[&'g Operator] {
         &self.readers[id.index()]
     }
 
-    /// Those of two dimensions, in order.
-    pub(crate) fn convolutions(&self) -> &[&'g Operator] {
-        &self.convolutions
+    /// In order.
+    pub(crate) fn all(&self, kind: OpKind) -> &[&'g Operator] {
+        self.by_kind.get(&kind).map_or(&[], Vec::as_slice)
     }
 
     /// The tensor that `id` is a view of, or else `id`.

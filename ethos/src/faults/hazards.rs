@@ -1,12 +1,14 @@
 //! Operators that Vela accepts, and then fuses into something that computes another result.
 
-use tosa::{DType, Op, Operator, TensorId};
+use tosa::{DType, Op, OpKind, Operator, TensorId};
 
-use crate::analysis::flow::Flow;
+use crate::analysis::flow::{Flow, is_pointwise};
 use crate::analysis::range::{Range, factors};
 
 /// The most padding that an NPU's registers hold.
 pub(crate) const PADDING: usize = 127;
+/// The most operations in a chain.
+const CHAIN: usize = 4;
 /// The only factor that an int16 TABLE applies itself.
 const TABLE_FACTOR: f64 = 1.0 / 128.0;
 
@@ -103,6 +105,71 @@ pub(crate) fn is_returned_mask(flow: &Flow<'_>, id: TensorId) -> bool {
     flow[id].dtype == DType::Bool && flow.outputs().contains(&id) && flow.producer(id).is_some()
 }
 
+/// Whether a RESHAPE or an IDENTITY returns a mask that others read too. To Vela they all read the output.
+pub(crate) fn returns_shared_mask(flow: &Flow<'_>, view: &Operator) -> bool {
+    is_returned_mask(flow, view.output) && flow.readers(view.inputs[0]).len() > 1
+}
+
+/// Vela merges a TRANSPOSE with a RESHAPE or a TRANSPOSE before it, and a convolution with a PAD, even if that one's
+/// result is an output.
+pub(crate) fn swallows_output(flow: &Flow<'_>, operator: &Operator) -> bool {
+    let is_returned = |id: TensorId| [id, flow.storage(id)].iter().any(|id| flow.outputs().contains(id));
+    let moves = |id: TensorId| {
+        flow.producer(id).is_some_and(|it| matches!(it.op, Op::Reshape | Op::Transpose { .. }))
+    };
+    let merges = match operator.op {
+        Op::Transpose { .. } => moves(operator.inputs[0]),
+        _ => zero_pad_before(flow, operator).is_some(),
+    };
+    merges && is_returned(operator.inputs[0])
+}
+
+/// Where tables have no memory of their own, every operation without one overwrites them. Vela forgets that for a
+/// TRANSPOSE and a MATMUL, and does not load an equal table again. A CLAMP of its own, right before, reminds it.
+pub(crate) fn may_be_stale(flow: &Flow<'_>, table: &Operator) -> bool {
+    let entries = |it: &Operator| flow.constant(it.inputs[1]);
+    let is_reminder =
+        |it: &Operator| matches!(it.op, Op::Clamp { .. }) && !ends_in_transpose(flow, it.inputs[0]);
+    let transposes =
+        [OpKind::Transpose, OpKind::MatMul, OpKind::ReduceSum].iter().any(|&kind| !flow.all(kind).is_empty())
+            || flow.all(OpKind::DepthwiseConv2d).iter().any(|it| ends_in_transpose(flow, it.output));
+    transposes
+        && !flow.source(table.inputs[0]).is_some_and(is_reminder)
+        && flow
+            .all(OpKind::Table)
+            .iter()
+            .any(|other| other.output != table.output && entries(other) == entries(table))
+}
+
+/// An Ethos-U85 runs a few pointwise operators as one chain, and Vela loads all of a chain's tables before it starts.
+/// An int16 one fills the memory for them. No TABLE joins a chain right after a CLAMP.
+pub(crate) fn overwrites_table(flow: &Flow<'_>, table: &Operator) -> bool {
+    fn has_rival(flow: &Flow<'_>, id: TensorId, links: usize, is_large: bool) -> bool {
+        let Some(source) = flow.source(id).filter(|it| flow.sole_sink(it.output).is_some()) else {
+            return false;
+        };
+        let follow = |links: usize| source.inputs.iter().any(|&id| has_rival(flow, id, links, is_large));
+        match source.op {
+            Op::Table => is_large || flow[source.inputs[0]].dtype == DType::Int16,
+            Op::Rescale { .. } | Op::Clamp { .. } => follow(links),
+            _ => is_pointwise(&source.op) && links > 0 && follow(links - 1),
+        }
+    }
+    let input = table.inputs[0];
+    !flow.source(input).is_some_and(|source| matches!(source.op, Op::Clamp { .. }))
+        && has_rival(flow, input, CHAIN - 1, flow[input].dtype == DType::Int16)
+}
+
+/// A GATHER or a SCATTER is a transfer, and Vela lets the next operation overwrite its indices meanwhile. That one waits
+/// only if it reads the result, and it is sure to if it is the result's only reader, and needs nothing else.
+pub(crate) fn may_lose_indices(flow: &Flow<'_>, transfer: &Operator) -> bool {
+    let waits = |sink: &Operator| {
+        matches!(sink.op, Op::Clamp { .. } | Op::Table | Op::Add | Op::LogicalOr)
+            && sink.inputs[1..].iter().all(|&id| flow.constant(id).is_some())
+    };
+    flow.constant(transfer.inputs[1]).is_none() && !flow.sole_sink(transfer.output).is_some_and(waits)
+}
+
 /// Vela encodes equal weights with equal scales once, along with the bias and the zero point of the first.
 pub(crate) fn has_twin(flow: &Flow<'_>, convolution: &Operator) -> bool {
     let constants = |it: &Operator, place: usize| flow.constant(it.inputs[place]);
@@ -114,7 +181,8 @@ pub(crate) fn has_twin(flow: &Flow<'_>, convolution: &Operator) -> bool {
             && same(other, 1)
             && (!same(other, 4) || !same(other, 2) && scales(other) == scales(convolution))
     };
-    let mut earlier = flow.convolutions().iter().take_while(|other| other.output != convolution.output);
+    let mut earlier =
+        flow.all(convolution.op.kind()).iter().take_while(|other| other.output != convolution.output);
     constants(convolution, 1).is_some() && earlier.any(|other| is_twin(other))
 }
 

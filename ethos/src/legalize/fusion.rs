@@ -12,7 +12,7 @@ fn barrier(x: Val<'_>) -> Val<'_> {
     let Range { low, high } = Range::of_type(x.dtype());
     match x.dtype() {
         DType::Bool => x | 0.0,
-        DType::Int32 => x.max(low),
+        DType::Int32 => x + 0.0,
         _ => x.clamp(low, high),
     }
 }
@@ -29,13 +29,21 @@ pub(super) fn with_own_result<'e>(matched: &Match<'e>) -> Val<'e> {
     barrier(matched.finish(matched.with_operands(&matched.inputs, &matched.shape)))
 }
 
-/// An operator of a tensor and a single number, with the tensor's leading axes merged.
-pub(super) fn in_three_axes<'e>(matched: &Match<'e>) -> Val<'e> {
+/// An operator of two tensors, with two neighbouring axes merged. `None` if no two broadcast alike.
+pub(super) fn with_fewer_axes<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
+    let are_alike = |axis: usize| {
+        let fits = |pair: &[usize]| pair == [1, 1] || pair == &matched.shape[axis..][..2];
+        matched.inputs[..2].iter().all(|x| fits(&x.shape()[axis..][..2]))
+    };
+    let axis = (0..matched.shape.len() - 1).find(|&axis| are_alike(axis))?;
+    let merged = |mut shape: Vec<usize>| {
+        let length = shape.remove(axis);
+        shape[axis] *= length;
+        shape
+    };
     let mut operands = matched.inputs.clone();
-    let axis = matched.shape.len() - 2;
-    operands[..2].iter_mut().for_each(|x| *x = x.around(axis));
-    let shape = [matched.shape[..axis].iter().product(), matched.shape[axis], matched.shape[axis + 1]];
-    matched.with_operands(&operands, &shape).reshape(&matched.shape)
+    operands[..2].iter_mut().for_each(|x| *x = x.reshape(&merged(x.shape())));
+    Some(matched.with_operands(&operands, &merged(matched.shape.clone())).reshape(&matched.shape))
 }
 
 /// A RESCALE of a sum, with both terms shifted left until one has the [`fixed_gain`], and the sum shifted back.

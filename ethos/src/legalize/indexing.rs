@@ -79,6 +79,24 @@ pub(super) fn scatter<'e>(values: Val<'e>, indices: Val<'e>, updates: Val<'e>) -
     Some(masks::select(written, marked_rows(hot, updates)?, values))
 }
 
+/// A PAD, as a CONCAT with constants for each axis.
+pub(super) fn padded_by_joins<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
+    let Op::ConstShape(amounts) = matched.inputs[1].producer()?.op else { return None };
+    Some(amounts.chunks(2).enumerate().fold(matched.inputs[0], |x, (axis, amounts)| {
+        let filled = |amount: i64| {
+            let mut shape = x.shape();
+            shape[axis] = amount as usize;
+            (amount > 0).then(|| {
+                matched.emitter.constant(Tensor::filled(matched.dtype, &shape, matched.zero_point(2).into()))
+            })
+        };
+        Val::concat(
+            &[filled(amounts[0]), Some(x), filled(amounts[1])].into_iter().flatten().collect_vec(),
+            axis,
+        )
+    }))
+}
+
 /// A TRANSPOSE without its axes of length 1, or else in parts along its longest axis: at least two, and none longer than `most`.
 pub(super) fn transpose_in_parts<'e>(matched: &Match<'e>, most: usize) -> Option<Val<'e>> {
     let Op::Transpose { perms } = &matched.op else { return None };

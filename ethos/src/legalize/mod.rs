@@ -23,7 +23,7 @@ use tosa::Op;
 
 use self::arithmetic::minimum;
 use crate::Accelerator;
-use crate::analysis::flow::Flow;
+use crate::analysis::flow::{Flow, is_binary};
 use crate::limits::{self, Excess, Limits};
 use crate::rewrite::{Match, round};
 
@@ -92,8 +92,12 @@ fn rebuild<'e>(matched: &Match<'e>, excess: Excess) -> Option<Val<'e>> {
         Excess::Gain => fusion::with_fixed_gain(matched).or_else(|| Some(fusion::kept_apart(matched, 0))),
         Excess::ReturnedMask(place) => fusion::with_own_operand(matched, place),
         Excess::OperandView(place) => Some(fusion::kept_apart(matched, place)),
-        Excess::ResultView => Some(fusion::with_own_result(matched)),
-        Excess::ScalarRank => Some(fusion::in_three_axes(matched)),
+        Excess::ResultView | Excess::Race => Some(fusion::with_own_result(matched)),
+        Excess::ReducedView => reduction::along_width(matched),
+        Excess::LongPadding => indexing::padded_by_joins(matched),
+        Excess::ScalarRank => fusion::with_fewer_axes(matched),
+        Excess::Pair if is_binary(&matched.op) => fusion::with_fewer_axes(matched),
+        Excess::Pair => windows::image_by_image(matched),
         Excess::Twin => convolution::with_wider_kernel(matched),
         Excess::Stride => windows::shorter_stride(matched),
         Excess::PaddedAverage => windows::average_by_convolution(matched),

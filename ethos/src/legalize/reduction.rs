@@ -29,6 +29,23 @@ pub(super) fn sum_along_rows(x: Val<'_>, axis: usize) -> Val<'_> {
     x.around(axis).transpose(&[0, 2, 1]).reduce(Op::ReduceSum { axis: 2 }, 2)
 }
 
+/// The same reduction, along the second of three axes.
+pub(super) fn along_width<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
+    let mut op = matched.op.clone();
+    let (Op::ReduceMax { axis, .. }
+    | Op::ReduceMin { axis, .. }
+    | Op::ReduceAny { axis }
+    | Op::ReduceAll { axis }
+    | Op::ArgMax { axis, .. }) = &mut op
+    else {
+        return None;
+    };
+    let x = matched.inputs[0].around(std::mem::replace(axis, 1));
+    let [outer, _, inner] = x.around_shape(1);
+    let shape = if matches!(op, Op::ArgMax { .. }) { vec![outer, inner] } else { vec![outer, 1, inner] };
+    Some(matched.emitter.add(op, &[x], matched.dtype, &shape).reshape(&matched.shape))
+}
+
 /// The first maximum is the one furthest from the end.
 pub(super) fn argmax<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
     let Op::ArgMax { axis, .. } = matched.op else { return None };

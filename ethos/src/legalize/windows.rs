@@ -138,6 +138,21 @@ pub(crate) fn padded_first<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
     Some(window.apply(matched, &[padded], &matched.shape))
 }
 
+/// The operator for each image, which is sliced and joined by its rows, so that Vela sees no batch.
+pub(super) fn image_by_image<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
+    let (window, x) = (Window::of(matched)?, matched.inputs[0]);
+    let ([batch, height, width, channels], result) = (x.shape().try_into().ok()?, &matched.shape[1..]);
+    let image = |at: usize| {
+        let rows = x.reshape(&[batch * height, width, channels]).slice(0, at * height, height);
+        window
+            .apply(matched, &[rows.reshape(&[1, height, width, channels])], &[&[1], result].concat())
+            .reshape(result)
+    };
+    matched
+        .can_be_moved()
+        .then(|| Val::concat(&(0..batch).map(image).collect_vec(), 0).reshape(&matched.shape))
+}
+
 /// A pool whose kernel is too large: on its side if that fits, or else a maximum for one side at a time.
 pub(crate) fn smaller_pool<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
     const SIDEWAYS: [usize; 4] = [0, 2, 1, 3];

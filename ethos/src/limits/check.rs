@@ -7,7 +7,7 @@ use super::excess::Excess;
 use super::hardware::{
     AXIS, DILATION, Limits, PADDED_AVERAGE, POOL, RANK, RESIZE_FACTORS, STRIDE, UNROLLED_PIXELS, WEIGHT,
 };
-use crate::analysis::flow::Flow;
+use crate::analysis::flow::{Flow, is_binary};
 use crate::analysis::resize::Axis;
 use crate::analysis::sums;
 use crate::faults::hazards::{self, PADDING};
@@ -22,11 +22,12 @@ impl Limits {
             .or_else(|| self.misplaced_view(flow, operator))
     }
 
-    /// Why `operator` is rebuilt: for an [excess](Self::excess), or to spare Vela from splitting it.
+    /// Why `operator` is rebuilt: for an [excess](Self::excess), or because Vela may split it wrongly.
     pub(crate) fn reason_to_rebuild(&self, flow: &Flow<'_>, operator: &Operator) -> Option<Excess> {
         (self.shortfall(flow, operator))
             .or_else(|| split_by_vela(flow, operator))
             .or_else(|| self.excess(flow, operator))
+            .or_else(|| views::runs_on_pair(flow, operator).then_some(Excess::Pair))
     }
 
     /// What the NPU has no operation for.
@@ -157,12 +158,23 @@ impl Limits {
                 Some(Excess::Gain)
             }
             Op::Rescale { .. } => hazards::saturates_wrongly(flow, operator).then_some(Excess::Fusion),
-            Op::Table if !self.table_memory && flow[operator.output].dtype == DType::Int8 => {
-                hazards::ends_in_transpose(flow, operator.inputs[0]).then_some(Excess::Fusion)
+            Op::Table if self.chains => hazards::overwrites_table(flow, operator).then_some(Excess::Fusion),
+            Op::Table if !self.table_memory => {
+                let fuses = flow[operator.output].dtype == DType::Int8
+                    && hazards::ends_in_transpose(flow, operator.inputs[0]);
+                (fuses || hazards::may_be_stale(flow, operator)).then_some(Excess::Fusion)
             }
             Op::Conv2d { .. } | Op::DepthwiseConv2d { .. } => {
-                let fusion = hazards::absorbs_pad_wrongly(flow, operator).then_some(Excess::Fusion);
-                fusion.or_else(|| hazards::has_twin(flow, operator).then_some(Excess::Twin))
+                let fuses =
+                    hazards::absorbs_pad_wrongly(flow, operator) || hazards::swallows_output(flow, operator);
+                fuses
+                    .then_some(Excess::Fusion)
+                    .or_else(|| hazards::has_twin(flow, operator).then_some(Excess::Twin))
+            }
+            Op::Gather | Op::Scatter => hazards::may_lose_indices(flow, operator).then_some(Excess::Race),
+            Op::Transpose { .. } => hazards::swallows_output(flow, operator).then_some(Excess::Fusion),
+            Op::Reshape | Op::Identity => {
+                hazards::returns_shared_mask(flow, operator).then_some(Excess::Fusion)
             }
             _ => None,
         }
@@ -179,22 +191,25 @@ impl Limits {
                 .iter()
                 .position(|&id| views::has_other_shape(flow, id, &flow[id].shape))
                 .map(Excess::OperandView),
-            Op::MatMul if !self.whole_products => {
+            &(Op::ReduceMax { axis, .. }
+            | Op::ReduceMin { axis, .. }
+            | Op::ReduceAny { axis }
+            | Op::ReduceAll { axis }
+            | Op::ArgMax { axis, .. }) => {
+                views::reduces_wrongly(flow, operator, axis).then_some(Excess::ReducedView)
+            }
+            Op::Pad if !self.whole_int32 => {
+                views::pads_in_part(flow, operator, AXIS).then_some(Excess::LongPadding)
+            }
+            Op::MatMul if !self.whole_int32 => {
                 either(views::is_slice(flow, first), views::is_joined(flow, *output))
             }
-            Op::Rescale { .. } if !self.whole_products && views::becomes_product(flow, operator) => either(
+            Op::Rescale { .. } if views::is_shared_in_other_shape(flow, operator) => Some(Excess::ResultView),
+            Op::Rescale { .. } if !self.whole_int32 && views::becomes_product(flow, operator) => either(
                 views::is_in_parts(flow, first),
                 views::is_joined(flow, *output) || views::is_shared_out(flow, *output),
             ),
-            Op::Add
-            | Op::Sub
-            | Op::Mul
-            | Op::Maximum { .. }
-            | Op::Minimum { .. }
-            | Op::ArithmeticRightShift { .. }
-            | Op::LogicalLeftShift
-                if !self.any_broadcast =>
-            {
+            _ if is_binary(op) && !self.any_broadcast => {
                 let has_scalar = inputs[..2].iter().any(|&id| flow[id].count() == 1);
                 let rank = (has_scalar && flow[*output].shape.len() > RANK).then_some(Excess::ScalarRank);
                 rank.or(either(views::broadcasts_wrongly(flow, operator), false))

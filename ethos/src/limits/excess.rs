@@ -37,8 +37,15 @@ pub(crate) enum Excess {
     /// Vela would read the operand at this place, a view of another tensor, at the wrong addresses.
     OperandView(usize),
     ResultView,
+    LongPadding,
+    ReducedView,
     ScalarRank,
+    /// An earlier convolution has the same weights.
     Twin,
+    /// The next operation might not wait for a GATHER or a SCATTER.
+    Race,
+    /// A batch of exactly two.
+    Pair,
     TransposedAxis(usize),
 }
 
@@ -66,9 +73,15 @@ impl fmt::Display for Excess {
                 write!(f, "reads the wrong elements of a sliced, joined or reshaped operand")
             }
             Self::ResultView => {
-                write!(f, "computes the wrong elements if the result is sliced, joined or padded")
+                write!(f, "computes the wrong elements if the result is sliced, joined, padded or reshaped")
             }
             Self::ScalarRank => write!(f, "broadcasts a single number to at most {RANK} axes"),
+            Self::Race => write!(f, "may overwrite the indices while it still reads them"),
+            Self::Pair => write!(f, "may overwrite the second of two images while it still works on it"),
+            Self::ReducedView => {
+                write!(f, "reduces the wrong elements along this axis, beside a slice, a join or a sum")
+            }
+            Self::LongPadding => write!(f, "pads a batch of int32 in runs of up to {}", AXIS / 2),
             Self::Twin => {
                 write!(f, "takes the bias of an earlier convolution with the same weights and scales")
             }

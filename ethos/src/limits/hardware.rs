@@ -20,8 +20,9 @@ pub(crate) struct Limits {
     pub(super) convolution: Kernel,
     /// Whether sums carry over from one operation to the next, so that Vela can split any stride.
     pub(super) keeps_sums: bool,
-    /// Whether a MATMUL, and a RESCALE from or to int32, are operations of their own. If not, Vela builds them from others.
-    pub(super) whole_products: bool,
+    /// Whether a MATMUL, a RESCALE from or to int32 and a copy of int32 are operations of their own. If not, Vela builds
+    /// them from others.
+    pub(super) whole_int32: bool,
     /// Whether both operands can broadcast, at any rank.
     pub(super) any_broadcast: bool,
     /// Whether RESIZE does more than repeat each pixel by one of [`RESIZE_FACTORS`].
@@ -30,6 +31,8 @@ pub(crate) struct Limits {
     pub(super) argmax: Option<usize>,
     /// Whether REVERSE takes the last axis. The largest NPUs could, but Vela fails on it after a convolution.
     pub(super) reversed_channels: bool,
+    /// Whether pointwise operations hand their results on without storing them.
+    pub(super) chains: bool,
     /// Whether tables have memory of their own. If not, Vela forgets to set some aside in a TRANSPOSE.
     pub(super) table_memory: bool,
     /// Vela compiles int16 tables for every NPU, but users have reported wrong results from some chips.
@@ -102,11 +105,12 @@ const U55: Limits = Limits {
     accumulator_bits: Some(40),
     convolution: CONVOLUTION,
     keeps_sums: false,
-    whole_products: false,
+    whole_int32: false,
     any_broadcast: false,
     any_resize: false,
     argmax: Some(127),
     reversed_channels: false,
+    chains: false,
     table_memory: true,
     trusted_int16_tables: false,
     transposed_axis: [AXIS, AXIS / 4],
@@ -121,11 +125,12 @@ const U85: Limits = Limits {
     accumulator_bits: None,
     convolution: Kernel { height: AXIS, area: AXIS },
     keeps_sums: true,
-    whole_products: true,
+    whole_int32: true,
     any_broadcast: true,
     any_resize: true,
     argmax: None,
     reversed_channels: true,
+    chains: true,
     table_memory: true,
     trusted_int16_tables: true,
     transposed_axis: [usize::MAX; 2],

@@ -33,7 +33,7 @@ fn a_sum_with_two_whole_factors() {
                 [factor, 1.0].map(|factor| rescale(case.input(dtype, &[99]), 0, &[factor], Int32, 0));
             rescale(a - b, 0, &[0.3], Int16, 0)
         });
-        assert_eq!(count(&fitted, OpKind::Maximum), barriers);
+        assert_eq!(count(&fitted, OpKind::Add), barriers);
     }
 }
 
@@ -103,4 +103,59 @@ fn convolutions_that_differ_only_in_their_bias() {
             Val::concat(&[0.0, 900.0, -900.0].map(layer), 3)
         });
     }
+}
+
+#[test]
+fn a_mask_that_is_returned_in_another_shape() {
+    mended(U85, |case| {
+        let [a, b] = [(); 2].map(|()| case.input(Int32, &[1, 99]));
+        let mask = a.greater(b);
+        let selected = case.emitter.output("selected", mask.select(a, b));
+        mask.reshape(&[selected.size(), 1])
+    });
+}
+
+#[test]
+fn an_output_that_is_merged_into_its_reader() {
+    fn returned(x: Val<'_>) -> Val<'_> {
+        x.emitter().output("tap", x)
+    }
+    mended(U85, |case| returned(case.input(Int8, &[1, 2, 3, 4]).reshape(&[2, 3, 4])).transpose(&[2, 0, 1]));
+    mended(U55, |case| returned(case.input(Int8, &[2, 3, 4]).transpose(&[1, 0, 2])).transpose(&[0, 2, 1]));
+    mended(U55, |case| {
+        let padded = returned(case.input(Int8, &[1, 4, 4, 3]).pad_axis(1, [1, 1], 0.0));
+        padded.conv2d(case.constant(Int8, &[2, 3, 3, 3]), 0, case.constant(Int8, &[2]).cast(Int32))
+    });
+}
+
+/// Whether the race shows depends on where Vela puts each tensor. It does in the fixtures of the adaptive maximum pools.
+#[test]
+fn indices_that_the_next_operation_may_overwrite() {
+    let (plain, inputs) = Case::graph(|case| {
+        let indices = case.given(Tensor::from_ints(Int32, &[1, 64], (0..64).map(|at| at % 5)));
+        case.add(Op::Gather, &[case.constant(Int8, &[1, 5, 1]), indices], Int8)
+    });
+    assert_eq!(misfits(&plain, U85).len(), 1);
+    assert_eq!(count(&fit_rightly(&plain, &inputs, U85, 0), OpKind::Clamp), 1);
+}
+
+#[test]
+fn two_wide_tables_in_one_chain() {
+    fn looked_up(x: Val<'_>, slope: i64) -> Val<'_> {
+        let entries = Tensor::from_ints(Int16, &[513], (-256..=256).map(|at| at * slope));
+        rescale(x.table(entries), 0, &[1.0 / 128.0], Int16, 0)
+    }
+    mended(U85, |case| {
+        let product = looked_up(case.input(Int16, &[99]), 100) * case.input(Int16, &[99]);
+        looked_up(rescale(product, 0, &[3e-5], Int16, 0), -70)
+    });
+}
+
+#[test]
+fn the_same_table_after_a_matrix_product_on_the_smallest_npus() {
+    mended(Accelerator { macs: 32, ..U55 }, |case| {
+        let signs = |x| crate::legalize::masks::test(x, |x| x > 0);
+        let sums = signs(case.input(Int8, &[5, 2, 9])).matmul(case.input(Int8, &[5, 9, 1]), [0, 0]);
+        signs(rescale(sums, 0, &[0.5], Int8, 0))
+    });
 }

@@ -96,6 +96,7 @@ fn check(steps: i64, build: impl for<'e> Fn(&'e Case) -> Val<'e>) -> Graph {
 }
 
 /// Checks that the NPU gets the graph wrong, that `misfits` says so, and that it is fitted rightly.
+#[track_caller]
 fn mended(npu: Accelerator, build: impl for<'e> Fn(&'e Case) -> Val<'e>) -> Graph {
     let (plain, inputs) = Case::graph(build);
     assert_ne!(misfits(&plain, npu), []);

@@ -100,3 +100,62 @@ fn a_padded_average_of_several_images_that_vela_splits() {
         });
     }
 }
+
+#[test]
+fn two_images_are_never_left_to_vela() {
+    let (plain, inputs) = Case::graph(|case| {
+        let product = case.input(Int8, &[2, 4, 4, 3]) * case.input(Int8, &[1, 4, 4, 3]);
+        case.convolve(
+            PLAIN_DEPTHWISE,
+            rescale(product, 0, &[0.01], Int8, 0),
+            case.constant(Int8, &[2, 2, 3, 1]),
+            3,
+        )
+    });
+    let fitted = fit_rightly(&plain, &inputs, U55, 0);
+    let shapes = |kind: OpKind| {
+        let all = fitted.operators().iter().filter(|operator| operator.op.kind() == kind);
+        all.map(|operator| fitted[operator.output].shape.clone()).collect_vec()
+    };
+    assert_eq!(shapes(OpKind::Mul), [[2, 16, 3]]);
+    assert_eq!(shapes(OpKind::DepthwiseConv2d), [[1, 3, 3, 3]; 2]);
+}
+
+#[test]
+fn a_maximum_that_vela_reshapes() {
+    fn largest(x: Val<'_>, axis: usize) -> Val<'_> {
+        x.reduce(Op::ReduceMax { axis, nan_mode: NAN_MODE }, axis)
+    }
+    mended(U55, |case| largest(case.input(Int8, &[3, 14, 14]).crop(&[1, 4, 0], &[2, 10, 14]), 0));
+    mended(U55, |case| largest(case.input(Int8, &[2, 4, 3, 3]).slice(2, 1, 1), 3));
+    mended(U85, |case| largest(case.input(Int16, &[8, 2, 7, 3]).slice(3, 1, 1), 0));
+    mended(U85, |case| {
+        largest(case.input(Int8, &[3, 12, 2, 1]), 0).pad(&[[0, 1], [2, 1], [1, 0], [0, 0]], 9.0)
+    });
+    mended(U55, |case| {
+        let sums = rescale(case.input(Int8, &[1, 9, 7, 13]), 9, &[1.0], Int32, 0)
+            .reduce(Op::ReduceSum { axis: 2 }, 2);
+        largest(rescale(sums, 0, &[0.3], Int8, -128), 3)
+    });
+    let (plain, inputs) = Case::graph(|case| {
+        largest(case.input(Int8, &[3, 14, 14]).crop(&[1, 4, 2], &[2, 9, 11]), 1).pad(&[[1; 2]; 3], 0.0)
+    });
+    assert_eq!([U55, U85].map(|npu| fit_rightly(&plain, &inputs, npu, 0)), [plain.clone(), plain]);
+}
+
+#[test]
+fn a_long_padding_of_int32_in_a_batch() {
+    mended(U55, |case| case.input(Int32, &[2, 1, 182, 182]).pad_axis(1, [1, 0], 7.0));
+}
+
+#[test]
+fn a_rescale_that_two_operators_read_in_different_shapes() {
+    fn widened(x: Val<'_>) -> Val<'_> {
+        rescale(x, 0, &[1.0], Int32, 0)
+    }
+    mended(U55, |case| {
+        let shared = rescale(case.input(Int32, &[3, 4, 5, 6]), 0, &[1e-7], Int8, 0);
+        case.emitter.output("sum", widened(shared) + widened(case.input(Int8, &[3, 4, 5, 6])));
+        widened(shared).reshape(&[12, 5, 6]) - widened(case.input(Int8, &[12, 5, 6]))
+    });
+}
