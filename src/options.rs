@@ -36,6 +36,8 @@ pub struct Options {
     pub min_sqnr: Option<f64>,
     /// Quantize as this plan says, in place of calibrating.
     pub plan: Option<Plan>,
+    /// A plan brings its own.
+    pub(crate) revision: graph::Revision,
     pub(crate) trace: graph::Trace,
 }
 
@@ -56,8 +58,13 @@ impl Options {
             settings: None,
             min_sqnr: None,
             plan: None,
+            revision: graph::Revision::Current,
             trace: graph::Trace::default(),
         }
+    }
+
+    pub(crate) fn revision(&self) -> graph::Revision {
+        self.plan.as_ref().map_or(self.revision, |plan| plan.0.revision())
     }
 }
 

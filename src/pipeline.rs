@@ -95,7 +95,7 @@ fn unquantized(graph: Graph) -> Quantized {
 fn import(model: &Path, options: &Options) -> Result<Imported> {
     let imported = options.trace.pass(
         "import",
-        || import::import(model, &ImportOptions { shapes: options.shapes.clone() }),
+        || import::import(model, &ImportOptions { shapes: options.shapes.clone(), revision: options.revision() }),
         |imported| Some(&imported.as_ref().ok()?.graph),
     );
     let mut imported = imported.map_err(|cause| Error::reading(model, cause))?;

@@ -10,6 +10,7 @@ mod interpret;
 mod ir;
 mod keys;
 pub mod npz;
+mod revision;
 mod scalar;
 mod tensor;
 mod text;
@@ -24,6 +25,7 @@ pub use ir::{
     Alignment, EmptyRow, Graph, Interpolation, Key, Node, Op, PoolKind, Port, Reduction, Sampling, Span,
     State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
+pub use revision::Revision;
 pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Step};
 pub use tensor::{Elements, Tensor};
 pub use text::ParseError;

@@ -4,13 +4,14 @@
 
 mod torch;
 
-use graph::{Graph, Tensor};
+use graph::{Graph, Revision, Tensor};
 pub use torch::{ReadError, Row, import, rows};
 
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
     /// Shapes, by input name, for a model exported with dynamic sizes. Other sizes are the example's.
     pub shapes: Vec<(String, Vec<usize>)>,
+    pub revision: Revision,
 }
 
 #[derive(Clone, Debug)]

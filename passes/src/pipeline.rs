@@ -119,6 +119,13 @@ mod tests {
         assert!(graph.knows_key("layer") && !graph.knows_key("layers"));
     }
 
+    #[test]
+    fn the_revision_outlives_every_pass() {
+        let mut graph: Graph = "x = input f32[1,4] \n y = sigmoid x \n output y".parse().unwrap();
+        graph.revision = graph::Revision::First;
+        assert_eq!(optimized(graph).revision, graph::Revision::First);
+    }
+
     proptest! {
         #![proptest_config(config())]
 

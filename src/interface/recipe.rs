@@ -15,6 +15,7 @@ pub(super) struct Recipe {
     inputs: Vec<String>,
     outputs: Vec<String>,
     quantize: Option<Precision>,
+    revision: u32,
 }
 
 impl Recipe {
@@ -28,6 +29,7 @@ impl Recipe {
             inputs: options.inputs.clone(),
             outputs: options.outputs.clone(),
             quantize,
+            revision: options.revision().number(),
         }
     }
 }
@@ -35,9 +37,10 @@ impl Recipe {
 impl Interface {
     /// Options that give the core graph which was lowered; `None` if this release cannot tell them.
     pub(crate) fn recorded_options(&self) -> Option<Options> {
-        let Recipe { shapes, io_layout, pixels, inputs, outputs, quantize } =
+        let Recipe { shapes, io_layout, pixels, inputs, outputs, quantize, revision } =
             Recipe::deserialize(self.options.as_ref()?).ok()?;
         let defaults = Options::new(self.target.parse().ok()?);
-        Some(Options { shapes, io_layout, pixels, inputs, outputs, quantize, ..defaults })
+        let revision = graph::Revision::numbered(revision);
+        Some(Options { shapes, io_layout, pixels, inputs, outputs, quantize, revision, ..defaults })
     }
 }

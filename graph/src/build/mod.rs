@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use arithmetic::Operand;
 
-use crate::{DType, Graph, Node, Op, Origin, Port, Tensor, Type, TypeError, ValueId, ValueMap};
+use crate::{DType, Graph, Node, Op, Origin, Port, Revision, Tensor, Type, TypeError, ValueId, ValueMap};
 
 /// A graph under construction.
 ///
@@ -35,6 +35,14 @@ impl PartialEq for Val<'_> {
 }
 
 impl Builder {
+    pub fn new(revision: Revision) -> Self {
+        Self { graph: Graph::new(revision).into(), ..Self::default() }
+    }
+
+    pub fn revision(&self) -> Revision {
+        self.graph().revision
+    }
+
     /// Sets the origin of the nodes that are added from now on.
     pub fn set_origin(&self, origin: &Arc<Origin>) {
         self.origin.replace(origin.clone());
@@ -108,6 +116,11 @@ impl<'b> Val<'b> {
         self.builder
     }
 
+    /// This value, unless the graph is to be the first release's. A later rule begins with `node.value.if_current()?`.
+    pub fn if_current(self) -> Option<Self> {
+        self.builder.revision().is_current().then_some(self)
+    }
+
     fn node(self) -> Ref<'b, Node> {
         Ref::map(self.builder.graph(), |graph| &graph[self.id])
     }
@@ -169,7 +182,7 @@ impl Graph {
         &self,
         mut rule: impl for<'b> FnMut(&'b Builder, ValueId, &[Val<'b>]) -> Option<Val<'b>>,
     ) -> Self {
-        let builder = Builder::default();
+        let builder = Builder::new(self.revision);
         let mut moved = ValueMap::default();
         for (id, node) in self.nodes() {
             let operands: Vec<_> = node.operands.iter().map(|&operand| builder.val(moved[operand])).collect();

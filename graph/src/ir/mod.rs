@@ -19,7 +19,7 @@ pub use typing::TypeError;
 pub use value::{ValueId, ValueMap};
 pub use verify::VerifyError;
 
-use crate::{Origin, Tensor, Type};
+use crate::{Origin, Revision, Tensor, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Graph {
@@ -29,6 +29,8 @@ pub struct Graph {
     /// The user's outputs, in the model's order.
     pub outputs: Vec<Port>,
     pub states: Vec<State>,
+    /// The importer sets it, and each pass hands it on.
+    pub revision: Revision,
     /// Every key that was given out, with those of the values that passes have since removed.
     pub(crate) imported_keys: Arc<HashSet<Key>>,
 }
@@ -64,6 +66,10 @@ pub struct State {
 }
 
 impl Graph {
+    pub fn new(revision: Revision) -> Self {
+        Self { revision, ..Self::default() }
+    }
+
     /// Appends a node, unless its operands break the operator's rules.
     pub fn add(&mut self, op: Op, operands: &[ValueId], origin: Arc<Origin>) -> Result<ValueId, TypeError> {
         let ty = self.result_type(&op, operands)?;
@@ -160,6 +166,7 @@ impl Graph {
             inputs: other.inputs.iter().map(port).collect(),
             outputs: other.outputs.iter().map(port).collect(),
             states: other.states.iter().map(state).collect(),
+            revision: other.revision,
             imported_keys: other.imported_keys.clone(),
         }
     }

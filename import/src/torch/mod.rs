@@ -45,7 +45,7 @@ fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Import
     let archive = Archive::read(file)?;
     let mut notes = Vec::new();
     let symbols = sizes::fix(&archive.program, &options.shapes, &mut notes)?;
-    let graph = ports::import(&archive, &symbols, &mut notes)?;
+    let graph = ports::import(&archive, &symbols, options, &mut notes)?;
 
     let values = archive.program.graph_module.graph.tensor_values.values();
     let replaced: BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();

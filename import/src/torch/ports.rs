@@ -10,19 +10,21 @@ use super::formula::Symbols;
 use super::memory::View;
 use super::value::Value;
 use super::walk::{Binding, Importer, Scope};
+use crate::ImportOptions;
 use crate::torch::archive::schema::{Argument, InputSpec, Module, OutputSpec, Tree};
 use crate::torch::archive::{Archive, ReadError};
 
 pub(super) fn import(
     archive: &Archive,
     symbols: &Symbols,
+    options: &ImportOptions,
     notes: &mut Vec<String>,
 ) -> Result<Graph, ReadError> {
     // Which weights are written to shows only in a walk, and the next one makes those inputs. That one may see
     // more writes, in a branch that their first values ruled out.
     let mut states = BTreeSet::new();
     let walk = loop {
-        let walk = Walk::new(archive, symbols, &states)?;
+        let walk = Walk::new(archive, symbols, options, &states)?;
         if walk.written_weights.is_subset(&states) {
             break walk;
         }
@@ -68,9 +70,9 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(archive: &'a Archive, symbols: &Symbols, states: &BTreeSet<&str>) -> Result<Self, ReadError> {
+    fn new(archive: &'a Archive, symbols: &Symbols, options: &ImportOptions, states: &BTreeSet<&str>) -> Result<Self, ReadError> {
         let module = &archive.program.graph_module;
-        let builder = Builder::default();
+        let builder = Builder::new(options.revision);
         let mut importer = Importer {
             builder: &builder,
             memory: Default::default(),

@@ -45,7 +45,7 @@ impl IoLayout {
 /// Takes a simplified graph. Views that are emitted twice are left for simplification to merge.
 pub(crate) fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
     let graph = &with_port_layout(graph, io);
-    let builder = Builder::default();
+    let builder = Builder::new(graph.revision);
     let mut layout = Layout {
         graph,
         builder: &builder,
@@ -69,7 +69,7 @@ pub(crate) fn lay_out(graph: &Graph, io: IoLayout) -> Graph {
 }
 
 fn with_port_layout(graph: &Graph, io: IoLayout) -> Graph {
-    let builder = Builder::default();
+    let builder = Builder::new(graph.revision);
     let (mut ports, mut moved) = (ValueMap::default(), ValueMap::<Val<'_>>::default());
     for (id, node) in graph.nodes() {
         builder.set_origin(&node.origin);

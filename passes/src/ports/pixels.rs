@@ -31,7 +31,7 @@ impl Normalisation {
             return Err(PixelError::NoImage);
         }
 
-        let builder = Builder::default();
+        let builder = Builder::new(graph.revision);
         let (mut ports, mut moved) = (ValueMap::default(), ValueMap::<Val<'_>>::default());
         for (id, node) in graph.nodes() {
             builder.set_origin(&node.origin);

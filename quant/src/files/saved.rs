@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use graph::{Graph, ValueId};
+use graph::{Graph, Revision, ValueId};
 use serde::{Deserialize, Serialize};
 
 use crate::analysis::Groups;
@@ -21,6 +21,9 @@ pub(super) const FIRST_FORMAT: u32 = 1;
 #[serde(deny_unknown_fields)]
 pub struct SavedPlan {
     pub(super) format: u32,
+    /// Of the core graph that it names the values of. Format 1 has none.
+    #[serde(default)]
+    revision: u32,
     #[serde(default, rename = "value")]
     pub(super) values: Vec<SavedValue>,
     #[serde(default)]
@@ -97,6 +100,10 @@ pub(super) fn checksum(graph: &Graph, convolution: ValueId) -> u32 {
 }
 
 impl SavedPlan {
+    pub fn revision(&self) -> Revision {
+        Revision::numbered(self.revision)
+    }
+
     pub(crate) fn new(graph: &Graph, plan: &Plan, Transforms { gains }: &Transforms) -> Self {
         let groups = Groups::new(graph);
         let keys = graph.keys();
@@ -122,6 +129,7 @@ impl SavedPlan {
         };
         Self {
             format: FORMAT,
+            revision: graph.revision.number(),
             values: groups.leaders().filter(|&id| graph[id].op.grid().is_none()).map(value).collect(),
             gains: channel_groups(graph, &groups).into_iter().filter_map(group_gains).collect(),
             weights: plan
