@@ -8,7 +8,7 @@ use tosa::{DType, Tensor, TensorId};
 
 use crate::array::ElementType;
 use crate::binary::{Binary, Failure, Npu, Placed};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 #[derive(Clone)]
 pub(crate) enum Code {
@@ -80,5 +80,6 @@ fn holder(dtype: ElementType) -> DType {
 }
 
 fn stopped(failure: Failure) -> Error {
-    Error::new(format!("the simulator cannot run the model: {failure}"))
+    let kind = if failure.is_simulators_limit() { ErrorKind::Unsupported } else { ErrorKind::BadInput };
+    Error::several(kind, [format!("the simulator cannot run the model: {failure}")])
 }

@@ -51,7 +51,7 @@ pub use array::{Array, ElementType};
 pub use compare::{Comparison, LayerReport, OutputReport, compare};
 pub use data::Data;
 pub use deploy::{Deployment, Estimate, LayerEstimate};
-pub use error::{Diagnostic, Error};
+pub use error::{Diagnostic, Error, ErrorKind};
 pub use interface::{Interface, Layout, Port, State};
 pub use options::{Effort, Options, Precision};
 pub use pipeline::{check, lower};

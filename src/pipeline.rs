@@ -8,7 +8,7 @@ use passes::{IoLayout, Optimized, Pipeline};
 use quant::{Plan, Quantized};
 use tosa::Feature;
 
-use crate::error::{Diagnostic, Error, Result};
+use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::{Interface, Layout, Options, Precision, Program, quantization};
 
 /// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
@@ -76,7 +76,7 @@ impl Core {
             is_integer = quantization::is_wanted(graph, options);
             matches!(is_integer, Ok(true))
         });
-        let (Optimized { graph, bugs }, is_integer) = (optimized.map_err(Error::new)?, is_integer?);
+        let (Optimized { graph, bugs }, is_integer) = (optimized.map_err(Error::bug)?, is_integer?);
         let laid_out = |input: Tensor| match options.layout_of(input.shape()) {
             Some(_) => Op::Permute(vec![0, 2, 3, 1]).evaluate(&[&input]).ok(),
             None => Some(input),
@@ -95,10 +95,18 @@ fn unquantized(graph: Graph) -> Quantized {
 fn import(model: &Path, options: &Options) -> Result<Imported> {
     let imported = options.trace.pass(
         "import",
-        || import::import(model, &ImportOptions { shapes: options.shapes.clone(), revision: options.revision() }),
+        || {
+            import::import(
+                model,
+                &ImportOptions { shapes: options.shapes.clone(), revision: options.revision() },
+            )
+        },
         |imported| Some(&imported.as_ref().ok()?.graph),
     );
-    let mut imported = imported.map_err(|cause| Error::reading(model, cause))?;
+    let mut imported = imported.map_err(|cause| {
+        let kind = if cause.is_unsupported() { ErrorKind::Unsupported } else { ErrorKind::BadInput };
+        Error::reading(model, cause).of_kind(kind)
+    })?;
     if !(options.inputs.is_empty() && options.outputs.is_empty()) {
         imported.graph =
             passes::cut(&imported.graph, &options.inputs, &options.outputs).map_err(Error::new)?;

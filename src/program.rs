@@ -73,7 +73,9 @@ impl Program {
         let bytes: &[u8] = &contents;
         let (code, interface) = match Format::of(path, bytes) {
             Some(format) => {
-                let file = format.read(bytes).map_err(|cause| Error::reading(path, cause))?;
+                let file = format
+                    .read(bytes)
+                    .map_err(|cause| cause.within(format!("cannot read {}", path.display())))?;
                 let interface = match description {
                     Some(description) => Interface::read(description, &file.binary.ports(), || file.source)?,
                     None => file.interface,
@@ -144,7 +146,7 @@ impl Program {
         let call = |index, state: &mut Vec<_>| {
             session.call(&samples.get(index)?, state, None).map_err(|error| match samples.count() {
                 1 => error,
-                _ => Error::new(format!("sample {index}: {error}")),
+                _ => error.within(format!("sample {index}")),
             })
         };
         let results: Vec<_> = if self.interface.state.is_empty() {

@@ -39,10 +39,22 @@ impl fmt::Display for Origin {
     }
 }
 
+/// Whose fault a refusal is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// The model is sound, but beyond tosaic or the target.
+    Unsupported,
+    /// The user's data or files.
+    BadInput,
+    /// tosaic's own.
+    Bug,
+}
+
 /// A refusal or a warning about one layer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     pub origin: Arc<Origin>,
+    pub cause: Cause,
     /// Continues the sentence that the layer's name begins: "has a kernel 16000 wide".
     pub problem: String,
     pub limit: Option<String>,
@@ -51,7 +63,18 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn new(origin: &Arc<Origin>, problem: impl Into<String>) -> Self {
-        Self { origin: origin.clone(), problem: problem.into(), limit: None, help: None }
+        Self {
+            origin: origin.clone(),
+            cause: Cause::Unsupported,
+            problem: problem.into(),
+            limit: None,
+            help: None,
+        }
+    }
+
+    #[must_use]
+    pub fn caused_by(self, cause: Cause) -> Self {
+        Self { cause, ..self }
     }
 
     #[must_use]

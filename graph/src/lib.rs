@@ -19,7 +19,7 @@ mod types;
 
 pub use analysis::{Interval, bound, bounds, downstream, masks, upstream};
 pub use build::{Builder, Operand, Val};
-pub use diagnostic::{Diagnostic, Origin, Source};
+pub use diagnostic::{Cause, Diagnostic, Origin, Source};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
     Alignment, EmptyRow, Graph, Interpolation, Key, Node, Op, PoolKind, Port, Reduction, Sampling, Span,

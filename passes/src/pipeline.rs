@@ -1,6 +1,6 @@
 //! The passes, by name and in order.
 
-use graph::{Diagnostic, Graph, Trace};
+use graph::{Cause, Diagnostic, Graph, Trace};
 
 use crate::expand::{DEPTHWISE, OPENING, all_at_once};
 use crate::layout::{IoLayout, lay_out};
@@ -88,6 +88,7 @@ impl Pipeline {
                     &origin,
                     format!("is rewritten without end by the rule `{rule}` of the pass `{name}`"),
                 )
+                .caused_by(Cause::Bug)
             }));
         }
         Ok(Optimized { graph, bugs })

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::{model, quantization, terminal};
-use crate::error::{Diagnostic, Error, Result};
+use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::program::read_graph;
 use crate::{Options, Target, files};
 
@@ -80,11 +80,11 @@ fn validate(path: &Path, target: Target) -> Result<Verdict> {
     let graph = read_graph(path, &files::contents(path).map_err(|cause| Error::reading(path, cause))?)?;
     let violations = graph.violations(target.0.tosa());
     if !violations.is_empty() {
-        return Err(Error::several(violations));
+        return Err(Error::several(ErrorKind::BadInput, violations));
     }
     let misfits = target.0.accelerator().map(|npu| ethos::misfits(&graph, npu)).unwrap_or_default();
     if !misfits.is_empty() {
-        return Err(Error::several(misfits));
+        return Err(Error::several(ErrorKind::Unsupported, misfits));
     }
     Ok(Verdict::Valid { least: graph.least_target().map_err(Error::new)? })
 }

@@ -11,7 +11,7 @@ use itertools::Itertools;
 use tosa::{DType, Graph, Op};
 
 use super::tool::{Installed, Verdict};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::program::Program;
 
 /// `said` is how `attempt` refused the program's whole graph.
@@ -22,7 +22,7 @@ pub(super) fn explain<T>(
     attempt: impl Fn(&Graph) -> Result<Verdict<T>>,
 ) -> Error {
     let fails_alike = |graph: &Graph| matches!(attempt(graph), Ok(Err(again)) if again == said);
-    let unplaced = Error::new(format!("{} failed: {said}", tool.name()));
+    let unplaced = Error::tool(format!("{} failed: {said}", tool.name()));
     if fails_alike(&trivial()) {
         return unplaced.help("it fails so on any model: check the board's options, and the installation");
     }
@@ -31,6 +31,7 @@ pub(super) fn explain<T>(
             Error::about_layers([Diagnostic::new(origin, format!("is refused by {}", tool.name()))
                 .limit(said)
                 .help("write the layer in another way or choose another target, and please report this")])
+            .of_kind(ErrorKind::Tool)
         }
         None => unplaced,
     }

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::Deployment;
-use crate::error::{Diagnostic, Error, Result};
+use crate::error::{Diagnostic, Error, ErrorKind, Result};
 
 /// What a model costs on an Ethos-U. Sizes are in bytes; cycles are Vela's estimate, not a measurement.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -87,7 +87,7 @@ impl Estimate {
         if sram.is_none() && flash.is_none() {
             Ok(())
         } else {
-            Err(Error::several(sram.into_iter().chain(flash)))
+            Err(Error::several(ErrorKind::OverBudget, sram.into_iter().chain(flash)))
         }
     }
 

@@ -270,5 +270,5 @@ impl Program {
 }
 
 fn flatbuffer(graph: &tosa::Graph) -> Result<Vec<u8>> {
-    graph.to_bytes().map_err(Error::new)
+    graph.to_bytes().map_err(Error::unsupported)
 }

@@ -49,7 +49,7 @@ impl Tool {
         let path = given.or(beside.as_deref()).unwrap_or(self.program.as_ref());
         let oldest = self.oldest.iter().join(".");
         let refuse = |problem: String| {
-            Error::new(format!("`{}` {problem}", path.display())).help(format!(
+            Error::tool(format!("`{}` {problem}", path.display())).help(format!(
                 "run `pip install --upgrade \"{}>={oldest}\"`, or give its path with --{}",
                 self.package, self.program
             ))
@@ -91,7 +91,7 @@ impl Installed {
         fs::write(&input, super::flatbuffer(graph)?).map_err(|cause| Error::writing(&input, cause))?;
         let output = Command::new(&self.path).args(arguments(&input, folder.path())).output();
         let output = output
-            .map_err(|cause| Error::new(format!("`{}` does not start: {cause}", self.path.display())))?;
+            .map_err(|cause| Error::tool(format!("`{}` does not start: {cause}", self.path.display())))?;
         Ok(if output.status.success() { Ok(Work(folder)) } else { Err(last_words(&output)) })
     }
 

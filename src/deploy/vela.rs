@@ -166,6 +166,6 @@ fn rows<T: DeserializeOwned>(values: &[u8]) -> Result<Vec<T>> {
 }
 
 pub(super) fn unreadable(cause: impl std::fmt::Display) -> Error {
-    Error::new(format!("cannot understand what vela wrote: {cause}"))
+    Error::tool(format!("cannot understand what vela wrote: {cause}"))
         .help("try the release of Vela that the docs name")
 }

@@ -7,7 +7,7 @@ use tosa::{Executor, Graph, Tensor};
 use super::blame;
 use super::trial::{Trial, Trials};
 use crate::binary::{Binary, Failure, Npu};
-use crate::error::{Diagnostic, Error, Result};
+use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::program::Program;
 
 const MOST_TRIALS: u64 = 8;
@@ -149,8 +149,9 @@ fn miscompiled(program: &Program, how: &str, differs: impl Fn(&Graph) -> Option<
         Some(origin) => {
             let problem = "is the first that Vela compiles to other numbers than the TOSA graph's";
             Error::about_layers([graph::Diagnostic::new(origin, problem).limit(how).help(HELP)])
+                .of_kind(ErrorKind::Tool)
         }
-        None => Error::new(format!("what Vela made is not the TOSA graph: {how}"))
+        None => Error::tool(format!("what Vela made is not the TOSA graph: {how}"))
             .help("try the release of Vela that the docs name; --no-verify writes the file as it is"),
     }
 }

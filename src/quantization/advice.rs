@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use quant::{Finding, Precision, Remedy};
 
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
 
 pub(crate) fn worded(Finding { diagnostic, remedy }: Finding) -> graph::Diagnostic {
     let ways = diagnostic.help.clone().into_iter().chain(remedy.map(advice));
@@ -17,12 +17,13 @@ pub(super) fn refusal(error: quant::Error) -> Error {
             remedy.map(advice).into_iter().fold(Error::new(problem), Error::help)
         }
         quant::Error::Lacking { problem, precision } => {
-            Error::new(problem).help(advice(Remedy::TargetWith(precision)))
+            Error::unsupported(problem).help(advice(Remedy::TargetWith(precision)))
         }
         quant::Error::Samples(cause) => cause.downcast().map_or_else(Error::new, |error: Box<Error>| *error),
         quant::Error::OutOfReach { wanted, reached, remedies } => Error::new(format!(
             "{wanted} dB cannot be reached: with every layer raised, the SQNR is {reached:.1} dB"
         ))
+        .of_kind(ErrorKind::OverBudget)
         .help(format!("ask for less, or {}", remedies.into_iter().map(advice).format(", or "))),
     }
 }

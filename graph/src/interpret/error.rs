@@ -1,6 +1,6 @@
 //! Why an operator has no result.
 
-use crate::TypeError;
+use crate::{Cause, TypeError};
 
 /// Each message continues a sentence that the layer's name begins.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,4 +13,14 @@ pub enum EvalError {
     IndexOutOfRange { index: i64, length: usize },
     #[error("divides an integer by zero")]
     DivisionByZero,
+}
+
+impl EvalError {
+    pub(super) fn cause(&self) -> Cause {
+        match self {
+            Self::Type(_) => Cause::Bug,
+            Self::Unknown => Cause::Unsupported,
+            Self::IndexOutOfRange { .. } | Self::DivisionByZero => Cause::BadInput,
+        }
+    }
 }

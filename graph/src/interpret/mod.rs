@@ -20,7 +20,7 @@ use itertools::Itertools;
 use linear::Filter;
 use rayon::prelude::*;
 
-use crate::{Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};
+use crate::{Cause, Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};
 
 /// A graph made ready to run. Several threads can share one, each with a sample of its own.
 pub struct Interpreter<'g> {
@@ -69,7 +69,7 @@ impl<'g> Interpreter<'g> {
             let node = &graph[id];
             if tensor.shape() != node.ty.shape {
                 let problem = format!("was given {} for {}", tensor.ty(), node.ty);
-                return Err(Diagnostic::new(&node.origin, problem));
+                return Err(Diagnostic::new(&node.origin, problem).caused_by(Cause::BadInput));
             }
             values[id] = Some(tensor.cast(node.ty.dtype));
         }
@@ -106,7 +106,7 @@ impl<'g> Interpreter<'g> {
             return Ok(f32::tensor(&node.ty, filter.convolve(x, bias, windows, &node.ty.shape)));
         }
         operator::apply(&node.op, operands, &node.ty)
-            .map_err(|error| Diagnostic::new(&node.origin, error.to_string()))
+            .map_err(|error| Diagnostic::new(&node.origin, error.to_string()).caused_by(error.cause()))
     }
 }
 

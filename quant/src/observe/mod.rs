@@ -154,7 +154,9 @@ impl Recorder<'_> {
             let has_nan =
                 |x: &Tensor| x.as_floats().unwrap_or_default().iter().fold(false, |nan, x| nan | x.is_nan());
             let (port, _) = ports.iter().zip(tensors).find(|(_, tensor)| has_nan(tensor))?;
-            Some(in_sample(Diagnostic::new(&self.graph[port.value].origin, problem)))
+            Some(in_sample(
+                Diagnostic::new(&self.graph[port.value].origin, problem).caused_by(graph::Cause::BadInput),
+            ))
         };
         if let Some(refusal) = first_nan(&self.graph.inputs, &inputs, "holds NaN") {
             return Err(refusal.help("mend that sample, or leave it out").into());

@@ -94,13 +94,15 @@ fn only_delegate<'r, 'a>(plan: Table<'r, 'a>) -> Parsed<Table<'r, 'a>> {
     let [delegate] = delegates[..] else { Err(foreign(&format!("it has {} delegates", delegates.len())))? };
     match delegate.string(field::DELEGATE_BACKEND)? {
         ETHOS_U_BACKEND => Ok(delegate),
-        other => Err(Error::new(format!("it is for `{other}`, and tosaic simulates only an Ethos-U"))
-            .help("lower the model to a .tosa for the same target, and give that"))?,
+        other => {
+            Err(Error::unsupported(format!("it is for `{other}`, and tosaic simulates only an Ethos-U"))
+                .help("lower the model to a .tosa for the same target, and give that"))?
+        }
     }
 }
 
 fn foreign(problem: &str) -> Error {
-    Error::new(format!("{problem}, and tosaic reads a .pte only in the form that it writes"))
+    Error::unsupported(format!("{problem}, and tosaic reads a .pte only in the form that it writes"))
         .help("`tosaic lower MODEL.pt2 -o MODEL.pte --target ethos-u55-128` writes one")
 }
 

@@ -78,8 +78,8 @@ fn only_operator<'r, 'a>(root: Table<'r, 'a>, subgraph: Table<'r, 'a>) -> Parsed
         (1, 0) => return Ok(operators[0]),
         (0, _) => Error::new("it has no operator for an Ethos-U")
             .help("compile it with Vela, as in `vela MODEL.tflite --accelerator-config ethos-u55-128`"),
-        (_, 0) => Error::new(format!("it has {on_npu} operators for the NPU, and tosaic runs one")),
-        (_, on_cpu) => Error::new(format!(
+        (_, 0) => Error::unsupported(format!("it has {on_npu} operators for the NPU, and tosaic runs one")),
+        (_, on_cpu) => Error::unsupported(format!(
             "Vela left {on_cpu} of its operators to the CPU, and tosaic simulates only the NPU"
         ))
         .help(
@@ -137,7 +137,7 @@ fn port(tensor: Table<'_, '_>) -> Parsed<Port> {
         6 => ElementType::Bool,
         7 => ElementType::Int16,
         9 => ElementType::Int8,
-        _ => Err(Error::new(format!("its port `{name}` is not bool, uint8 or a signed integer")))?,
+        _ => Err(Error::unsupported(format!("its port `{name}` is not bool, uint8 or a signed integer")))?,
     };
     let port = Port::plain(name, shape(tensor.numbers(field::TENSOR_SHAPE)?)?, dtype);
     let Some(quantization) = tensor.table(field::TENSOR_QUANTIZATION)? else { return Ok(port) };

@@ -42,7 +42,8 @@ struct Parts {
 pub(super) fn write(program: &Program, binary: &Binary, board: &Board<'_>, path: &Path) -> Result<Sources> {
     let (name, header) = names::of_model(path)?;
     let (interface, sample) = (&program.interface, Trials::new(program)?.seeded());
-    let sample = sample.map_err(|cause| Error::new(format!("found no input for the self-test: {cause}")))?;
+    let sample =
+        sample.map_err(|cause| Error::unsupported(format!("found no input for the self-test: {cause}")))?;
     let mut parts = Parts::default();
     let mut arena = binary.arena.next_multiple_of(CACHE_LINE);
     let cache = binary.cache.unwrap_or(0).next_multiple_of(CACHE_LINE);

@@ -22,6 +22,11 @@ pub enum ReadError {
 }
 
 impl ReadError {
+    /// Whether the file is sound, but beyond tosaic.
+    pub fn is_unsupported(&self) -> bool {
+        matches!(self, Self::Schema(_) | Self::Unsupported(_) | Self::Limit { .. })
+    }
+
     pub(crate) fn damaged(reason: impl ToString) -> Self {
         Self::Damaged(reason.to_string())
     }
