@@ -5,10 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use itertools::Itertools;
 
+use super::limits::MAX_TABLE;
 use crate::{Op, Tensor, Val, ValueId, ValueMap};
-
-/// The most elements of a tensor that an importer makes or computes itself.
-pub const MAX_TABLE: usize = 1 << 24;
 
 #[derive(Default)]
 pub struct Known(RefCell<ValueMap<bool>>);

@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::known::{Known, MAX_TABLE};
+use super::known::Known;
+use super::limits::MAX_TABLE;
 use super::movement::transposed;
 use super::shapes::{length, replacing};
 use crate::{Op, Reduction, Tensor, Val};

@@ -1,17 +1,41 @@
 //! Layers and steps that every file format has, composed once from core operators.
 
 mod attention;
+mod convolution;
+mod einsum;
+mod grid_sample;
+mod indexing;
 mod known;
+mod limits;
 mod matrix;
 mod movement;
+mod normalization;
+mod ordering;
+mod padding;
 mod pointwise;
+mod pooling;
+mod quantized;
 mod recurrent;
+mod resize;
 mod shapes;
+mod tables;
 
 pub use attention::*;
+pub use convolution::*;
+pub use einsum::*;
+pub use grid_sample::*;
+pub use indexing::*;
 pub use known::*;
+pub use limits::*;
 pub use matrix::*;
 pub use movement::*;
+pub use normalization::*;
+pub use ordering::*;
+pub use padding::*;
 pub use pointwise::*;
+pub use pooling::*;
+pub use quantized::*;
 pub use recurrent::*;
+pub use resize::*;
 pub use shapes::*;
+pub use tables::*;

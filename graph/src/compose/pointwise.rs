@@ -1,7 +1,7 @@
 //! Arithmetic and tests that mean the same for floats, integers and bools.
 
 use crate::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
-use crate::Function::{Abs, Reciprocal, Sign};
+use crate::Function::{Abs, Clamp, Reciprocal, Sign};
 use crate::{BinaryOp, Comparison, DType, Function, Reduction, Val};
 
 /// `value` in every element of `shape`, without a constant of that size.
@@ -89,5 +89,27 @@ pub fn holds<'b>(comparison: Comparison, x: Val<'b>, y: Val<'b>) -> Val<'b> {
         (DType::Bool, Le) => !x | y,
         (DType::Bool, Gt | Ge) => holds(comparison.mirrored(), y, x),
         _ => x.compare(comparison, y),
+    }
+}
+
+/// Where the bounds cross, the upper one wins.
+pub fn between(x: Val<'_>, min: f64, max: f64) -> Val<'_> {
+    let Some(range) = x.dtype().range() else {
+        return if min.is_nan() || max.is_nan() {
+            x * f64::NAN
+        } else {
+            x.map(Clamp { min: min.min(max), max })
+        };
+    };
+    let bound = |op, x, bound| apply(op, x, filled(x, &[], bound));
+    let raised = if min > *range.start() as f64 { bound(BinaryOp::Max, x, min) } else { x };
+    if max < *range.end() as f64 { bound(BinaryOp::Min, raised, max) } else { raised }
+}
+
+/// `x` times `slopes` where it is negative.
+pub fn prelu<'b>(x: Val<'b>, slopes: Val<'b>) -> Val<'b> {
+    match slopes.as_constant().and_then(|slopes| slopes.uniform()) {
+        Some(slope) if x.dtype().is_float() => x.map(Function::LeakyRelu { slope }),
+        _ => between(x, 0.0, f64::INFINITY) + between(x, f64::NEG_INFINITY, 0.0) * slopes,
     }
 }

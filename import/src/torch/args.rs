@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use graph::compose::Known;
+use graph::compose::{Known, malformed};
 use graph::{Builder, DType, Diagnostic, Tensor, Type, Val};
 
 use super::value::{FromValue, Value, promote, tensor_priority};
@@ -70,7 +70,7 @@ impl<'a, 'b> Args<'a, 'b> {
     }
 
     pub(super) fn malformed(&self) -> Diagnostic {
-        self.refuse("has arguments that do not fit together")
+        malformed(self.builder)
     }
 
     /// The argument, unless it is left out or None. `self` stands for the first, whatever its name.

@@ -26,7 +26,7 @@ pub(super) const ROWS: &[Row] = &[
     row("threshold", threshold),
     row("leaky_relu", |a| map(a, LeakyRelu { slope: a.or("negative_slope", 0.01)? })),
     row("rrelu rrelu_with_noise rrelu_with_noise_functional", rrelu),
-    row("prelu", prelu),
+    row("prelu", channel_slopes),
     row("softplus", |a| map(a, Softplus { beta: a.or("beta", 1.0)?, threshold: a.or("threshold", 20.0)? })),
     row("elu", elu),
     row("selu", |a| map(a, SELU)),
@@ -39,20 +39,6 @@ pub(super) const ROWS: &[Row] = &[
         dropout(a).map(|x| vec![x, a.builder.scalar(DType::Bool, 1.0).broadcast_to(&x.shape())])
     }),
 ];
-
-/// Where the bounds cross, the upper one wins.
-fn between(x: Val<'_>, min: f64, max: f64) -> Val<'_> {
-    let Some(range) = x.dtype().range() else {
-        return if min.is_nan() || max.is_nan() {
-            x * f64::NAN
-        } else {
-            x.map(Clamp { min: min.min(max), max })
-        };
-    };
-    let bound = |op, x, bound| apply(op, x, filled(x, &[], bound));
-    let raised = if min > *range.start() as f64 { bound(BinaryOp::Max, x, min) } else { x };
-    if max < *range.end() as f64 { bound(BinaryOp::Min, raised, max) } else { raised }
-}
 
 fn clamp<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
@@ -81,13 +67,10 @@ fn rrelu<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     map(args, LeakyRelu { slope: f64::midpoint(args.or("lower", 1.0 / 8.0)?, args.or("upper", 1.0 / 3.0)?) })
 }
 
-fn prelu<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+fn channel_slopes<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let (x, slopes) = (args.operand("self")?, args.operand("weight")?);
-    if let Some(slope) = slopes.as_constant().and_then(|slopes| slopes.uniform()) {
-        return Ok(x.map(LeakyRelu { slope }));
-    }
-    let slopes = slopes.reshape(&along(1, slopes.size(), x.rank()));
-    Ok(between(x, 0.0, f64::INFINITY) + between(x, f64::NEG_INFINITY, 0.0) * slopes)
+    let is_shared = slopes.as_constant().is_some_and(|slopes| slopes.uniform().is_some());
+    Ok(prelu(x, if is_shared { slopes } else { by_channel(x, slopes) }))
 }
 
 fn elu<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

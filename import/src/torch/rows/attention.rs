@@ -2,8 +2,6 @@
 
 use graph::EmptyRow;
 
-use super::logic::band;
-use super::normalization::normalize;
 use super::prelude::*;
 
 /// The steps in which `nn.MultiheadAttention` makes one mask of two, and a few more.
@@ -37,7 +35,7 @@ fn attention<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let mut scores = attention_scores(query, key, scale);
     if args.or("is_causal", false)? {
         let matrix = *scores.shape().last_chunk().ok_or_else(|| args.malformed())?;
-        scores = masked(scores, band(args, matrix, Le, 0)?);
+        scores = masked(scores, band(args.builder, matrix, Le, 0)?);
     }
     let scores = args.optional("attn_mask")?.map_or(scores, |mask| masked(scores, mask));
     Ok(attend(scores, value, EmptyRow::Zeros))

@@ -4,7 +4,6 @@ use std::f64::consts::TAU;
 
 use graph::Comparison;
 
-use super::logic::band;
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
@@ -86,7 +85,7 @@ fn logspace<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn eye<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let rows = args.get("n")?;
-    Ok(band(args, [rows, args.or("m", rows)?], Eq, 0)?.cast(args.result_dtype()))
+    Ok(band(args.builder, [rows, args.or("m", rows)?], Eq, 0)?.cast(args.result_dtype()))
 }
 
 fn triangle_indices<'b>(args: &Args<'_, 'b>, kept: Comparison) -> Result<Val<'b>> {

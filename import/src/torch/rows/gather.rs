@@ -1,15 +1,15 @@
 //! Reading elements by index.
 
 use super::prelude::*;
-use super::reduction::first_place;
 
 pub(super) const ROWS: &[Row] = &[
-    row("index _unsafe_index", |a| Ok(Selection::of(a)?.read())),
+    row("index _unsafe_index", |a| Ok(selection(a, a.get("indices")?)?.read())),
     row("_unsafe_masked_index", masked_index),
     row("index_select", index_select),
     row("gather", gather),
     row("take", |a| {
-        a.input().and_then(|x| look_up(a, x.reshape(&[x.size()]), normalized(a, a.get("index")?, x.size())?))
+        a.input()
+            .and_then(|x| look_up(a, x.reshape(&[x.size()]), normalized(a.known, a.get("index")?, x.size())?))
     }),
     row("take_along_dim", take_along),
     row("embedding", embedding),
@@ -21,26 +21,6 @@ pub(super) const ROWS: &[Row] = &[
     row("masked_select", masked_select),
 ];
 
-/// Indices into an axis of `length`, none negative.
-pub(super) fn normalized<'b>(args: &Args<'_, 'b>, indices: Val<'b>, length: usize) -> Result<Val<'b>> {
-    let Some(known) = args.known.tensor(indices) else {
-        return Ok(wrapped(indices, length).cast(DType::I64));
-    };
-    let (known, length) = (known.as_ints().unwrap_or_default(), length as i64);
-    if known.len() != indices.size() || known.iter().any(|index| !(-length..length).contains(index)) {
-        return Err(args.refuse(format!("has an index outside an axis of length {length}")));
-    }
-    args.ints(&indices.shape(), |at| known[at].rem_euclid(length))
-}
-
-/// The elements along `axis` at a list of places that are not negative.
-pub(super) fn pick<'b>(x: Val<'b>, axis: usize, places: Val<'b>) -> Val<'b> {
-    match places.as_constant() {
-        Some(known) => take(x, axis, &known.values().map(|place| place as usize).collect_vec()),
-        None => x.gather(axis, places.reshape(&along(axis, places.size(), x.rank()))),
-    }
-}
-
 /// For each axis of a known mask, the indices of its true elements.
 fn mask_indices<'b>(args: &Args<'_, 'b>, mask: Val<'b>) -> Result<Vec<Val<'b>>> {
     let known = args.known.tensor(mask).ok_or_else(|| refusals::unsized_result(args.builder))?;
@@ -51,93 +31,18 @@ fn mask_indices<'b>(args: &Args<'_, 'b>, mask: Val<'b>) -> Result<Vec<Val<'b>>> 
     (0..shape.len()).map(indices).collect()
 }
 
-/// What the argument `indices` picks from the input, as in `x[:, rows, columns]`.
-pub(super) struct Selection<'b> {
-    /// The input, with the indexed axes side by side from `first` on: PyTorch puts scattered ones in front.
-    moved: Val<'b>,
-    order: Vec<usize>,
-    first: usize,
-    indices: Vec<Val<'b>>,
-    /// The shape that the indices broadcast to.
-    picked: Vec<usize>,
-}
-
-impl<'b> Selection<'b> {
-    pub(super) fn of(args: &Args<'_, 'b>) -> Result<Self> {
-        Self::with(args, args.get("indices")?)
-    }
-
-    fn with(args: &Args<'_, 'b>, indices: Vec<Option<Val<'b>>>) -> Result<Self> {
-        let x = args.input()?;
-        let mut per_axis = Vec::new();
-        for index in indices {
-            match index {
-                Some(mask) if is_mask(mask) => {
-                    per_axis.extend(mask_indices(args, mask)?.into_iter().map(Some))
-                }
-                Some(index) => per_axis.push(Some(normalized(args, index, length(x, per_axis.len()))?)),
-                None => per_axis.push(None),
-            }
+/// What `indices` pick from the input, as in `x[:, rows, columns]`.
+pub(super) fn selection<'b>(args: &Args<'_, 'b>, indices: Vec<Option<Val<'b>>>) -> Result<Selection<'b>> {
+    let x = args.input()?;
+    let mut per_axis = Vec::new();
+    for index in indices {
+        match index {
+            Some(mask) if is_mask(mask) => per_axis.extend(mask_indices(args, mask)?.into_iter().map(Some)),
+            Some(index) => per_axis.push(Some(normalized(args.known, index, length(x, per_axis.len()))?)),
+            None => per_axis.push(None),
         }
-        let axes = per_axis.iter().positions(Option::is_some).collect_vec();
-        args.require(!axes.is_empty() && per_axis.len() <= x.rank())?;
-        let first = if axes[axes.len() - 1] - axes[0] < axes.len() { axes[0] } else { 0 };
-        let order =
-            itertools::chain!(0..first, axes.clone(), (first..x.rank()).filter(|axis| !axes.contains(axis)))
-                .collect_vec();
-        let indices = per_axis.into_iter().flatten().collect_vec();
-        let picked = broadcast(indices.iter().map(|index| index.shape()));
-        Ok(Self { moved: x.permute(&order), order, first, indices, picked })
     }
-
-    /// The shape of `moved` with `lengths` in the place of the indexed axes.
-    fn shape_with(&self, lengths: &[usize]) -> Vec<usize> {
-        let shape = self.moved.shape();
-        [&shape[..self.first], lengths, &shape[self.first + self.indices.len()..]].concat()
-    }
-
-    /// The input with its indexed axes made one, and the places along that.
-    fn flattened(&self) -> (Val<'b>, Val<'b>) {
-        let lengths = &self.moved.shape()[self.first..self.first + self.indices.len()];
-        let places = self
-            .indices
-            .iter()
-            .zip(lengths)
-            .skip(1)
-            .fold(self.indices[0], |sum, (&index, &length)| sum * length as f64 + index);
-        (self.moved.reshape(&self.shape_with(&[product(lengths)])), places)
-    }
-
-    fn read(&self) -> Val<'b> {
-        // An open mesh, as a decomposed resize has, is read axis by axis.
-        let rank = self.picked.len();
-        let is_mesh = |(axis, index): (usize, &Val<'b>)| {
-            index.with_rank(rank).shape() == along(axis, index.size(), rank)
-        };
-        if rank == self.indices.len() && self.indices.iter().enumerate().all(is_mesh) {
-            return self
-                .indices
-                .iter()
-                .zip(self.first..)
-                .fold(self.moved, |x, (&index, axis)| pick(x, axis, index));
-        }
-        let (x, places) = self.flattened();
-        pick(x, self.first, places).reshape(&self.shape_with(&self.picked))
-    }
-
-    pub(super) fn write(&self, values: Val<'b>, accumulate: bool) -> Val<'b> {
-        let ((x, places), shape) = (self.flattened(), self.shape_with(&self.picked));
-        let values =
-            without_leading_ones(values).broadcast_to(&shape).reshape(&self.shape_with(&[places.size()]));
-        let written = scatter(
-            x,
-            self.first,
-            places.reshape(&along(self.first, places.size(), x.rank())),
-            values,
-            accumulate,
-        );
-        written.reshape(&self.moved.shape()).permute(&inverse(&self.order))
-    }
+    Selection::new(x, per_axis)
 }
 
 pub(super) fn is_mask(index: Val<'_>) -> bool {
@@ -150,18 +55,13 @@ fn masked_index<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let clamped = |(index, length): (Option<Val<'b>>, usize)| {
         Some(index?.max(-(length as f64)).min(length as f64 - 1.0))
     };
-    let picked = Selection::with(args, indices.into_iter().zip(x.shape()).map(clamped).collect())?.read();
+    let picked = selection(args, indices.into_iter().zip(x.shape()).map(clamped).collect())?.read();
     Ok(args.cast("mask", DType::Bool)?.select(picked, args.cast("fill", x.dtype())?))
 }
 
 fn index_select<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.input()?;
     Ok(pick(x.with_rank(1), args.axis("dim", 0, x.rank())?, args.get("index")?).reshape(&args.shape()?))
-}
-
-/// The part of each axis but `axis` that `index` reaches.
-pub(super) fn reach(x: Val<'_>, axis: usize, index: Val<'_>) -> Vec<Span> {
-    (0..x.rank()).map(|other| Span::new(0, length(if other == axis { x } else { index }, other))).collect()
 }
 
 fn gather<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
@@ -179,7 +79,7 @@ fn take_along<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let [x, index] = [x, index].map(|part| if args.has("dim") { part } else { part.reshape(&[part.size()]) });
     let axis = args.axis("dim", 0, x.rank())?;
     let shape = broadcast([x.shape(), replacing(index, axis, &[1])]);
-    Ok(x.broadcast_to(&shape).gather(axis, normalized(args, index, length(x, axis))?))
+    Ok(x.broadcast_to(&shape).gather(axis, normalized(args.known, index, length(x, axis))?))
 }
 
 /// The rows of `table` at `indices`, in the result's shape.

@@ -59,20 +59,8 @@ fn is_close<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     Ok(if args.or("equal_nan", false)? { close | (is_nan(x) & is_nan(y)) } else { close })
 }
 
-/// Where a matrix's column less its row stands in `comparison` to `diagonal`.
-pub(super) fn band<'b>(
-    args: &Args<'_, 'b>,
-    [rows, columns]: [usize; 2],
-    comparison: Comparison,
-    diagonal: i64,
-) -> Result<Val<'b>> {
-    args.table(DType::Bool, &[rows, columns], |at| {
-        comparison.holds((at % columns) as i64 - (at / columns) as i64, diagonal).into()
-    })
-}
-
 fn triangle<'b>(args: &Args<'_, 'b>, kept: Comparison) -> Result<Val<'b>> {
     let x = args.input()?;
     let matrix = *x.shape().last_chunk().ok_or_else(|| args.malformed())?;
-    Ok(band(args, matrix, kept, args.or("diagonal", 0)?)?.select(x, 0.0))
+    Ok(band(args.builder, matrix, kept, args.or("diagonal", 0)?)?.select(x, 0.0))
 }

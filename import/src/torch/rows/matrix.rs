@@ -1,6 +1,5 @@
 //! Linear layers and matrix products.
 
-use super::logic::band;
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
@@ -66,7 +65,7 @@ fn matrix_power<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let side = x.shape().last().copied().unwrap_or(1);
     match factors.reduce(matmul) {
         Some(power) => Ok(power),
-        None => Ok(band(args, [side; 2], Eq, 0)?.cast(x.dtype()).broadcast_to(&x.shape())),
+        None => Ok(band(args.builder, [side; 2], Eq, 0)?.cast(x.dtype()).broadcast_to(&x.shape())),
     }
 }
 

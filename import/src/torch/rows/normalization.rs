@@ -15,10 +15,6 @@ pub(super) const ROWS: &[Row] = &[
     row("_weight_norm _weight_norm_interface", weight_norm),
 ];
 
-pub(super) fn normalize<'b>(x: Val<'b>, axes: &[usize], centered: bool, epsilon: f64) -> Val<'b> {
-    x.apply(Op::Normalize { axes: axes.to_vec(), centered, epsilon })
-}
-
 /// Applies the arguments `weight` and `bias`, which `lay_out` makes broadcast.
 fn affine<'b>(args: &Args<'_, 'b>, x: Val<'b>, lay_out: impl Fn(Val<'b>) -> Val<'b>) -> Result<Val<'b>> {
     let weighted = args.optional_operand("weight")?.map_or(x, |weight| x * lay_out(weight));
@@ -26,7 +22,7 @@ fn affine<'b>(args: &Args<'_, 'b>, x: Val<'b>, lay_out: impl Fn(Val<'b>) -> Val<
 }
 
 fn per_channel<'b>(x: Val<'b>) -> impl Fn(Val<'b>) -> Val<'b> {
-    move |values| values.reshape(&along(1, values.size(), x.rank()))
+    move |values| by_channel(x, values)
 }
 
 /// Normalizes each channel by the running statistics or, if the argument `own` says so, by those of the input's
@@ -67,8 +63,7 @@ fn with_statistics<'b>(
         return Ok(vec![normalized]);
     }
     let (x, shape) = (x.cast(DType::F32), args.result_shape(1)?);
-    let mean = x.reduce(Reduction::Mean, axes);
-    let inverse_deviation = (square(x - mean).reduce(Reduction::Mean, axes) + epsilon).map(Function::Rsqrt);
+    let [mean, inverse_deviation] = statistics(x, axes, epsilon);
     Ok(vec![normalized, mean.reshape(&shape), inverse_deviation.reshape(&shape)])
 }
 
@@ -94,8 +89,7 @@ fn group_norm<'b>(args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
     args.ignore(&["cudnn_enabled", "N", "C", "HxW"]);
     let (x, epsilon) = (args.operand("input")?, args.or("eps", 1e-5)?);
     let groups: usize = args.get(args.either(&["num_groups", "group"]))?;
-    let [batch, channels, ref spatial @ ..] = x.shape()[..] else { return Err(args.malformed()) };
-    let grouped = x.reshape(&[batch, groups, channels / groups.max(1), product(spatial)]);
+    let grouped = grouped(x, groups)?;
     let normalized = normalize(grouped, &[2, 3], true, epsilon).reshape(&x.shape());
     with_statistics(args, affine(args, normalized, per_channel(x))?, grouped, &[2, 3], epsilon)
 }

@@ -20,6 +20,7 @@ fn one_step<'b>(args: &Args<'_, 'b>, cell: Cell) -> Result<Vec<Val<'b>>> {
         on_input: gates("w_ih", "b_ih")?,
         on_hidden: gates("w_hh", "b_hh")?,
         projection: None,
+        variant: Variant::default(),
     };
     let (x, state) = (args.input()?, args.get::<Vec<_>>("hx")?);
     args.require(state.len() == cell.state_count())?;
@@ -42,8 +43,13 @@ fn layers<'b>(args: &Args<'_, 'b>, cell: Cell) -> Result<Vec<Val<'b>>> {
     let (mut outputs, mut last_states) = (Vec::new(), vec![Vec::new(); initial.len()]);
     for (index, own) in parameters.chunks(each).enumerate() {
         let gates = |at: usize| Gates::split(cell, own[at], has_biases.then(|| own[at + 2]));
-        let layer =
-            Recurrence { cell, on_input: gates(0), on_hidden: gates(1), projection: own.get(plain).copied() };
+        let layer = Recurrence {
+            cell,
+            on_input: gates(0),
+            on_hidden: gates(1),
+            projection: own.get(plain).copied(),
+            variant: Variant::default(),
+        };
         // A state has the shape of one step of `x`.
         let state = initial.iter().map(|all| transpose(all.slice(0, Span::new(index, 1)), 0, time)).collect();
         let (output, state) = layer

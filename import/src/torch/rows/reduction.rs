@@ -2,7 +2,6 @@
 
 use graph::Reduction::*;
 
-use super::logic::band;
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
@@ -81,18 +80,6 @@ fn sum_to_size<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     Ok(x.reduce(for_type(Sum, x.dtype()), &axes.map(|(axis, _)| axis).collect_vec()).reshape(&shape))
 }
 
-/// The first place of the largest or the smallest element along `axis`.
-pub(super) fn first_place(x: Val<'_>, axis: usize, extreme: Reduction) -> Val<'_> {
-    let x = if x.dtype().is_float() || x.dtype() == DType::I64 { x } else { x.cast(DType::I32) };
-    let keys = match extreme {
-        Max => x,
-        _ if x.dtype().is_float() => -x,
-        // The least integer has no negative.
-        _ => -1.0 - x,
-    };
-    keys.apply(Op::ArgMax { axis })
-}
-
 fn place_of<'b>(args: &Args<'_, 'b>, extreme: Reduction) -> Result<Val<'b>> {
     over(args, args.input()?, |x, axes| match *axes {
         [axis] => first_place(x, axis, extreme),
@@ -106,16 +93,6 @@ fn variance<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
         let count: f64 = axes.iter().map(|&axis| length(x, axis) as f64).product();
         scaled(square(x - x.reduce(Mean, axes)).reduce(Mean, axes), count / (count - correction).max(0.0))
     })
-}
-
-/// What is taken off before exponentials. It is finite, so that an infinity less it stays one.
-fn finite(peak: Val<'_>) -> Val<'_> {
-    peak.map(Function::Clamp { min: f32::MIN.into(), max: f32::MAX.into() })
-}
-
-fn log_sum_exp<'b>(x: Val<'b>, axes: &[usize]) -> Val<'b> {
-    let peak = finite(x.reduce(Max, axes));
-    (x - peak).map(Function::Exp).reduce(Sum, axes).map(Function::Log) + peak
 }
 
 fn scan<'b>(args: &Args<'_, 'b>, reduction: Reduction) -> Result<Val<'b>> {
@@ -138,9 +115,10 @@ fn log_running_sum_exp<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let rows = Rows::along(x, args.axis("dim", 0, x.rank())?);
     let [count, width] = rows.size();
     args.table_size(&[count, width, width])?;
-    let peaks = finite(rows.values.apply(Op::Scan { reduction: Max, axis: 1 })).reshape(&[count, width, 1]);
+    let peaks =
+        finite_peak(rows.values.apply(Op::Scan { reduction: Max, axis: 1 })).reshape(&[count, width, 1]);
     let terms = (rows.values.reshape(&[count, 1, width]) - peaks).min(0.0).map(Function::Exp);
-    let totals = band(args, [width; 2], Le, 0)?.select(terms, 0.0).reduce(Sum, &[2]);
+    let totals = band(args.builder, [width; 2], Le, 0)?.select(terms, 0.0).reduce(Sum, &[2]);
     Ok(rows.restore((totals.map(Function::Log) + peaks).reshape(&[count, width])))
 }
 

@@ -4,7 +4,7 @@ use std::f32::consts::PI;
 
 use graph::{Alignment, Interpolation, Sampling};
 
-use super::extent::{Extent, extents, interpolate};
+use super::extent::{Extent, extents};
 use super::prelude::*;
 
 pub(super) const ROWS: &[Row] = &[
@@ -81,15 +81,6 @@ fn linear_resize<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     Ok(resize(x, Interpolation::Linear, steps(args, x, align_corners)?.into_iter().map(sampling).collect()))
 }
 
-/// Keys's cubic kernel at a distance of at most 2, with the given slope at 1.
-fn cubic(distance: f32, slope: f32) -> f32 {
-    if distance <= 1.0 {
-        ((slope + 2.0) * distance - (slope + 3.0)) * distance * distance + 1.0
-    } else {
-        (((distance - 5.0) * distance + 8.0) * distance - 4.0) * slope
-    }
-}
-
 fn sinc(x: f32) -> f32 {
     if x == 0.0 { 1.0 } else { libm::sinf(PI * x) / (PI * x) }
 }
@@ -98,7 +89,7 @@ fn bicubic<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let (x, align_corners) = (args.input()?, args.get("align_corners")?);
     let half = if align_corners { 0.0 } else { 0.5 };
     steps(args, x, align_corners)?.iter().try_fold(x, |x, (extent, step)| {
-        interpolate(args, x, extent, |index| {
+        interpolate(args.known, x, extent.axis, extent.output, |index| {
             let at = step * (index as f32 + half) - half;
             let tap = |tap: f32| ((tap as usize).min(extent.input - 1), cubic((tap - at).abs(), -0.75));
             [-1.0, 0.0, 1.0, 2.0].map(|offset| tap(at.floor() + offset)).to_vec()
@@ -111,7 +102,7 @@ fn antialiased<'b>(args: &Args<'_, 'b>, radius: f32, filter: fn(f32) -> f32) -> 
     let x = args.input()?;
     let steps = steps(args, x, args.get("align_corners")?)?;
     steps.iter().filter(|(extent, _)| extent.output != extent.input).try_fold(x, |x, (extent, step)| {
-        interpolate(args, x, extent, |index| {
+        interpolate(args.known, x, extent.axis, extent.output, |index| {
             let (centre, stretch) = (step * (index as f32 + 0.5), step.max(1.0));
             let distances = (0..extent.input).map(|at| (at, ((at as f32 + 0.5 - centre) / stretch).abs()));
             let taps = distances

@@ -1,6 +1,6 @@
 //! Writing elements by index, slice or mask.
 
-use super::gather::{Selection, is_mask, normalized, reach};
+use super::gather::{is_mask, selection};
 use super::prelude::*;
 use super::view;
 use crate::torch::memory::write_through;
@@ -78,13 +78,13 @@ fn index_put<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
         );
         return Ok(mask.select(if accumulate { apply(BinaryOp::Add, x, values) } else { values }, x));
     }
-    Ok(Selection::of(args)?.write(values, accumulate))
+    Ok(selection(args, indices)?.write(values, accumulate))
 }
 
 fn put<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let flat = |name| args.get::<Val<'b>>(name).map(|part| part.reshape(&[part.size()]));
     let x = flat("self")?;
-    let places = normalized(args, flat("index")?, x.size())?;
+    let places = normalized(args.known, flat("index")?, x.size())?;
     Ok(scatter(x, 0, places, flat("source")?, args.or("accumulate", false)?).reshape(&args.shape()?))
 }
 
@@ -123,7 +123,7 @@ fn scatter_slices<'b>(args: &Args<'_, 'b>, combination: Option<Reduction>) -> Re
     let (x, index) = (args.input()?.with_rank(1), args.get::<Val<'b>>("index")?);
     let axis = args.axis("dim", 0, x.rank())?;
     // Of these operators only `index_fill` takes negative indices.
-    let index = if args.has("value") { normalized(args, index, length(x, axis))? } else { index };
+    let index = if args.has("value") { normalized(args.known, index, length(x, axis))? } else { index };
     let source = scaled(args.cast(args.either(&["source", "value"]), x.dtype())?, args.or("alpha", 1.0)?);
     let updates = source.broadcast_to(&replacing(x, axis, &[index.size()]));
     let index = index.reshape(&along(axis, index.size(), x.rank()));
@@ -138,44 +138,10 @@ fn combine<'b>(
     updates: Val<'b>,
     combination: Option<Reduction>,
 ) -> Result<Val<'b>> {
-    let Some(reduction) = combination else { return Ok(scatter(x, axis, index, updates, false)) };
-    let include_self = args.or("include_self", true)?;
-    let everywhere = |like: Val<'b>, value| filled(like, &updates.shape(), value);
-    // What the updates are combined with: `x` itself, or else something that changes no result.
-    let start = |x: Val<'b>, neutral| if include_self { x } else { scatter(x, axis, index, neutral, false) };
-    let sum = |x, updates| scatter(start(x, everywhere(x, 0.0)), axis, index, updates, true);
-
-    // Each update beside each place along the axis, with `fallback` where it is not meant for that place.
-    let crossed = |fallback: Val<'b>| {
-        args.table_size(&[updates.size(), length(x, axis)])?;
-        let column = |part: Val<'b>| part.reshape(&replacing(part, axis, &[length(part, axis), 1]));
-        let line = |part: Val<'b>| part.reshape(&replacing(part, axis, &[1, length(part, axis)]));
-        let hits = column(index.cast(DType::I64)).compare(Eq, line(args.places(x, axis)?));
-        Ok(hits
-            .select(column(updates), line(fallback))
-            .reduce(for_type(reduction, x.dtype()), &[axis])
-            .reshape(&x.shape()))
-    };
-    Ok(match reduction {
-        Reduction::Sum => sum(x, updates),
-        Reduction::Mean => {
-            let ones = args.builder.scalar(DType::I32, 1.0).broadcast_to(&x.shape());
-            let counts = sum(ones, everywhere(ones, 1.0)).cast(x.dtype());
-            sum(x, updates)
-                .binary(if x.dtype().is_float() { BinaryOp::Div } else { BinaryOp::FloorDiv }, counts)
-        }
-        Reduction::Product => {
-            apply(BinaryOp::Mul, start(x, everywhere(x, 1.0)), crossed(filled(x, &x.shape(), 1.0))?)
-        }
-        Reduction::Max | Reduction::Min => {
-            let start = start(x, updates);
-            apply(
-                if reduction == Reduction::Max { BinaryOp::Max } else { BinaryOp::Min },
-                start,
-                crossed(start)?,
-            )
-        }
-    })
+    match combination {
+        Some(reduction) => scatter_reduce(x, axis, index, updates, reduction, args.or("include_self", true)?),
+        None => Ok(scatter(x, axis, index, updates, false)),
+    }
 }
 
 /// The mask's true places take the source's elements in turn.
