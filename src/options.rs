@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Layout, Pixels, Plan, Settings, Target};
+use crate::{Data, Pixels, Plan, Settings, Target};
 
 /// How to lower a model. Start from [`Options::new`], and set the fields that differ.
 // A field that shapes the core graph also belongs in `interface::recipe`.
@@ -63,9 +63,26 @@ impl Options {
         }
     }
 
+    /// `None` where a port of this shape keeps PyTorch's order.
+    pub(crate) fn layout_of(&self, shape: &[usize]) -> Option<Layout> {
+        (self.io_layout == Layout::Nhwc && shape.len() == 4).then_some(Layout::Nhwc)
+    }
+
     pub(crate) fn revision(&self) -> graph::Revision {
         self.plan.as_ref().map_or(self.revision, |plan| plan.0.revision())
     }
+}
+
+/// The order of an image's axes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Layout {
+    /// PyTorch's own order.
+    #[default]
+    Nchw,
+    /// Channels last, as the NPU computes.
+    Nhwc,
 }
 
 /// The type of a quantized model's activations.

@@ -9,6 +9,7 @@ use quant::{Plan, Quantized};
 use tosa::Feature;
 
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
+use crate::spot::spot_check;
 use crate::{Interface, Layout, Options, Precision, Program, quantization};
 
 /// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
@@ -26,7 +27,11 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let mut lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
     lowered.warnings.extend(bugs);
     let interface = Interface::describe(&quantized, &lowered, options, notes);
-    Ok(Program::lowered(lowered, interface, is_integer.then_some(quantized)))
+    let mut program = Program::lowered(lowered, interface, is_integer.then_some(quantized));
+    let far_outputs = program.reference().map_or(Vec::new(), |reference| spot_check(&program, reference));
+    // These matter most, and the command line shows only the first few warnings.
+    program.warnings.splice(..0, far_outputs);
+    Ok(program)
 }
 
 /// A dry run of [`lower`] that needs no calibration data, and gives the notes and warnings. On a target without

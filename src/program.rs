@@ -11,12 +11,11 @@ use rayon::prelude::*;
 
 use crate::array::{Array, joined};
 use crate::binary::Format;
-use crate::compare::spot_check;
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::engine::{Code, Engine, Observer};
 use crate::error::{Diagnostic, Error, Result};
-use crate::files;
-use crate::interface::{Interface, Layout, Port, sha256};
+use crate::interface::{Interface, Port, sha256};
+use crate::{Layout, files};
 
 /// A TOSA graph, or what Vela compiled for an Ethos-U, with the interface that says how to call it.
 #[derive(Clone)]
@@ -25,7 +24,7 @@ pub struct Program {
     pub(crate) interface: Interface,
     /// The layer that each tensor was made for, by the tensor's name. An opened file has none.
     pub(crate) origins: HashMap<String, Arc<Origin>>,
-    warnings: Vec<Diagnostic>,
+    pub(crate) warnings: Vec<Diagnostic>,
     quantized: Option<Arc<quant::Quantized>>,
 }
 
@@ -41,17 +40,7 @@ impl Program {
             .map(crate::quantization::worded);
         let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
         let quantized = quantized.map(Arc::new);
-        let mut program = Self {
-            code: Code::Tosa(lowered.graph),
-            interface,
-            origins: lowered.origins,
-            warnings,
-            quantized,
-        };
-        let far_outputs = program.reference().map_or(Vec::new(), |reference| spot_check(&program, reference));
-        // These matter most, and the command line shows only the first few warnings.
-        program.warnings.splice(..0, far_outputs);
-        program
+        Self { code: Code::Tosa(lowered.graph), interface, origins: lowered.origins, warnings, quantized }
     }
 
     /// Reads a `.tosa`, or a `.tflite` or `.pte` for an Ethos-U, with the `.io.json` beside it. A stale one is
@@ -117,7 +106,7 @@ impl Program {
         }
     }
 
-    fn reference(&self) -> Option<&quant::ReferenceRun> {
+    pub(crate) fn reference(&self) -> Option<&quant::ReferenceRun> {
         self.quantized.as_ref()?.reference.as_ref()
     }
 

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::tally::{EXACT_DB, Histogram};
 use super::text::{FIRST_FIGURE, TITLES, decibels, percent, short, span};
 use super::{Comparison, LayerReport, Table};
+use crate::tally::{EXACT_DB, Histogram};
 
 /// The size of a histogram or a table's curve, in its own units.
 const SMALL: [f64; 2] = [256.0, 96.0];

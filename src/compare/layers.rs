@@ -6,9 +6,9 @@ use std::sync::Arc;
 use graph::{Function, Graph, Op, Origin, PoolKind, Reduction, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 
-use super::tally::{Noise, Share};
 use crate::Program;
 use crate::interface::{Probe, ProbedValue};
+use crate::tally::{Noise, Share};
 
 pub(super) struct Layer {
     pub(super) value: ValueId,

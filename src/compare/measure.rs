@@ -8,13 +8,13 @@ use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::layers::{self, Layer};
-use super::tally::{Histogram, Noise, Share};
 use super::{Comparison, LayerReport, OutputReport, Table, source};
 use crate::data::{Data, Purpose, Samples};
 use crate::engine::Code;
 use crate::error::{Error, Result};
 use crate::pipeline::Core;
 use crate::program::Session;
+use crate::tally::{Histogram, Noise, Share};
 use crate::{ElementType, Port, Program};
 
 /// This many samples set the extent of the histograms.

@@ -8,17 +8,14 @@ mod html;
 mod layers;
 mod measure;
 mod source;
-mod spot;
-mod tally;
 mod text;
 
 use std::path::Path;
 
 use serde::Serialize;
-pub(crate) use spot::spot_check;
 
 use crate::error::Result;
-use crate::{Data, ElementType, Program};
+use crate::{Data, ElementType, Program, tally};
 
 /// How a lowered model differs from the float one. Its `Display` is a table; the precision, as in `{:.10}`, limits the
 /// number of layers.

@@ -4,8 +4,8 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use super::tally::EXACT_DB;
 use super::{Comparison, LayerReport, OutputReport};
+use crate::tally::EXACT_DB;
 
 pub(super) fn decibels(sqnr: f64) -> String {
     if sqnr < EXACT_DB { format!("{sqnr:.1} dB") } else { "exact".into() }

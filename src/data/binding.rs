@@ -51,7 +51,7 @@ impl Binder<'_> {
         let named = |(place, slot): (usize, &Slot)| {
             part.arrays
                 .iter()
-                .filter(|source| source.is_named(slot))
+                .filter(|source| source.is_named(&slot.name))
                 .map(|source| (place, source))
                 .collect_vec()
         };
@@ -89,10 +89,10 @@ impl Binder<'_> {
 
     /// For keys that do not name all inputs. Those that name one still hold.
     fn by_fit<'p>(&self, part: &'p Part) -> Result<Vec<&'p Source>> {
-        let owner = |source: &Source| self.slots.iter().find(|slot| source.is_named(slot));
+        let owner = |source: &Source| self.slots.iter().find(|slot| source.is_named(&slot.name));
         let may_feed = |slot: &Slot, source: &Source| match owner(source) {
             Some(owner) => owner.index == slot.index,
-            None => self.fits(slot, source) && !part.arrays.iter().any(|other| other.is_named(slot)),
+            None => self.fits(slot, source) && !part.arrays.iter().any(|other| other.is_named(&slot.name)),
         };
         let ordered = self.in_order(&part.arrays).filter(|_| part.kind != Kind::Folder);
         if let Some(ordered) =
@@ -131,7 +131,7 @@ impl Binder<'_> {
     /// A note if arrays with keys of their own could have fed other inputs just as well.
     fn guessed(&self, part: &Part, assigned: &[Assigned<'_>]) -> Option<String> {
         let is_guess = |&&(place, source): &&Assigned<'_>| {
-            let is_explicit = source.is_named(&self.slots[place]) || source.position().is_some();
+            let is_explicit = source.is_named(&self.slots[place].name) || source.position().is_some();
             !is_explicit && self.slots.iter().filter(|slot| self.fits(slot, source)).count() > 1
         };
         let pair = |&(place, source): &Assigned<'_>| format!("{source} feeds `{}`", self.slots[place].name);

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use graph::Tensor;
+use graph::{Tensor, Type};
 use image::imageops::FilterType;
 use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Limits};
 
-use super::Slot;
 use crate::error::{Error, Result};
 
 /// Where an input keeps an image's pixels.
@@ -20,13 +19,13 @@ pub(super) struct Frame {
 
 impl Frame {
     /// `None` unless the input's last three axes can be a grey or an RGB image.
-    pub(super) fn of(slot: &Slot) -> Option<Self> {
-        let &[a, b, c] = slot.ty.shape.last_chunk()?;
-        let channels_last = slot.channels_last || !matches!(a, 1 | 3);
+    pub(super) fn of(ty: &Type, channels_last: bool) -> Option<Self> {
+        let &[a, b, c] = ty.shape.last_chunk()?;
+        let channels_last = channels_last || !matches!(a, 1 | 3);
         let (channels, height, width) = if channels_last { (c, a, b) } else { (a, b, c) };
         let frame =
             Self { channels, height: height.try_into().ok()?, width: width.try_into().ok()?, channels_last };
-        (matches!(channels, 1 | 3) && slot.ty.rank() <= 4).then_some(frame)
+        (matches!(channels, 1 | 3) && ty.rank() <= 4).then_some(frame)
     }
 
     /// The image scaled to cover the frame and cropped about its centre: bytes, or floats from 0 to 1.

@@ -112,7 +112,7 @@ impl Column {
     fn notes(&self) -> impl Iterator<Item = String> + use<> {
         let (slot, name) = (&self.slot, &self.slot.name);
         let has_images = self.pieces.iter().any(|piece| matches!(piece.source, Source::Image(_)));
-        let images = Frame::of(slot).filter(|_| has_images).map(|Frame { height, width, .. }| {
+        let images = slot.frame().filter(|_| has_images).map(|Frame { height, width, .. }| {
             let values = match slot.ty.dtype.is_float() {
                 true => "0 to 1; if the model expects other values, lower it with --input-type uint8, --mean and --std",
                 false => "0 to 255",
@@ -209,7 +209,7 @@ impl Column {
             Source::File(array) => self.reader(place, array)?.read(start, &shape).map_err(Error::new)?,
             Source::Memory(tensor) => tensor.part(start, &shape),
             Source::Image(path) => {
-                let frame = Frame::of(&self.slot).expect("an image was bound to this input");
+                let frame = self.slot.frame().expect("an image was bound to this input");
                 frame.load(path, self.slot.ty.dtype.is_float())?
             }
         };

@@ -57,6 +57,10 @@ pub(super) enum Arrangement {
 }
 
 impl Slot {
+    pub(super) fn frame(&self) -> Option<Frame> {
+        Frame::of(&self.ty, self.channels_last)
+    }
+
     pub(super) fn rows(&self) -> usize {
         self.ty.shape.first().copied().unwrap_or(1)
     }
@@ -82,7 +86,7 @@ impl Slot {
                 3 => (self.rows(), Arrangement::Stacked),
                 _ => (1, Arrangement::Batched),
             };
-            return Frame::of(self).map(|_| Fit { rows, arrangement, needs_transpose: false });
+            return self.frame().map(|_| Fit { rows, arrangement, needs_transpose: false });
         };
         let direct = self.fit_rows(shape, self.row_shape());
         let transposed = self.channels_last.then(|| {

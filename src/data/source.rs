@@ -7,7 +7,6 @@ use graph::{DType, Tensor, npz};
 use image::ImageFormat;
 use itertools::Itertools;
 
-use super::Slot;
 use crate::array::ElementType;
 use crate::error::{Error, Result};
 
@@ -30,9 +29,9 @@ impl Source {
     }
 
     /// Whether its key is the input's name. Zipping again may have put a folder in front.
-    pub(super) fn is_named(&self, slot: &Slot) -> bool {
+    pub(super) fn is_named(&self, input: &str) -> bool {
         let Self::File(array) = self else { return false };
-        array.name.strip_suffix(&slot.name).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
+        array.name.strip_suffix(input).is_some_and(|folder| folder.is_empty() || folder.ends_with('/'))
     }
 
     /// The number in a key such as `arr_2`, which `numpy.savez` gives to an array without one.

@@ -8,7 +8,7 @@ use lower::{Encoding, Lowered};
 use quant::{Quantization, Quantized, Repr};
 
 use super::recipe::Recipe;
-use super::{FORMAT, Interface, Layout, Port, Probe, ProbedValue, State};
+use super::{FORMAT, Interface, Port, Probe, ProbedValue, State};
 use crate::{ElementType, Options};
 
 impl Interface {
@@ -60,13 +60,6 @@ impl Interface {
             options: serde_json::to_value(Recipe::of(options)).ok(),
             probes: probes(quantized, lowered),
         }
-    }
-}
-
-impl Options {
-    /// `None` where a port of this shape keeps PyTorch's order.
-    pub(crate) fn layout_of(&self, shape: &[usize]) -> Option<Layout> {
-        (self.io_layout == Layout::Nhwc && shape.len() == 4).then_some(Layout::Nhwc)
     }
 }
 

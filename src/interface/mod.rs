@@ -9,7 +9,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
-pub use port::{Layout, Port, State};
+pub use port::{Port, State};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 

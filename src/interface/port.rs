@@ -8,20 +8,9 @@ use lower::Encoding;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::Layout;
 use crate::array::ElementType;
 use crate::error::{Error, Result};
-
-/// The order of an image's axes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Layout {
-    /// PyTorch's own order.
-    #[default]
-    Nchw,
-    /// Channels last, as the NPU computes.
-    Nhwc,
-}
 
 /// An input or an output of a lowered model.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Interface, Layout};
-use crate::{Options, Pixels, Precision};
+use super::Interface;
+use crate::{Layout, Options, Pixels, Precision};
 
 /// Files of earlier releases lack the fields that came later.
 #[derive(Default, Serialize, Deserialize)]

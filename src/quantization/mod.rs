@@ -1,18 +1,16 @@
 //! Handing the user's options and data to the quantizer.
 
 mod advice;
-mod files;
 
 use advice::refusal;
 pub(crate) use advice::worded;
-pub use files::{Plan, Settings};
 use graph::{Graph, Op, Tensor};
 use quant::{Quantized, Quantizer, Width};
 use tosa::Feature;
 
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Error, Result};
-use crate::{Effort, Options, Precision};
+use crate::{Effort, Options, Plan, Precision};
 
 const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
 

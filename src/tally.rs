@@ -4,26 +4,26 @@ use graph::Tensor;
 use itertools::Itertools;
 
 /// Stands for an SQNR without any error, since JSON has no infinity.
-pub(super) const EXACT_DB: f64 = 200.0;
+pub(crate) const EXACT_DB: f64 = 200.0;
 
 /// The power of a signal and of the error in it.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Noise {
+pub(crate) struct Noise {
     signal: f64,
     error: f64,
-    pub(super) largest: f64,
+    pub(crate) largest: f64,
 }
 
 impl Noise {
     /// From pairs of a value and what it should be. An infinite one, as in a mask, has no quantized form to judge.
-    pub(super) fn of(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
+    pub(crate) fn of(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
         pairs.filter(|(_, expected)| expected.is_finite()).fold(Self::default(), |sum, (got, expected)| {
             let error = if got.is_finite() { (got - expected).abs() } else { f64::from(f32::MAX) };
             sum.merged(Self { signal: expected * expected, error: error * error, largest: error })
         })
     }
 
-    pub(super) fn merged(self, other: Self) -> Self {
+    pub(crate) fn merged(self, other: Self) -> Self {
         Self {
             signal: self.signal + other.signal,
             error: self.error + other.error,
@@ -31,7 +31,7 @@ impl Noise {
         }
     }
 
-    pub(super) fn sqnr_db(self) -> f64 {
+    pub(crate) fn sqnr_db(self) -> f64 {
         if self.error == 0.0 {
             EXACT_DB
         } else {
@@ -42,18 +42,18 @@ impl Noise {
 
 /// How many of how many.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Share {
+pub(crate) struct Share {
     hits: usize,
     all: usize,
 }
 
 impl Share {
-    pub(super) fn of(outcomes: impl Iterator<Item = bool>) -> Self {
+    pub(crate) fn of(outcomes: impl Iterator<Item = bool>) -> Self {
         outcomes.fold(Self::default(), |sum, hit| sum.merged(Self { hits: hit.into(), all: 1 }))
     }
 
     /// The rows of `[batch, classes]` scores in which both have the same first maximum; none for any other output.
-    pub(super) fn of_same_class(got: &Tensor, expected: &Tensor) -> Self {
+    pub(crate) fn of_same_class(got: &Tensor, expected: &Tensor) -> Self {
         let (Some(got), Some(scores), &[_, classes @ (2..)]) =
             (got.as_floats(), expected.as_floats(), expected.shape())
         else {
@@ -63,27 +63,27 @@ impl Share {
         Self::of(got.chunks(classes).zip(scores.chunks(classes)).map(|(a, b)| class(a) == class(b)))
     }
 
-    pub(super) fn merged(self, other: Self) -> Self {
+    pub(crate) fn merged(self, other: Self) -> Self {
         Self { hits: self.hits + other.hits, all: self.all + other.all }
     }
 
-    pub(super) fn value(self) -> Option<f64> {
+    pub(crate) fn value(self) -> Option<f64> {
         (self.all > 0).then(|| self.hits as f64 / self.all as f64)
     }
 }
 
 /// Counts in equal bins from `low` to `high`. The outermost bins also take what lies beyond.
 #[derive(Clone, Debug)]
-pub(super) struct Histogram {
-    pub(super) low: f64,
-    pub(super) high: f64,
-    pub(super) counts: [u64; Self::BINS],
+pub(crate) struct Histogram {
+    pub(crate) low: f64,
+    pub(crate) high: f64,
+    pub(crate) counts: [u64; Self::BINS],
 }
 
 impl Histogram {
-    pub(super) const BINS: usize = 64;
+    pub(crate) const BINS: usize = 64;
 
-    pub(super) fn of([low, high]: [f64; 2], values: impl Iterator<Item = f64>) -> Self {
+    pub(crate) fn of([low, high]: [f64; 2], values: impl Iterator<Item = f64>) -> Self {
         let (mut counts, bins_per_unit) = ([0; Self::BINS], Self::BINS as f64 / (high - low));
         for value in values.filter(|value| value.is_finite()) {
             counts[(((value - low) * bins_per_unit) as usize).min(Self::BINS - 1)] += 1;
@@ -91,7 +91,7 @@ impl Histogram {
         Self { low, high, counts }
     }
 
-    pub(super) fn merged(self, other: &Self) -> Self {
+    pub(crate) fn merged(self, other: &Self) -> Self {
         Self { counts: std::array::from_fn(|bin| self.counts[bin] + other.counts[bin]), ..self }
     }
 }

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 
 /// Rules for single layers: their type of activation, their weights' width, or their range. The text is TOML.
 #[derive(Clone, Debug, Default)]
-pub struct Settings(pub(super) quant::Settings);
+pub struct Settings(pub(crate) quant::Settings);
 
 impl Settings {
     /// Reads a file of settings.

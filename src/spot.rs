@@ -4,9 +4,9 @@ use graph::Tensor;
 use itertools::izip;
 use quant::ReferenceRun;
 
-use super::tally::Noise;
 use crate::error::Diagnostic;
 use crate::program::Session;
+use crate::tally::Noise;
 use crate::{Port, Program};
 
 /// Here the error is a quarter of the signal.
