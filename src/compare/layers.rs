@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use graph::{Function, Graph, Op, Origin, PoolKind, Reduction, Tensor, ValueId, ValueMap};
+use graph::{Graph, Node, Op, Origin, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 
 use crate::Program;
@@ -56,7 +56,7 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
     let mut places: ValueMap<Option<usize>> = graph.table(None);
     for id in ids {
         let Some(mut layer) = probed[id].take() else { continue };
-        let operand = graph[id].operands.first().copied().filter(|_| only_picks(&graph[id].op));
+        let operand = picked_from(&graph[id]);
         match operand.map(|operand| (operand, places[operand])) {
             Some((_, Some(place))) if found[place].range == layer.range => {
                 places[id] = Some(place);
@@ -77,19 +77,9 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
     Some(found)
 }
 
-/// Whether each element of the result is an element of the first operand, or a bound.
-fn only_picks(op: &Op) -> bool {
-    matches!(
-        op,
-        Op::Map(Function::Clamp { .. })
-            | Op::Pool { kind: PoolKind::Max, .. }
-            | Op::Reduce { reduction: Reduction::Max | Reduction::Min, .. }
-            | Op::Reshape(_)
-            | Op::Permute(_)
-            | Op::Slice(_)
-            | Op::Tile(_)
-            | Op::Reverse { .. }
-    )
+/// The one operand of which each element of the result is an element, unless it is a bound or padding.
+fn picked_from(node: &Node) -> Option<ValueId> {
+    node.carried().into_iter().exactly_one().ok()
 }
 
 /// A range is cut to what its readers can tell apart, such as -7 to 7 before a sigmoid, and that clipping is harmless.
@@ -98,14 +88,13 @@ fn lens(graph: &Graph, readers: &ValueMap<Vec<ValueId>>, value: ValueId) -> Vec<
     let (mut lens, mut seen) = (Vec::new(), value);
     while let (&[reader], false) = (&readers[seen][..], graph.is_output(seen)) {
         let node = &graph[reader];
-        let saturates =
-            matches!(node.op, Op::Map(_) | Op::FakeQuant(_) | Op::Softmax { .. }) && node.operands.len() == 1;
-        if !saturates && !only_picks(&node.op) {
+        let picks = picked_from(node).is_some();
+        if node.operands.len() > 1 || !(picks || matches!(node.op, Op::Map(_) | Op::Softmax { .. })) {
             break;
         }
         lens.push(reader);
         seen = reader;
-        if !only_picks(&node.op) {
+        if !picks {
             break;
         }
     }
@@ -162,4 +151,14 @@ impl Layer {
         };
         self.lens.iter().fold(value.clone(), through)
     }
+}
+
+#[test]
+fn a_value_is_judged_through_all_that_only_carries_it() {
+    let text =
+        "x = input f32[1,2,2,1] \n p = pad x [[0,0],[1,1],[1,1],[0,0]] \n r = resize p nearest size=[8,8]
+                s = sigmoid r \n t = tanh s \n output t";
+    let graph: Graph = text.parse().unwrap();
+    let lens = lens(&graph, &graph.readers(), graph.inputs[0].value);
+    assert_eq!(lens.iter().map(|&id| &graph[id].origin.node).join(" "), "p r s");
 }
