@@ -90,7 +90,7 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         outputs: program.interface.outputs.iter().zip(outputs).map(output).collect(),
         layers: layers.sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
         notes,
-        tables: tables(graph, program.graph()),
+        tables: tables(&bench.probed, program.graph()),
     })
 }
 
@@ -240,19 +240,22 @@ impl Sums {
     }
 }
 
-/// Each distinct table, under the first layer that uses it.
-fn tables(graph: &Graph, lowered: &tosa::Graph) -> Vec<Table> {
-    let computed = graph.nodes().filter(|(_, node)| !matches!(node.op, Op::Constant(_)));
-    let by_node = computed.map(|(_, node)| (node.origin.node.as_str(), node.origin.label()));
-    let by_port = graph.outputs.iter().map(|port| (port.name.as_str(), graph[port.value].origin.label()));
-    let labels: HashMap<_, _> = by_port.chain(by_node).collect();
+/// Each distinct table, under the first layer that uses it: the one whose result it leads to.
+fn tables(layers: &[Layer], lowered: &tosa::Graph) -> Vec<Table> {
+    let mut labels: HashMap<_, _> =
+        layers.iter().map(|layer| (layer.tensor, layer.origins[0].label())).collect();
+    for operator in lowered.operators().iter().rev() {
+        if let Some(&label) = labels.get(&operator.output) {
+            operator.inputs.iter().for_each(|&input| _ = labels.entry(input).or_insert(label));
+        }
+    }
     let lookups = lowered.operators().iter().filter(|operator| operator.op == tosa::Op::Table);
-    let tables = lookups
-        .filter_map(|operator| Some((&lowered[operator.output].name, lowered.constant(operator.inputs[1])?)));
-    let table = |(name, entries): (&String, &tosa::Tensor)| {
-        let node = name.split('#').next().unwrap_or(name);
-        let layer = labels.get(node).copied().unwrap_or(node).to_owned();
-        Table { layer, dtype: ElementType::of_tosa(entries.dtype()), entries: entries.to_floats() }
+    let tables =
+        lookups.filter_map(|operator| Some((operator.output, lowered.constant(operator.inputs[1])?)));
+    let table = |(result, entries): (tosa::TensorId, &tosa::Tensor)| Table {
+        layer: labels.get(&result).copied().unwrap_or(&lowered[result].name).to_owned(),
+        dtype: ElementType::of_tosa(entries.dtype()),
+        entries: entries.to_floats(),
     };
     tables.unique_by(|(_, entries)| entries.to_ints()).map(table).collect()
 }

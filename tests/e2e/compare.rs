@@ -1,6 +1,8 @@
 //! `tosaic compare`, on the example.
 
+use itertools::Itertools;
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::digits::INT8;
 use crate::support::{Project, sqnr};
@@ -81,4 +83,26 @@ fn the_steps_of_one_operator_are_told_apart() {
     project.run(&format!("lower model.pt2 -o out.tosa --target TOSA-1.0+INT {INT8}"));
     let table = project.run("compare model.pt2 out.tosa calibration.npz --top 99");
     assert!(table.contains(": softmax") && table.contains(": mat_mul"), "{table}");
+}
+
+#[test]
+fn a_table_is_shown_under_its_layer_whatever_its_tensor_is_called() {
+    let project = lowered("");
+    let page = |project: &Project| {
+        project.run("compare model.pt2 out.tosa few.npz --html page.html");
+        String::from_utf8(project.read("page.html")).unwrap()
+    };
+    let before = page(&project);
+    // The same number of bytes, so the flatbuffer stays whole.
+    let mut tosa = project.read("out.tosa");
+    let old_hash = format!("{:02x}", Sha256::digest(&tosa).iter().format(""));
+    for at in tosa.windows(9).positions(|bytes| bytes == b"hardswish").collect_vec() {
+        tosa[at] = b'y';
+    }
+    let hash = format!("{:02x}", Sha256::digest(&tosa).iter().format(""));
+    assert_ne!(hash, old_hash);
+    let interface = String::from_utf8(project.read("out.io.json")).unwrap().replace(&old_hash, &hash);
+    project.write("out.io.json", interface.replace(r#""tensor":"hardswish"#, r#""tensor":"yardswish"#));
+    project.write("out.tosa", tosa);
+    assert_eq!(page(&project), before);
 }
