@@ -207,6 +207,42 @@ mod stored {
         assert!(sqnr(&project.arrays("out.npz")[0], &expected) > 25.0);
     }
 
+    /// Each was lowered for an Ethos-U85 from the stored data. Its `layers.txt` is what `compare` listed then.
+    #[test]
+    fn the_plans_and_probes_of_an_lstm_and_of_attention_still_find_their_values() {
+        for (stem, model) in [("lstm-0.1", "rows/lstm"), ("transformer-0.1", "models/transformer")] {
+            let project = Project::empty();
+            project.copy_in(&format!("fixtures/{model}.pt2"), "model.pt2");
+            copy_in(&project, stem);
+            for name in ["plan.toml", "data.npz", "layers.txt"] {
+                project.copy_in(&format!("tests/stored/{stem}.{name}"), name);
+            }
+            let printed = |line| serde_json::from_str::<Value>(&project.run(line)).unwrap();
+            let comparison = printed("compare model.pt2 out.tosa data.npz --json");
+            let layers = comparison["layers"].as_array().unwrap().iter();
+            let listed = layers.sorted_by_key(|layer| layer["position"].as_u64()).map(|layer| {
+                format!("{} {}\n", layer["node"].as_str().unwrap(), layer["step"].as_str().unwrap_or("-"))
+            });
+            assert_eq!(listed.collect::<String>(), String::from_utf8(project.read("layers.txt")).unwrap());
+
+            // A plan that is saved again has today's format, and the old one's graph.
+            for line in [
+                "lower model.pt2 -o new.tosa -t ethos-u85-256 --plan plan.toml --save-plan again.toml --json",
+                "lower model.pt2 -o new.tosa -t ethos-u85-256 --plan again.toml --json",
+            ] {
+                assert_eq!(printed(line)["warnings"], json!([]), "{stem}");
+            }
+            let scales = |name| {
+                let plan = String::from_utf8(project.read(name)).unwrap();
+                let is_scale = |line: &&str| line.starts_with("scale") || line.starts_with("zero_point");
+                plan.lines().filter(is_scale).join("\n")
+            };
+            assert_eq!(scales("again.toml"), scales("plan.toml"));
+            let [old, new] = ["out.io.json", "new.io.json"].map(|name| project.json(name));
+            assert_eq!([&old["inputs"], &old["outputs"]], [&new["inputs"], &new["outputs"]]);
+        }
+    }
+
     /// The plan was made with the settings, which have every key.
     #[test]
     fn settings_and_a_plan_keep_their_meaning() {
