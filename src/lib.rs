@@ -27,9 +27,11 @@
 //! ```
 
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some helpers serve only the command line"))]
 
 mod array;
 mod binary;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 mod compare;
@@ -49,6 +51,7 @@ mod quantization;
 mod spot;
 mod tally;
 mod target;
+mod units;
 
 pub use array::{Array, ElementType};
 pub use compare::{Comparison, LayerReport, OutputReport, compare};

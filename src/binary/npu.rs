@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use indicatif::BinaryBytes;
 use itertools::{Itertools, izip};
 use simulator::{Fault, Simulator};
 
@@ -82,7 +81,7 @@ impl fmt::Display for Failure {
         match self {
             Self::Fault(fault) => fault.fmt(f),
             Self::TooLarge { bytes } => {
-                let [needed, most] = [*bytes, MOST_MEMORY].map(|bytes| BinaryBytes(bytes as u64));
+                let [needed, most] = [*bytes, MOST_MEMORY].map(|bytes| crate::units::bytes(bytes as u64));
                 write!(f, "the model asks for {needed} of memory, and the simulator has {most}")
             }
         }

@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::fmt;
 
-use indicatif::{BinaryBytes, HumanCount};
 use itertools::Itertools;
 use serde::Serialize;
 
 use super::Deployment;
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
+use crate::units;
 
 /// What a model costs on an Ethos-U. Sizes are in bytes; cycles are Vela's estimate, not a measurement.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -95,7 +95,10 @@ impl Estimate {
         const SHOWN: usize = 3;
         let layers =
             self.layers.iter().filter(|layer| bytes(layer) > 0).sorted_by_key(|layer| Reverse(bytes(layer)));
-        layers.take(SHOWN).map(|layer| format!("`{}` ({})", layer.name, BinaryBytes(bytes(layer)))).join(", ")
+        layers
+            .take(SHOWN)
+            .map(|layer| format!("`{}` ({})", layer.name, units::bytes(bytes(layer))))
+            .join(", ")
     }
 
     /// A line for each layer that takes cycles.
@@ -105,12 +108,7 @@ impl Estimate {
         };
         let rows = self.layers.iter().filter(|layer| layer.cycles > 0).map(|layer| {
             let share = format!("{:.1}%", 100.0 * layer.cycles as f64 / self.cycles as f64);
-            row(
-                &HumanCount(layer.cycles).to_string(),
-                &share,
-                &BinaryBytes(layer.sram).to_string(),
-                &layer.name,
-            )
+            row(&units::count(layer.cycles), &share, &units::bytes(layer.sram), &layer.name)
         });
         row("cycles", "share", "SRAM", "layer") + &rows.collect::<String>()
     }
@@ -118,7 +116,7 @@ impl Estimate {
 
 /// Rounded sizes alone could look equal.
 fn exactly(bytes: u64) -> String {
-    format!("{bytes} bytes ({})", BinaryBytes(bytes))
+    format!("{bytes} bytes ({})", units::bytes(bytes))
 }
 
 impl fmt::Display for Estimate {
@@ -126,15 +124,15 @@ impl fmt::Display for Estimate {
         let (milliseconds, megahertz) =
             (1e3 * self.cycles as f64 / self.clock_hz as f64, self.clock_hz as f64 / 1e6);
         writeln!(f, "{} ({}, {})", self.accelerator, self.system_config, self.memory_mode)?;
-        let cycles = HumanCount(self.cycles);
+        let cycles = units::count(self.cycles);
         writeln!(f, "  cycles  {cycles}, {milliseconds:.3} ms at {megahertz} MHz (Vela's estimate)")?;
         if self.dram > 0 {
-            writeln!(f, "  SRAM    {}, as fast memory for the driver", BinaryBytes(self.sram))?;
-            writeln!(f, "  DRAM    {}, for the arena", BinaryBytes(self.dram))?;
+            writeln!(f, "  SRAM    {}, as fast memory for the driver", units::bytes(self.sram))?;
+            writeln!(f, "  DRAM    {}, for the arena", units::bytes(self.dram))?;
         } else {
-            writeln!(f, "  SRAM    {}", BinaryBytes(self.sram))?;
+            writeln!(f, "  SRAM    {}", units::bytes(self.sram))?;
         }
-        writeln!(f, "  flash   {}", BinaryBytes(self.flash))?;
+        writeln!(f, "  flash   {}", units::bytes(self.flash))?;
         match self.verified {
             true => writeln!(f, "  outputs verified: the simulator gives the bytes of the TOSA graph"),
             false => writeln!(f, "  outputs not checked"),
