@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::{model, quantization, terminal};
+use super::{model, quantization, terminal, trace};
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::program::read_graph;
 use crate::{Options, Target, files};
@@ -20,11 +20,13 @@ pub(super) struct Args {
     target: Option<Target>,
     /// Print the verdict as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     #[command(flatten)]
     ports: model::Args,
     #[command(flatten)]
     quantization: quantization::Args,
+    #[command(flatten)]
+    trace: trace::Args,
 }
 
 /// What is known of a file that passes.
@@ -37,34 +39,29 @@ impl Args {
     pub(super) fn run(self) -> Result<()> {
         let target = self.target.unwrap_or(Target(lower::Target::Tosa(tosa::Target::FULL)));
         let verdict = if is_tosa(&self.file) {
-            validate(&self.file, target)
+            validate(&self.file, target)?
         } else {
-            let mut options = Options::new(target);
+            let mut options = Options { trace: self.trace.trace()?, ..Options::new(target) };
             self.ports.apply(&mut options);
-            let applied = self.quantization.apply(&mut options);
-            applied
-                .and_then(|()| crate::check(&self.file, &options))
-                .map(|warnings| Verdict::Lowers { warnings })
+            self.quantization.apply(&mut options)?;
+            Verdict::Lowers { warnings: crate::check(&self.file, &options)? }
         };
         let file = self.file.display();
         match (&verdict, self.json) {
-            (Ok(Verdict::Lowers { warnings }), false) => {
+            (Verdict::Lowers { warnings }, false) => {
                 terminal::warn(warnings);
                 terminal::print(format!("{file} can be lowered for {target}\n"))
             }
-            (Ok(Verdict::Lowers { warnings }), true) => {
+            (Verdict::Lowers { warnings }, true) => {
                 terminal::print_json(&json!({"ok": true, "warnings": warnings}))
             }
-            (Ok(Verdict::Valid { least }), false) => {
+            (Verdict::Valid { least }, false) => {
                 terminal::print(format!("{file} is valid; it needs {least}\n"))
             }
-            (Ok(Verdict::Valid { least }), true) => {
+            (Verdict::Valid { least }, true) => {
                 terminal::print_json(&json!({"ok": true, "least_target": least.to_string()}))
             }
-            (Err(_), false) => Ok(()),
-            (Err(error), true) => terminal::print_json(&json!({"ok": false, "errors": error.diagnostics()})),
-        }?;
-        verdict.map(drop)
+        }
     }
 }
 

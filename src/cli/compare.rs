@@ -21,7 +21,7 @@ pub(super) struct Args {
     top: u16,
     /// Print every figure as JSON
     #[arg(long, conflicts_with = "top")]
-    json: bool,
+    pub(super) json: bool,
     /// Also write a page with charts, histograms and tables' curves
     #[arg(long, value_name = "PAGE.html")]
     html: Option<PathBuf>,

@@ -20,7 +20,7 @@ pub(super) struct Args {
     graph: bool,
     /// Print the summary as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 impl Args {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{deployment, model, quantization, terminal};
+use super::{deployment, model, quantization, terminal, trace};
 use crate::error::{Error, Result};
 use crate::{Interface, Options, Target, files};
 
@@ -23,7 +23,7 @@ pub(super) struct Args {
     target: Target,
     /// Print the summary as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
     #[command(flatten)]
     ports: model::Args,
     #[command(flatten)]
@@ -33,6 +33,8 @@ pub(super) struct Args {
     save_plan: Option<PathBuf>,
     #[command(flatten)]
     deployment: deployment::Args,
+    #[command(flatten)]
+    trace: trace::Args,
 }
 
 impl Args {
@@ -41,7 +43,8 @@ impl Args {
         self.save_plan.as_deref().map(files::check_destination).transpose()?;
         let deployment = self.deployment.options();
         deployment.check(&self.output, self.target)?;
-        let mut options = Options::new(self.target);
+        let trace = self.trace.trace()?;
+        let mut options = Options { trace: trace.clone(), ..Options::new(self.target) };
         self.ports.apply(&mut options);
         self.quantization.apply(&mut options)?;
         let program = crate::lower(&self.model, &options)?;
@@ -51,7 +54,7 @@ impl Args {
         terminal::warn(program.warnings());
         let unquantized = || Error::new("--save-plan was given, but nothing was quantized");
         let plan = self.save_plan.as_ref().map(|_| program.plan().ok_or_else(unquantized)).transpose()?;
-        let estimate = program.deploy(&self.output, &deployment)?;
+        let estimate = program.deploy_traced(&self.output, &deployment, &trace)?;
         let late_warnings = estimate.as_ref().map_or(&[][..], |estimate| &estimate.warnings);
         terminal::warn(late_warnings);
         if let Some((plan, path)) = plan.zip(self.save_plan.as_ref()) {

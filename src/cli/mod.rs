@@ -11,6 +11,7 @@ mod ops;
 mod quantization;
 mod run;
 mod terminal;
+mod trace;
 
 use std::process::ExitCode;
 
@@ -31,7 +32,7 @@ enum Command {
     /// Compile an exported PyTorch model
     Lower(Box<lower::Args>),
     /// Tell whether a .pt2 can be lowered, or whether a .tosa is valid
-    Check(check::Args),
+    Check(Box<check::Args>),
     /// Run a .tosa, or an Ethos-U .tflite or .pte, on one sample or on a data set
     Run(run::Args),
     /// Measure a lowered model against float, layer by layer
@@ -47,6 +48,17 @@ enum Command {
 }
 
 impl Command {
+    fn prints_json(&self) -> bool {
+        match self {
+            Self::Lower(args) => args.json,
+            Self::Check(args) => args.json,
+            Self::Run(args) => args.json,
+            Self::Compare(args) => args.json,
+            Self::Inspect(args) => args.json,
+            Self::Lut(_) | Self::Ops(_) | Self::Completions { .. } => false,
+        }
+    }
+
     fn run(self) -> Result<()> {
         match self {
             Self::Lower(args) => args.run(),
@@ -87,9 +99,14 @@ pub fn main() -> ExitCode {
     _ = ctrlc::try_set_handler(|| files::abandon_and_exit(INTERRUPTED));
     // This thread then takes a share of parallel work, and need not sleep meanwhile. No pool exists before it.
     _ = rayon::ThreadPoolBuilder::new().use_current_thread().build_global();
+    let prints_json = command.prints_json();
     match command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
+            if prints_json {
+                // The error that follows is the one that matters.
+                _ = terminal::print_json(&serde_json::json!({"ok": false, "errors": error.diagnostics()}));
+            }
             terminal::report("error", error.diagnostics());
             ExitCode::FAILURE
         }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use graph::npz;
 use itertools::Itertools;
+use serde_json::json;
 
 use super::terminal;
 use crate::data::{Data, Purpose};
@@ -23,6 +24,9 @@ pub(super) struct Args {
     /// Ignore the .io.json: take and give the file's own types, and carry only a .tflite's variables as state
     #[arg(long)]
     raw: bool,
+    /// Print the summary as JSON
+    #[arg(long)]
+    pub(super) json: bool,
 }
 
 impl Args {
@@ -63,6 +67,14 @@ impl Args {
         files::write_all(&[(&self.output, file.get_ref())])?;
 
         let arrays = program.interface.outputs.iter().zip(&outputs);
+        if self.json {
+            let outputs = arrays.map(
+                |(port, array)| json!({"name": port.name, "dtype": array.dtype(), "shape": array.shape()}),
+            );
+            return terminal::print_json(
+                &json!({"output": self.output.to_string_lossy(), "outputs": outputs.collect_vec()}),
+            );
+        }
         let lines =
             arrays.map(|(port, array)| format!("  {}: {}{:?}\n", port.name, array.dtype(), array.shape()));
         terminal::print(format!("wrote {}\n{}", self.output.display(), lines.format("")))

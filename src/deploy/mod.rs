@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ethos::Accelerator;
-use graph::Origin;
+use graph::{Origin, Trace};
 use itertools::Itertools;
 use lower::Target;
 use strum::IntoEnumIterator;
@@ -146,11 +146,20 @@ impl Program {
     ///
     /// What Vela makes is run on the simulator, and it is a failure if the outputs are not the TOSA graph's.
     pub fn deploy(&self, path: impl AsRef<Path>, options: &Deployment) -> Result<Option<Estimate>> {
+        self.deploy_traced(path.as_ref(), options, &Trace::default())
+    }
+
+    pub(crate) fn deploy_traced(
+        &self,
+        path: &Path,
+        options: &Deployment,
+        trace: &Trace,
+    ) -> Result<Option<Estimate>> {
         if let Code::Compiled(_, from) = &self.code {
             let error = Error::new(format!("{} is compiled, and has no TOSA graph to write", from.display()));
             return Err(error.help("lower the model again, or open its .tosa"));
         }
-        let (path, mut interface) = (path.as_ref(), self.interface.clone());
+        let mut interface = self.interface.clone();
         let artifact = Artifact::of(path)?;
         let route = options.route(artifact, self.target())?;
         if let Route::Vela(tool, _) | Route::Converter(tool) = &route {
@@ -160,10 +169,12 @@ impl Program {
         interface.sha256 = sha256(&tosa);
         let Made { file, header, estimate } = match &route {
             Route::Direct => Made::default(),
-            Route::Converter(converter) => self.through_converter(converter, artifact, options)?,
+            Route::Converter(converter) => {
+                trace.stage("model-converter", || self.through_converter(converter, artifact, options))?
+            }
             Route::Vela(tool, accelerator) => {
                 let vela = Vela { tool, board: Board::new(*accelerator, options)? };
-                self.through_vela(&vela, path, &interface.sha256, options)?
+                self.through_vela(&vela, path, &interface.sha256, options, trace)?
             }
         };
         interface.system_config = estimate.as_ref().map(|estimate| estimate.system_config.clone());
@@ -190,10 +201,17 @@ impl Program {
     }
 
     /// `source` is the hash of the TOSA graph.
-    fn through_vela(&self, vela: &Vela<'_>, path: &Path, source: &str, options: &Deployment) -> Result<Made> {
+    fn through_vela(
+        &self,
+        vela: &Vela<'_>,
+        path: &Path,
+        source: &str,
+        options: &Deployment,
+        trace: &Trace,
+    ) -> Result<Made> {
         // The executor works while Vela does.
         let (build, trials) = rayon::join(
-            || vela.build(self, options.max_sram),
+            || trace.stage("vela", || vela.build(self, options.max_sram)),
             || (!options.no_verify).then(|| verify::trials(self)),
         );
         let build = build?;
@@ -225,12 +243,9 @@ impl Program {
         if let Some(trials) = trials {
             let read_back = shipped.map(|(format, file)| self.read_back(format, file)).transpose()?;
             let compile = |graph: &tosa::Graph| vela.compile_like(&build, graph);
-            estimate.warnings.extend(verify::verify(
-                self,
-                read_back.as_ref().unwrap_or(binary),
-                trials,
-                compile,
-            )?);
+            estimate.warnings.extend(trace.stage("verify", || {
+                verify::verify(self, read_back.as_ref().unwrap_or(binary), trials, compile)
+            })?);
             estimate.verified = estimate.warnings.is_empty();
         }
         Ok(Made { estimate: Some(estimate), ..made })

@@ -143,3 +143,17 @@ fn a_write_that_fails_keeps_the_old_files() {
     assert!(output.stderr.starts_with(b"error: cannot write out.tosa"));
     assert!(old == (project.files(), project.read("out.tosa"), project.read("out.io.json")));
 }
+
+#[test]
+fn each_pass_can_be_timed_and_its_graph_read() {
+    let project = Project::digits();
+    let output = project.command("check model.pt2 -t ethos-u55-128 --timings --dump-ir ir").output().unwrap();
+    let timings = String::from_utf8(output.stderr).unwrap();
+    assert!(
+        ["import", "lay-out", "assign", "legalize"]
+            .iter()
+            .all(|pass| timings.contains(&format!("ms  {pass}\n")))
+    );
+    let laid_out = String::from_utf8(project.read("ir/03-lay-out.txt")).unwrap();
+    assert!(laid_out.parse::<graph::Graph>().is_ok_and(|graph| graph.outputs.len() == 1));
+}
