@@ -62,7 +62,8 @@ class Api(unittest.TestCase):
         for name, no_verify in (("digits.tflite", False), ("digits.pte", True)):
             with tempfile.TemporaryDirectory() as folder:
                 path = Path(folder, name)
-                self.program.save(path, vela=vela, no_verify=no_verify)
+                estimate = self.program.save(path, vela=vela, no_verify=no_verify)
+                self.assertEqual(estimate["flash"], path.stat().st_size)
                 np.testing.assert_array_equal(tosaic.run(path, IMAGES), tosaic.run(self.program, IMAGES))
                 with self.assertWarnsRegex(UserWarning, "only the outputs are compared"):
                     outputs = tosaic.compare(MODEL, path, batches())["outputs"]
@@ -73,9 +74,29 @@ class Api(unittest.TestCase):
         with tempfile.TemporaryDirectory() as folder:
             np.save(f"{folder}/data.npy", IMAGES)
             program = tosaic.lower(MODEL, target="TOSA-1.0+INT", calibration=f"{folder}/data.npy")
+            program.save(f"{folder}/digits.tosa")
             np.save(f"{folder}/data.npy", IMAGES / 2)
             with self.assertRaisesRegex(tosaic.Error, "has changed"):
                 program.save(f"{folder}/digits.tosa")
+            self.assertEqual(Path(folder, "digits.tosa").read_bytes(), Path(program).read_bytes())
+            self.assertEqual(len(list(Path(folder).iterdir())), 3)
+
+    def test_an_error_has_a_kind_and_a_layer(self):
+        self.assertEqual(tosaic.check(MODEL, target="ethos-u55-128"), [])
+        with self.assertRaises(tosaic.Error) as refused:
+            tosaic.check(DIGITS.parents[1] / "fixtures/models/awkward.pt2")
+        self.assertEqual(refused.exception.kind, "unsupported")
+        self.assertIn(f"layer `{refused.exception.layer}`", str(refused.exception).splitlines()[0])
+        self.assertIn("call model.eval() before exporting", refused.exception.help)
+        self.assertEqual(set(refused.exception.diagnostics[0]), set(tosaic.Diagnostic.__annotations__))
+        vela = Path(sys.executable).with_name("vela")
+        for kind, options in (("over_budget", {"vela": vela, "max_flash": 1}), ("tool", {"vela": MODEL})):
+            with self.assertRaises(tosaic.Error) as refused:
+                self.program.save("never.tflite", **options)
+            self.assertEqual((refused.exception.kind, refused.exception.layer), (kind, None))
+        with self.assertRaises(tosaic.Error) as refused:
+            tosaic.run(self.program, IMAGES[:, :, :3])
+        self.assertEqual(refused.exception.kind, "bad_input")
 
     def test_a_flag_takes_an_array(self):
         with self.assertWarnsRegex(UserWarning, r"byte / 255 - \[0.25\]"):

@@ -8,15 +8,17 @@ For example::
     program.save("model.tflite")
 """
 
-from ._api import Comparison, LayerReport, OutputReport, Program, compare, inspect, lower, run
-from ._command import Error
+from ._api import Comparison, LayerReport, OutputReport, Program, check, compare, inspect, lower, run
+from ._command import Diagnostic, Error
 
 __all__ = [
     "Comparison",
+    "Diagnostic",
     "Error",
     "LayerReport",
     "OutputReport",
     "Program",
+    "check",
     "compare",
     "inspect",
     "lower",

@@ -11,8 +11,8 @@ from typing import Any, Literal, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from ._command import Error, Flag, call, flags
-from ._files import Data, Model, PathLike, data_file, input_count, model_file
+from ._command import Diagnostic, Error, Flag, call, flags
+from ._files import Data, Model, PathLike, data_file, input_count, model_file, replace_all
 
 
 class OutputReport(TypedDict):
@@ -62,21 +62,31 @@ class Program:
         """The contents of its `.io.json`: each port's name, shape, type, scale and zero point."""
         return _interface(Path(self))
 
-    def save(self, path: PathLike, **options: Flag) -> None:
+    def save(self, path: PathLike, **options: Flag) -> dict[str, Any] | None:
         """Writes the artifact that the extension names, as `tosaic lower -o` does, and the `.io.json`.
+
+        Returns Vela's estimate of cycles and memory, if Vela was run. On any failure, old files stay.
 
         `options` are the board's flags, such as `max_sram="512KiB"`. What Vela makes is verified on the
         simulator, unless `no_verify=True`. This lowers again, so the files that `lower` was given by their
         paths must not have changed.
         """
-        call("lower", *self._arguments, *flags({"output": Path(path), **options}))
-        saved = _interface(Path(path))
-        if any(saved[key] != self.interface[key] for key in ("sha256", "inputs", "outputs")):
-            raise Error(
-                f"{path} now holds another model than this program: a file that it was lowered from has "
-                "changed, or an option changes the model\n"
-                "  help: call tosaic.lower again, and save what that gives"
-            )
+        with tempfile.TemporaryDirectory(dir=self._folder) as folder:
+            draft = Path(folder, Path(path).name)
+            summary = call("lower", *self._arguments, *flags({"output": draft, **options}))
+            saved = _interface(draft)
+            if any(saved[key] != self.interface[key] for key in ("sha256", "inputs", "outputs")):
+                raise Error(
+                    f"{path} would hold another model than this program: a file that it was lowered from has "
+                    "changed, or an option changes the model\n"
+                    "  help: call tosaic.lower again, and save what that gives"
+                )
+            try:
+                replace_all(Path(folder).iterdir(), Path(path).parent)
+            except OSError as cause:
+                raise Error(f"cannot write {path}: {cause.strerror}") from cause
+        estimate: dict[str, Any] | None = summary["estimate"]
+        return estimate
 
 
 def _interface(model: Path) -> dict[str, Any]:
@@ -89,6 +99,24 @@ def _lowered_input_count(model: Path) -> int | None:
         return len(_interface(model)["inputs"])
     except (OSError, ValueError, KeyError):
         return None
+
+
+def _shape_flags(shapes: Mapping[str, Sequence[int]] | None) -> list[str]:
+    return [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items()]
+
+
+def check(
+    model: Model,
+    *,
+    target: str | None = None,
+    shapes: Mapping[str, Sequence[int]] | None = None,
+    **options: Flag,
+) -> list[Diagnostic]:
+    """A dry run of `lower` that needs no data. Returns the warnings, or raises `Error` with every refusal."""
+    with tempfile.TemporaryDirectory() as folder:
+        file = model_file(model, Path(folder))
+        verdict = call("check", file, *flags({"target": target, **options}), *_shape_flags(shapes))
+    return list(verdict.get("warnings", []))
 
 
 def lower(
@@ -116,7 +144,7 @@ def lower(
     program._arguments = [
         file,
         *flags({"target": target, "quantize": quantize, "io_layout": io_layout, **options}),
-        *(f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items()),
+        *_shape_flags(shapes),
     ]
     call("lower", *program._arguments, "--output", Path(program))
     return program
@@ -144,13 +172,12 @@ def compare(
     with tempfile.TemporaryDirectory() as folder:
         file = model_file(model, Path(folder))
         samples = data_file(data, Path(folder), _lowered_input_count(Path(program)))
-        report = call(
-            "compare", file, Path(program).absolute(), samples, *flags({"json": True, "html": html})
+        comparison: Comparison = call(
+            "compare", file, Path(program).absolute(), samples, *flags({"html": html})
         )
-    comparison: Comparison = json.loads(report)
     return comparison
 
 
 def inspect(program: Program | PathLike) -> dict[str, Any]:
     """The ports and the sizes of a lowered model, as `tosaic inspect --json` prints them."""
-    return dict(json.loads(call("inspect", Path(program).absolute(), "--json")))
+    return dict(call("inspect", Path(program).absolute()))

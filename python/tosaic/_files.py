@@ -1,7 +1,10 @@
 """Turning PyTorch's objects into the files that the command reads."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -59,6 +62,22 @@ def data_file(data: Data, folder: Path, inputs: int | None) -> Path:
     if not any(folder.iterdir()):
         raise ValueError("the data has no batches")
     return folder
+
+
+def replace_all(files: Iterable[Path], folder: Path) -> None:
+    """Copies the files beside their places in `folder`, and puts them there only when all are whole."""
+    with ExitStack() as drafts:
+        moves = []
+        for file in files:
+            destination = (folder / file.name).resolve()
+            if destination.exists() and not destination.is_file():
+                raise OSError(0, f"{destination} is not a regular file")
+            beside = drafts.enter_context(
+                tempfile.TemporaryDirectory(prefix=".tosaic-", dir=destination.parent)
+            )
+            moves.append((shutil.copy(file, beside), destination))
+        for draft, destination in moves:
+            os.replace(draft, destination)
 
 
 def _is_array(value: object) -> bool:
