@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import permutations
 
-import layers
-from layers import Activation, Padding, conv, dense, elementwise, matmul, pool, reduce, resize
+import operators
 from model import Grid, Model, Pair, Shape, Tensor
+from operators import Activation, Padding, conv, dense, elementwise, matmul, pool, reduce, resize
 
 BOOL, INT32 = Grid("bool"), Grid("int32")
 SAME, VALID = Padding.SAME, Padding.VALID
@@ -40,7 +40,7 @@ depthwise = partial(conv, depthwise=True)
 
 def few_weights(m: Model, count: int) -> Tensor:
     """They fit a palette."""
-    return conv(m, m.input(1, 24, 24, 64), 32, (1, 1), draw=layers.clustered(count))
+    return conv(m, m.input(1, 24, 24, 64), 32, (1, 1), draw=operators.clustered(count))
 
 
 CONVOLUTIONS = [
@@ -57,18 +57,18 @@ CONVOLUTIONS = [
     Case("conv_clamped", lambda m: conv(m, m.input(1, 6, 6, 8), 16, activation=Activation.RELU_N1_TO_1)),
     # For a U85, Vela cuts the multiplier that goes with an int32 bias down to its low 15 bits.
     Case("conv_narrow_bias", lambda m: conv(m, m.input(1, 6, 6, 8), 16, bias="int32"), "int16", "u55 u65"),
-    Case("conv_bell", lambda m: conv(m, m.input(1, 4, 4, 64), 80, draw=layers.bell), "int8"),
-    Case("conv_pruned", lambda m: conv(m, m.input(1, 4, 4, 64), 80, draw=layers.pruned), "int8"),
+    Case("conv_bell", lambda m: conv(m, m.input(1, 4, 4, 64), 80, draw=operators.bell), "int8"),
+    Case("conv_pruned", lambda m: conv(m, m.input(1, 4, 4, 64), 80, draw=operators.pruned), "int8"),
     *(Case(f"conv_{count}_weights", partial(few_weights, count=count), "int8") for count in (4, 16, 30)),
     Case(
         "conv_sparse",
-        lambda m: conv(m, m.input(1, 8, 8, 256), 40, (1, 1), draw=layers.two_of_four),
+        lambda m: conv(m, m.input(1, 8, 8, 256), 40, (1, 1), draw=operators.two_of_four),
         families="u85",
         every_size=True,
     ),
     Case(
         "conv_sparse_kernel_first",
-        lambda m: conv(m, m.input(1, 12, 12, 16), 40, draw=layers.two_of_four),
+        lambda m: conv(m, m.input(1, 12, 12, 16), 40, draw=operators.two_of_four),
         families="u85",
         every_size=True,
     ),
@@ -76,9 +76,9 @@ CONVOLUTIONS = [
         Case(f"fast_{label}", build, types, "u85", every_size=True, vela_options=IN_SRAM)
         for label, build, types in [
             ("plain", lambda m: dense(m, m.input(1, 256), 130), "int8 int16"),
-            ("4_weights", lambda m: dense(m, m.input(1, 256), 130, layers.clustered(3)), "int8"),
-            ("16_weights", lambda m: dense(m, m.input(1, 256), 130, layers.clustered(15)), "int8"),
-            ("sparse", lambda m: dense(m, m.input(1, 256), 130, layers.two_of_four), "int8"),
+            ("4_weights", lambda m: dense(m, m.input(1, 256), 130, operators.clustered(3)), "int8"),
+            ("16_weights", lambda m: dense(m, m.input(1, 256), 130, operators.clustered(15)), "int8"),
+            ("sparse", lambda m: dense(m, m.input(1, 256), 130, operators.two_of_four), "int8"),
             (
                 "kernel_first",
                 lambda m: conv(m, m.input(1, 3, 4, 16), 64, (3, 3), padding=VALID),
@@ -92,9 +92,11 @@ CONVOLUTIONS = [
     Case("depthwise_dilated", lambda m: depthwise(m, m.input(1, 12, 11, 9), 9, (5, 3), dilation=(2, 2))),
     Case("depthwise_subkernels", lambda m: depthwise(m, m.input(1, 12, 13, 9), 9, (10, 9), padding=VALID)),
     Case("depthwise_multiplied", lambda m: depthwise(m, m.input(1, 7, 8, 1), 8)),
-    Case("transposed_conv_same", lambda m: layers.transposed_conv(m, m.input(1, 5, 6, 8), 9, 3, 2, SAME)),
-    Case("transposed_conv_valid", lambda m: layers.transposed_conv(m, m.input(1, 5, 6, 8), 9, 4, 2, VALID)),
-    Case("transposed_conv_unit", lambda m: layers.transposed_conv(m, m.input(1, 5, 6, 8), 9, 3, 1, VALID)),
+    Case("transposed_conv_same", lambda m: operators.transposed_conv(m, m.input(1, 5, 6, 8), 9, 3, 2, SAME)),
+    Case(
+        "transposed_conv_valid", lambda m: operators.transposed_conv(m, m.input(1, 5, 6, 8), 9, 4, 2, VALID)
+    ),
+    Case("transposed_conv_unit", lambda m: operators.transposed_conv(m, m.input(1, 5, 6, 8), 9, 3, 1, VALID)),
     Case("dense", lambda m: dense(m, m.input(1, 150), 130), every_size=True),
     Case("dense_batch", lambda m: dense(m, m.input(12, 40), 50)),
     Case("dense_narrow_bias", lambda m: dense(m, m.input(12, 40), 50, bias="int32"), "int16", "u55 u65"),
@@ -146,9 +148,11 @@ REDUCTIONS = [
     *(Case(f"sum_of_axis_{axis}", partial(summed, axis=axis)) for axis in (1, 2, 3)),
     Case("sum_around_zero", lambda m: summed(m, 3, Grid("int8", 1 / 128)), "int8"),
     Case("all", lambda m: reduce(m, "REDUCE_ALL", m.input(1, 2, 9, 8), [1]), "bool", "u85"),
-    Case("argmax", lambda m: layers.argmax(m, m.input(1, 5, 6, 100), 3), "int8"),
-    Case("argmax_with_ties", lambda m: layers.argmax(m, m.input(1, 5, 6, 20, limits=(0, 6)), 3), "int8"),
-    Case("argmax_of_rows", lambda m: layers.argmax(m, m.input(1, 30, 6, 5, limits=(0, 9)), 1), "int8", "u85"),
+    Case("argmax", lambda m: operators.argmax(m, m.input(1, 5, 6, 100), 3), "int8"),
+    Case("argmax_with_ties", lambda m: operators.argmax(m, m.input(1, 5, 6, 20, limits=(0, 6)), 3), "int8"),
+    Case(
+        "argmax_of_rows", lambda m: operators.argmax(m, m.input(1, 30, 6, 5, limits=(0, 9)), 1), "int8", "u85"
+    ),
 ]
 
 WHOLE = (1, 7, 9, 21)
@@ -268,10 +272,10 @@ TABLES = [
     ),
     # In int16, Vela interpolates where TFLite Micro computes.
     Case("rsqrt", rsqrt, "int8"),
-    Case("softmax", lambda m: layers.softmax(m, m.input(1, 4, 9, 10, grid=m.grid(4)))),
+    Case("softmax", lambda m: operators.softmax(m, m.input(1, 4, 9, 10, grid=m.grid(4)))),
     # A few entries of Vela's int16 tables are a step off TFLite Micro's, and these two cases meet them.
-    Case("softmax_long", lambda m: layers.softmax(m, m.input(6, 150, grid=m.grid(20))), "int8"),
-    Case("softmax_peaked", lambda m: layers.softmax(m, m.input(200, 4, grid=m.grid(30))), "int8"),
+    Case("softmax_long", lambda m: operators.softmax(m, m.input(6, 150, grid=m.grid(20))), "int8"),
+    Case("softmax_peaked", lambda m: operators.softmax(m, m.input(200, 4, grid=m.grid(30))), "int8"),
 ]
 
 
@@ -305,16 +309,16 @@ RESIZES = [
 
 def concatenated(m: Model, axis: int) -> Tensor:
     grid = m.grid()
-    return layers.concat(m, [m.input(*WHOLE, grid=grid), m.input(*WHOLE, grid=grid)], axis)
+    return operators.concat(m, [m.input(*WHOLE, grid=grid), m.input(*WHOLE, grid=grid)], axis)
 
 
 def transposed(m: Model, axes: Sequence[int]) -> Tensor:
-    return layers.transpose(m, m.input(*WHOLE), (0, *axes))
+    return operators.transpose(m, m.input(*WHOLE), (0, *axes))
 
 
 def transposed_between(m: Model, axes: Sequence[int]) -> Tensor:
     """Between two convolutions, both sides can be in bricks."""
-    return conv(m, layers.transpose(m, conv(m, m.input(1, 18, 20, 4), 19), (0, *axes)), 4, (1, 1))
+    return conv(m, operators.transpose(m, conv(m, m.input(1, 18, 20, 4), 19), (0, *axes)), 4, (1, 1))
 
 
 ORDER = [4, 0, 7, 2, 8, 1, 6, 3, 5]
@@ -328,7 +332,7 @@ def scattered(m: Model) -> Tensor:
 
 
 def gathered_back(m: Model) -> Tensor:
-    return layers.gather(m, m.input(len(ORDER), 11), m.constant([*map(ORDER.index, range(len(ORDER)))]), 0)
+    return operators.gather(m, m.input(len(ORDER), 11), m.constant([*map(ORDER.index, range(len(ORDER)))]), 0)
 
 
 MOVES = [
@@ -337,32 +341,36 @@ MOVES = [
         for axes in list(permutations((1, 2, 3)))[1:]
         for build, types in [(transposed, "int8 int16"), (transposed_between, "int8")]
     ),
-    Case("reverse_rows", lambda m: layers.reverse(m, m.input(*WHOLE), 1), families="u85"),
-    Case("reverse_columns", lambda m: layers.reverse(m, m.input(*WHOLE), 2), families="u85"),
-    Case("reverse_channels", lambda m: layers.reverse(m, m.input(*WHOLE), 3), families="u85"),
-    Case("reshape", lambda m: layers.reshape(m, m.input(*WHOLE), 63, 21)),
-    Case("pad", lambda m: layers.pad(m, m.input(*WHOLE), [(0, 0), (1, 2), (3, 0), (2, 1)])),
+    Case("reverse_rows", lambda m: operators.reverse(m, m.input(*WHOLE), 1), families="u85"),
+    Case("reverse_columns", lambda m: operators.reverse(m, m.input(*WHOLE), 2), families="u85"),
+    Case("reverse_channels", lambda m: operators.reverse(m, m.input(*WHOLE), 3), families="u85"),
+    Case("reshape", lambda m: operators.reshape(m, m.input(*WHOLE), 63, 21)),
+    Case("pad", lambda m: operators.pad(m, m.input(*WHOLE), [(0, 0), (1, 2), (3, 0), (2, 1)])),
     Case(
-        "mirror_pad", lambda m: layers.pad(m, m.input(*WHOLE), [(0, 0), (1, 2), (3, 2), (0, 0)], True), "int8"
+        "mirror_pad",
+        lambda m: operators.pad(m, m.input(*WHOLE), [(0, 0), (1, 2), (3, 2), (0, 0)], True),
+        "int8",
     ),
     Case("concat_rows", partial(concatenated, axis=1)),
     Case("concat_channels", partial(concatenated, axis=3)),
     Case("concat_wide", partial(concatenated, axis=3), "int32", "u85"),
     Case(
-        "slice", lambda m: layers.strided_slice(m, m.input(*WHOLE), (0, 1, 2, 3), (1, 6, 9, 20), (1, 1, 1, 1))
+        "slice",
+        lambda m: operators.strided_slice(m, m.input(*WHOLE), (0, 1, 2, 3), (1, 6, 9, 20), (1, 1, 1, 1)),
     ),
     Case(
-        "slice_strided", lambda m: layers.strided_slice(m, m.input(*WHOLE), (0, 1, 0, 0), WHOLE, (1, 2, 3, 1))
+        "slice_strided",
+        lambda m: operators.strided_slice(m, m.input(*WHOLE), (0, 1, 0, 0), WHOLE, (1, 2, 3, 1)),
     ),
     Case(
         "gather",
-        lambda m: layers.gather(m, m.input(30, 11), m.input(9, grid=INT32, limits=(0, 29)), 0),
+        lambda m: operators.gather(m, m.input(30, 11), m.input(9, grid=INT32, limits=(0, 29)), 0),
         "int8",
         "u85",
     ),
     Case(
         "gather_batched",
-        lambda m: layers.gather(m, m.input(3, 30, 11), m.input(3, 9, grid=INT32, limits=(0, 29)), 1),
+        lambda m: operators.gather(m, m.input(3, 30, 11), m.input(3, 9, grid=INT32, limits=(0, 29)), 1),
         "int8",
         "u85",
     ),
@@ -377,8 +385,8 @@ def with_float_twin(
 
     def build(m: Model, working_type: str) -> Tensor:
         inputs = [m.input(*WHOLE, grid=Grid(dtype), limits=(-bound, bound)) for _ in range(2)]
-        result = layer(m, [layers.cast(m, x, working_type) for x in inputs])
-        return layers.cast(m, result, dtype) if result.grid.dtype == working_type else result
+        result = layer(m, [operators.cast(m, x, working_type) for x in inputs])
+        return operators.cast(m, result, dtype) if result.grid.dtype == working_type else result
 
     direct, twin = (partial(build, working_type=working_type) for working_type in (dtype, "float32"))
     return Case(name, direct, dtype, "u85", twin=twin)
@@ -427,8 +435,8 @@ def upscaling_cascade(m: Model) -> Tensor:
 
 def heavy_weights(m: Model) -> Tensor:
     """Vela fetches the weights in slices, ahead of their use."""
-    x = conv(m, m.input(1, 8, 8, 32), 144, draw=layers.bell)
-    return conv(m, depthwise(m, x, 144), 200, (1, 1), draw=layers.bell)
+    x = conv(m, m.input(1, 8, 8, 32), 144, draw=operators.bell)
+    return conv(m, depthwise(m, x, 144), 200, (1, 1), draw=operators.bell)
 
 
 def many_tables(m: Model) -> list[Tensor]:
@@ -441,10 +449,10 @@ def many_tables(m: Model) -> list[Tensor]:
 
 
 def residual(m: Model) -> Tensor:
-    x = conv(m, layers.pad(m, m.input(1, 16, 16, 3), [(0, 0), (1, 1), (1, 1), (0, 0)]), 16, padding=VALID)
+    x = conv(m, operators.pad(m, m.input(1, 16, 16, 3), [(0, 0), (1, 1), (1, 1), (0, 0)]), 16, padding=VALID)
     y = conv(m, depthwise(m, conv(m, x, 48, (1, 1), activation=Activation.RELU), 48), 16, (1, 1))
     x = pool(m, "MAX", elementwise(m, "ADD", x, y, grid=m.grid(3)), (4, 4), (3, 3), VALID)
-    return dense(m, layers.reshape(m, x, 1, 400), 40)
+    return dense(m, operators.reshape(m, x, 1, 400), 40)
 
 
 NETWORKS = [
