@@ -103,7 +103,11 @@ fn import(model: &Path, options: &Options) -> Result<Imported> {
         || {
             import::import(
                 model,
-                &ImportOptions { shapes: options.shapes.clone(), revision: options.revision() },
+                &ImportOptions {
+                    shapes: options.shapes.clone(),
+                    revision: options.revision(),
+                    ..Default::default()
+                },
             )
         },
         |imported| Some(&imported.as_ref().ok()?.graph),

@@ -24,6 +24,13 @@ pub struct Source {
 }
 
 impl Origin {
+    /// Whether `name` is the node's, or the path of a module that holds it.
+    pub fn is_named(&self, name: &str) -> bool {
+        let within =
+            self.layer.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        !name.is_empty() && (within || self.node == name)
+    }
+
     /// The name that the user knows best: the module path, or else the node's name.
     pub fn label(&self) -> &str {
         if self.layer.is_empty() { &self.node } else { &self.layer }

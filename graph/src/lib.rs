@@ -5,6 +5,7 @@
 mod analysis;
 mod build;
 pub mod compose;
+mod cpu;
 mod diagnostic;
 mod interpret;
 mod ir;
@@ -19,11 +20,12 @@ mod types;
 
 pub use analysis::{Interval, bound, bounds, downstream, masks, upstream};
 pub use build::{Builder, Operand, Val};
+pub use cpu::CpuChoice;
 pub use diagnostic::{Cause, Diagnostic, Origin, Source};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
-    Alignment, EmptyRow, Graph, Interpolation, Key, Node, Op, PoolKind, Port, Reduction, Sampling, Span,
-    State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
+    Alignment, EmptyRow, Graph, Interpolation, Key, Length, Node, Op, PoolKind, Port, Reduction, Routine,
+    Sampling, Span, State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
 pub use revision::Revision;
 pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Step};

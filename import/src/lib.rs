@@ -4,7 +4,7 @@
 
 mod torch;
 
-use graph::{Graph, Revision, Tensor};
+use graph::{CpuChoice, Graph, Revision, Tensor};
 pub use torch::{ReadError, Row, import, rows};
 
 #[derive(Clone, Debug, Default)]
@@ -12,6 +12,7 @@ pub struct ImportOptions {
     /// Shapes, by input name, for a model exported with dynamic sizes. Other sizes are the example's.
     pub shapes: Vec<(String, Vec<usize>)>,
     pub revision: Revision,
+    pub cpu: CpuChoice,
 }
 
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! What is known of each value without any data: bounds that it cannot pass.
 
 use super::interval::Interval;
-use crate::{BinaryOp, DType, Function, Graph, Node, Op, Reduction, ValueId, ValueMap};
+use crate::{BinaryOp, DType, Function, Graph, Node, Op, Reduction, Routine, ValueId, ValueMap};
 
 /// Interval arithmetic, from the constants and from the values whose range is `given`. `stored` gets each other
 /// value's bound, and gives what is left of it once the value is stored.
@@ -50,6 +50,10 @@ pub fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interva
         Op::Reduce { reduction, axes } => reduced(*reduction, operand(0), along(axes)),
         Op::Scan { reduction, axis } => reduced(*reduction, operand(0), along(&[*axis])).hull(operand(0)),
         Op::ArgMax { axis } => Interval::new(0.0, along(&[*axis]) - 1.0),
+        Op::Routine(Routine::Sort { .. }) => Interval::new(0.0, along(&[1])),
+        Op::Routine(Routine::TruePlaces | Routine::Suppress { .. }) => Interval::new(-1.0, along(&[0])),
+        Op::Routine(Routine::RoiAlign { .. }) => operand(0).hull(Interval::ZERO),
+        Op::Routine(Routine::Solve) => Interval::ALL,
         Op::Softmax { log: false, .. } => Interval::new(0.0, 1.0),
         Op::Softmax { axis, .. } => Interval::new(-operand(0).span() - f64::ln(along(&[*axis])), 0.0),
         Op::Normalize { axes, .. } => Interval::new(-1.0, 1.0) * times(f64::sqrt(along(axes))),

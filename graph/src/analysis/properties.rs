@@ -42,6 +42,7 @@ impl Op {
             | Self::Concat { .. }
             | Self::Pad { .. }
             | Self::Gather { .. }
+            | Self::Routine(_)
             | Self::Scatter { .. } => Class::Combination,
         }
     }
@@ -111,6 +112,7 @@ impl Node {
             | Op::ArgMax { .. }
             | Op::Softmax { .. }
             | Op::Normalize { .. }
+            | Op::Routine(_)
             | Op::Scatter { accumulate: true, .. } => &[],
         };
         places.iter().map(|&place| self.operands[place]).collect()

@@ -2,13 +2,16 @@
 
 mod arithmetic;
 mod movement;
+mod padded;
 
 use std::cell::{Ref, RefCell};
 use std::sync::Arc;
 
 pub use arithmetic::Operand;
 
-use crate::{DType, Graph, Node, Op, Origin, Port, Revision, Tensor, Type, TypeError, ValueId, ValueMap};
+use crate::{
+    CpuChoice, DType, Graph, Node, Op, Origin, Port, Revision, Tensor, Type, TypeError, ValueId, ValueMap,
+};
 
 /// A graph under construction.
 ///
@@ -19,6 +22,9 @@ pub struct Builder {
     graph: RefCell<Graph>,
     origin: RefCell<Arc<Origin>>,
     error: RefCell<Option<TypeError>>,
+    cpu: CpuChoice,
+    /// The outputs that count rows, each after the value that it was made from. They come last.
+    counts: RefCell<Vec<(ValueId, Port)>>,
 }
 
 /// A value of the graph under construction.
@@ -37,6 +43,16 @@ impl PartialEq for Val<'_> {
 impl Builder {
     pub fn new(revision: Revision) -> Self {
         Self { graph: Graph::new(revision).into(), ..Self::default() }
+    }
+
+    #[must_use]
+    pub fn with_cpu(self, cpu: CpuChoice) -> Self {
+        Self { cpu, ..self }
+    }
+
+    /// Whether the layer that is being built may run on the CPU, and so may use a [`Routine`](crate::Routine).
+    pub fn is_for_cpu(&self) -> bool {
+        self.cpu.auto || self.cpu.names(&self.origin())
     }
 
     pub fn revision(&self) -> Revision {
@@ -103,7 +119,10 @@ impl Builder {
     }
 
     pub fn finish(self) -> Result<Graph, TypeError> {
-        self.error.into_inner().map_or(Ok(self.graph.into_inner()), Err)
+        let mut graph = self.graph.into_inner();
+        graph.lengths.iter_mut().for_each(|length| length.count += graph.outputs.len());
+        graph.outputs.extend(self.counts.into_inner().into_iter().map(|(_, port)| port));
+        self.error.into_inner().map_or(Ok(graph), Err)
     }
 }
 

@@ -17,6 +17,7 @@ mod pooling;
 mod quantized;
 mod recurrent;
 mod resize;
+mod selection;
 mod shapes;
 mod tables;
 
@@ -37,5 +38,6 @@ pub use pooling::*;
 pub use quantized::*;
 pub use recurrent::*;
 pub use resize::*;
+pub use selection::*;
 pub use shapes::*;
 pub use tables::*;

@@ -1,4 +1,4 @@
-//! Sorting, by comparing elements and counting. Equal elements keep their order.
+//! Sorting, by comparing elements and counting. Equal elements keep their order. A layer for the CPU gets a real sort.
 
 use super::limits::{Result, repeats, require, table_size};
 use super::movement::Rows;
@@ -6,7 +6,7 @@ use super::shapes::{length, replacing};
 use super::tables::{band, int_table, places_along, table};
 use crate::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
 use crate::Reduction::{Max, Min, Sum};
-use crate::{DType, Op, Reduction, Span, Val};
+use crate::{DType, Op, Reduction, Routine, Span, Val};
 
 /// Up to this many elements are picked one after another, which costs less than ranking them all.
 const FEW: usize = 8;
@@ -47,6 +47,12 @@ pub fn row_pairs<'b>(rows: &Rows<'b>) -> Result<[Val<'b>; 2]> {
 
 /// The places of the elements that sorting each row would put at `wanted`, an int32 `[rows or 1, k]`.
 pub fn ranked<'b>(rows: &Rows<'b>, wanted: Val<'b>, descending: bool) -> Result<Val<'b>> {
+    if rows.values.builder().is_for_cpu() {
+        return Ok(rows
+            .values
+            .apply(Op::Routine(Routine::Sort { count: rows.size()[1], descending }))
+            .gather(1, wanted));
+    }
     let ([own, other], [height, width]) = (row_pairs(rows)?, rows.size());
     let (strictly, or_equal) = if descending { (Gt, Ge) } else { (Lt, Le) };
     let precedes = band(rows.values.builder(), [width; 2], Lt, 0)?
@@ -88,6 +94,9 @@ pub fn in_order<'b>(
     let too_wide = table_size(builder, &[count, width, width]).is_err();
     let places = if wanted.is_empty() {
         int_table(builder, &[count, 0], |_| 0)?
+    } else if builder.is_for_cpu() {
+        let sort = Op::Routine(Routine::Sort { count: wanted.end, descending });
+        rows.values.apply(sort).slice(1, Span::new(wanted.start, wanted.len()))
     } else if wanted.end <= FEW.min(width / 4) || too_wide && wanted.end < width {
         leading(&rows, wanted.end, descending)?.slice(1, Span::new(wanted.start, wanted.len()))
     } else {

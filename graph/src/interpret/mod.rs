@@ -6,6 +6,7 @@ mod linear;
 mod movement;
 mod operator;
 mod pointwise;
+mod routines;
 mod rows;
 mod spatial;
 mod strides;

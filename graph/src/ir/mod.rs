@@ -4,6 +4,8 @@ mod geometry;
 
 mod op;
 
+mod part;
+mod routine;
 mod step;
 mod typing;
 mod value;
@@ -15,6 +17,7 @@ use std::sync::Arc;
 
 pub use geometry::{Alignment, Interpolation, Sampling, Span, Tap, Window};
 pub use op::{EmptyRow, Op, PoolKind, Reduction};
+pub use routine::Routine;
 pub use typing::TypeError;
 pub use value::{ValueId, ValueMap};
 pub use verify::VerifyError;
@@ -29,6 +32,8 @@ pub struct Graph {
     /// The user's outputs, in the model's order.
     pub outputs: Vec<Port>,
     pub states: Vec<State>,
+    /// The outputs whose length depends on the data.
+    pub lengths: Vec<Length>,
     /// The importer sets it, and each pass hands it on.
     pub revision: Revision,
     /// Every key that was given out, with those of the values that passes have since removed.
@@ -52,6 +57,15 @@ pub struct Node {
 pub struct Port {
     pub name: String,
     pub value: ValueId,
+}
+
+/// Says that an output is padded along an axis. Outputs go by their places among the user's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Length {
+    pub output: usize,
+    pub axis: usize,
+    /// The output that tells how many rows are no padding.
+    pub count: usize,
 }
 
 /// A buffer that one call writes and the next reads.
@@ -166,6 +180,7 @@ impl Graph {
             inputs: other.inputs.iter().map(port).collect(),
             outputs: other.outputs.iter().map(port).collect(),
             states: other.states.iter().map(state).collect(),
+            lengths: other.lengths.clone(),
             revision: other.revision,
             imported_keys: other.imported_keys.clone(),
         }

@@ -1,6 +1,6 @@
 //! The core operators.
 
-use super::{Interpolation, Sampling, Span, Window};
+use super::{Interpolation, Routine, Sampling, Span, Window};
 use crate::{BinaryOp, Comparison, DType, Diagnostic, Function, Grid, Tensor, Type};
 
 /// An operator with one result.
@@ -103,6 +103,8 @@ pub enum Op {
         axis: usize,
         accumulate: bool,
     },
+
+    Routine(Routine),
 }
 
 impl Op {

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Op, Reduction, Span, Window};
+use super::{Op, Reduction, Routine, Span, Window};
 use crate::{DType, Function, Grid, Type, nonzero_size, product};
 
 /// The most elements that one value may have: 4 GiB of float32, twice what TOSA's 8K level allows.
@@ -109,6 +109,7 @@ impl Op {
             })?,
             Self::Tile(copies) => per_axis(operands, copies, |&copies, length| length.checked_mul(copies))?,
             Self::Reverse { axis } => take(operands).and_then(|[x]| along(x, &[*axis]))?,
+            Self::Routine(routine) => return routine.result_type(operands),
             Self::Gather { axis } => take(operands).and_then(|[x, indices]| gathered(x, indices, *axis))?,
             Self::Scatter { axis, accumulate } => {
                 let [x, indices, updates] = take(operands)?;
@@ -119,6 +120,34 @@ impl Op {
             }
         };
         Ok(Type::new(operands[0].dtype, shape))
+    }
+}
+
+impl Routine {
+    fn result_type(self, operands: &[&Type]) -> Checked<Type> {
+        let shapes = operands.iter().map(|ty| &ty.shape[..]).collect_vec();
+        let places = |shape: &[usize]| Type::new(DType::I64, shape);
+        let of_floats = |shape: &[usize]| floats(operands).map(|[x, _]| Type::new(x.dtype, shape));
+        match (self, &shapes[..]) {
+            (Self::Sort { count, .. }, &[&[rows, width]]) if count <= width => Ok(places(&[rows, count])),
+            (Self::TruePlaces, &[&[count]]) if operands[0].dtype == DType::Bool => Ok(places(&[count])),
+            (Self::Suppress { overlap, count }, &[&[_, 4], &[_]]) => {
+                let is_typed = operands[0].dtype.is_float() && operands[1].dtype == DType::I64;
+                require(is_typed && overlap.is_finite(), "float boxes and int64 places")
+                    .map(|()| places(&[count]))
+            }
+            (Self::Solve, &[&[batch, rows, columns], b @ &[_, _, _]])
+                if rows == columns && b[..2] == [batch, rows] =>
+            {
+                of_floats(b)
+            }
+            (Self::RoiAlign { size, scale, samples, .. }, &[image @ &[_, channels, _, _], &[regions, 5]])
+                if !image.contains(&0) && scale.is_finite() && samples <= Self::MOST_SAMPLES =>
+            {
+                of_floats(&[regions, channels, size[0], size[1]])
+            }
+            _ => Err("operands of other shapes"),
+        }
     }
 }
 

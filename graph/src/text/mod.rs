@@ -25,10 +25,14 @@
 //! reshape x [2,3]            permute x [1,0]            tile x [1,4]         concat x.. axis=0
 //! slice x [:,2:6,1:8:2]      pad x [[0,0],[1,1]] [value=0]
 //! gather x indices axis=0    scatter x indices updates axis=0 [accumulate=true]
+//! sort x count=3 [descending=true]      true_places flags      solve a b
+//! suppress boxes order overlap=0.5 count=10
+//! roi_align x regions size=[7,7] scale=0.25 samples=2 [aligned=true]
 //! ```
 //!
 //! `state INPUT NEXT TYPE VALUES` makes an input a state. Printing leaves out origins, the
-//! outputs' names, and the values of large constants.
+//! outputs' names, and the values of large constants; `{:#}` has those values. An `.io.json` keeps its CPU parts in
+//! that form, so what was once printed must go on being parsed.
 
 mod parse;
 mod print;

@@ -9,8 +9,8 @@ use itertools::izip;
 use super::term::{Parsed, Term, Terms};
 use super::{INT8, parameters};
 use crate::{
-    Alignment, Chain, DType, Diagnostic, EmptyRow, Function, Graph, Grid, Op, Origin, Port, Sampling, Span,
-    State, Step, Tensor, Type, ValueId, VerifyError, Window, nonzero_size,
+    Alignment, Chain, DType, Diagnostic, EmptyRow, Function, Graph, Grid, Op, Origin, Port, Routine,
+    Sampling, Span, State, Step, Tensor, Type, ValueId, VerifyError, Window, nonzero_size,
 };
 
 /// Keeps a short line from asking for all memory.
@@ -181,6 +181,22 @@ fn operator(mnemonic: &str, shapes: &[&[usize]], terms: &mut Terms<'_>) -> Parse
         "reverse" => Op::Reverse { axis: axis(terms)? },
         "gather" => Op::Gather { axis: axis(terms)? },
         "scatter" => Op::Scatter { axis: axis(terms)?, accumulate: terms.value_or("accumulate", false)? },
+        "sort" => Op::Routine(Routine::Sort {
+            count: terms.required("count")?.value()?,
+            descending: terms.value_or("descending", false)?,
+        }),
+        "true_places" => Op::Routine(Routine::TruePlaces),
+        "suppress" => Op::Routine(Routine::Suppress {
+            overlap: terms.required("overlap")?.value()?,
+            count: terms.required("count")?.value()?,
+        }),
+        "solve" => Op::Routine(Routine::Solve),
+        "roi_align" => Op::Routine(Routine::RoiAlign {
+            size: terms.required("size")?.pair()?,
+            scale: terms.required("scale")?.value()?,
+            samples: terms.required("samples")?.value()?,
+            aligned: terms.value_or("aligned", false)?,
+        }),
         "chain" => Op::Map(Function::Chain(chain(terms.take()?)?.into())),
         _ => match mnemonic.parse().map(Op::Binary).or_else(|_| mnemonic.parse().map(Op::Compare)) {
             Ok(op) => op,

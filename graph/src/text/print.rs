@@ -5,9 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use super::{INT8, parameters};
-use crate::{Alignment, EmptyRow, Function, Graph, Grid, Op, Span, Step, Tensor, Window};
+use crate::{Alignment, EmptyRow, Function, Graph, Grid, Op, Routine, Span, Step, Tensor, Window};
 
-/// The most elements of a constant that are written out.
+/// The most elements of a constant that are written out, unless the format is `{:#}`.
 const MAX_LISTED: usize = 16;
 
 impl Display for Graph {
@@ -19,11 +19,22 @@ impl Display for Graph {
         for (id, node) in self.nodes() {
             let shape = node.operands.first().map_or(&[][..], |&x| &self[x].ty.shape);
             let operands = node.operands.iter().map(|&operand| names[operand].clone());
-            writeln!(f, "{} = {}", names[id], statement(&node.op, operands, shape))?;
+            match &node.op {
+                Op::Constant(values) if f.alternate() => {
+                    writeln!(f, "{} = constant {}", names[id], tensor(values, usize::MAX))
+                }
+                op => writeln!(f, "{} = {}", names[id], statement(op, operands, shape)),
+            }?;
         }
         writeln!(f, "output {}", self.outputs.iter().map(|port| &names[port.value]).format(" "))?;
         self.states.iter().try_for_each(|state| {
-            writeln!(f, "state {} {} {}", names[state.before], names[state.after], tensor(&state.initial))
+            writeln!(
+                f,
+                "state {} {} {}",
+                names[state.before],
+                names[state.after],
+                tensor(&state.initial, MAX_LISTED)
+            )
         })
     }
 }
@@ -38,6 +49,7 @@ fn is_free_name(name: &str) -> bool {
 fn statement(op: &Op, operands: impl Iterator<Item = String>, shape: &[usize]) -> String {
     let mnemonic = match op {
         Op::Map(function) => <&str>::from(function).to_owned(),
+        Op::Routine(routine) => <&str>::from(routine).to_owned(),
         Op::Binary(op) => op.to_string(),
         Op::Compare(comparison) => comparison.to_string(),
         _ => op.name().to_owned(),
@@ -55,7 +67,7 @@ fn attributes(op: &Op, shape: &[usize]) -> Vec<String> {
     match op {
         Op::Binary(_) | Op::Compare(_) | Op::Select | Op::MatMul => vec![],
         Op::Input(ty) | Op::Opaque(ty, _) => vec![ty.to_string()],
-        Op::Constant(values) => vec![tensor(values)],
+        Op::Constant(values) => vec![tensor(values, MAX_LISTED)],
         Op::Map(Function::Chain(chain)) => vec![format!("({})", chain.steps.iter().map(step).format("; "))],
         Op::Map(function) => {
             let mut function = function.clone();
@@ -100,6 +112,17 @@ fn attributes(op: &Op, shape: &[usize]) -> Vec<String> {
         Op::Pad { amounts, value } => {
             vec![list(amounts.iter().map(list)), unless("value", number(*value), 0)]
         }
+        Op::Routine(Routine::TruePlaces | Routine::Solve) => vec![],
+        Op::Routine(Routine::Sort { count, descending }) => {
+            vec![format!("count={count}"), unless("descending", descending, false)]
+        }
+        Op::Routine(Routine::Suppress { overlap, count }) => vec![format!("overlap={overlap} count={count}")],
+        Op::Routine(Routine::RoiAlign { size, scale, samples, aligned }) => {
+            vec![
+                format!("size={} scale={scale} samples={samples}", list(size)),
+                unless("aligned", aligned, false),
+            ]
+        }
         Op::Scatter { axis, accumulate } => vec![on(axis), unless("accumulate", accumulate, false)],
     }
 }
@@ -120,11 +143,11 @@ fn number(value: f64) -> String {
     text.trim_end_matches(".0").to_owned()
 }
 
-fn tensor(tensor: &Tensor) -> String {
+fn tensor(tensor: &Tensor, most_listed: usize) -> String {
     let element = |value: f64| if tensor.dtype().is_float() { number(value) } else { value.to_string() };
     let values = match tensor.uniform() {
         Some(value) => element(value),
-        None if tensor.ty().size() <= MAX_LISTED => list(tensor.values().map(element)),
+        None if tensor.ty().size() <= most_listed => list(tensor.values().map(element)),
         None => "...".to_owned(),
     };
     format!("{} {values}", tensor.ty())

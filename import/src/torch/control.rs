@@ -26,7 +26,13 @@ impl<'b> Importer<'b> {
             ("cond", [condition, Argument::Graph(if_true), Argument::Graph(if_false), operands @ ..]) => {
                 self.cond(scope, condition, [if_true, if_false], operands)?
             }
-            _ => return Ok(false),
+            _ => match self.unrolled(scope, operator, &arguments)? {
+                Some(results) => {
+                    let bound = |value| Some(Binding { view: self.memory.allocate(value), untyped: None });
+                    results.into_iter().map(bound).collect()
+                }
+                None => return Ok(false),
+            },
         };
         for (name, result) in node.outputs.iter().flat_map(flattened).zip(results) {
             scope.bindings.extend(name.zip(result));
@@ -41,11 +47,20 @@ impl<'b> Importer<'b> {
         body: &Subgraph,
         operands: &[&Argument],
     ) -> Result<Vec<Option<Binding<'b>>>, ReadError> {
+        let bound =
+            operands.iter().copied().flat_map(flattened).map(|name| outer.bindings.get(name?).cloned());
+        self.inline_bound(outer, body, bound.collect())
+    }
+
+    pub(super) fn inline_bound(
+        &mut self,
+        outer: &Scope<'_, 'b>,
+        body: &Subgraph,
+        operands: Vec<Option<Binding<'b>>>,
+    ) -> Result<Vec<Option<Binding<'b>>>, ReadError> {
         let origin = self.builder.origin();
-        let parameters = body.graph.inputs.iter().flat_map(flattened);
-        let passed = parameters.zip(operands.iter().copied().flat_map(flattened));
-        let bindings =
-            passed.filter_map(|(inner, name)| Some((inner?, outer.bindings.get(name?)?.clone()))).collect();
+        let passed = body.graph.inputs.iter().flat_map(flattened).zip(operands);
+        let bindings = passed.filter_map(|(name, binding)| name.zip(binding)).collect();
         let mut scope =
             Scope { graph: &body.graph, prefix: format!("{}{}.", outer.prefix, body.name), bindings };
         self.run(&mut scope)?;

@@ -7,6 +7,8 @@ mod constants;
 mod control;
 mod formula;
 
+mod lengths;
+mod loops;
 mod memory;
 mod origin;
 mod ports;
@@ -18,6 +20,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod value;
+mod varying;
 mod walk;
 
 use std::collections::BTreeSet;

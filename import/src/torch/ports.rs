@@ -70,13 +70,19 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(archive: &'a Archive, symbols: &Symbols, options: &ImportOptions, states: &BTreeSet<&str>) -> Result<Self, ReadError> {
+    fn new(
+        archive: &'a Archive,
+        symbols: &Symbols,
+        options: &ImportOptions,
+        states: &BTreeSet<&str>,
+    ) -> Result<Self, ReadError> {
         let module = &archive.program.graph_module;
-        let builder = Builder::new(options.revision);
+        let builder = Builder::new(options.revision).with_cpu(options.cpu.clone());
         let mut importer = Importer {
             builder: &builder,
             memory: Default::default(),
             known: Default::default(),
+            lengths: Default::default(),
             symbols: symbols.clone(),
         };
         let mut scope = Scope { graph: &module.graph, prefix: String::new(), bindings: HashMap::new() };
@@ -210,7 +216,7 @@ impl<'b> Importer<'b> {
             ));
         }
         for (name, result) in output_names(module, results.len()).iter().zip(results) {
-            result.inspect(|&value| self.builder.output(name, value));
+            result.inspect(|&value| self.lengths.output(name, value));
         }
         Ok(())
     }

@@ -28,8 +28,8 @@ const REFUSALS: &[Refusal] = &[
     },
     Refusal {
         prefixes: "higher_order::while_loop higher_order::scan higher_order::map higher_order::associative_scan",
-        problem: "is a loop, which a graph without control flow cannot hold",
-        help: "write it as a Python loop of a fixed length, which export unrolls",
+        problem: "is a loop that tosaic cannot unroll",
+        help: "give it a count that does not depend on the data, or write it as a Python loop of a fixed length",
     },
     Refusal {
         prefixes: "quantized_decomposed::choose_qparams quantized_decomposed::_choose_qparams torchao::choose_qparams",

@@ -3,8 +3,10 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use graph::Builder;
+
 use super::row::{Aliasing, Row};
-use super::rows::FAMILIES;
+use super::rows::{FAMILIES, FOR_CPU};
 
 /// Every row, with the title of its family.
 pub fn rows() -> impl Iterator<Item = (&'static str, &'static Row)> + Clone {
@@ -22,6 +24,13 @@ pub(super) struct Call {
 }
 
 impl Call {
+    /// With a row that only a CPU can run, if there is no other and the layer may run there.
+    pub(super) fn or_for_cpu(self, builder: &Builder) -> Self {
+        let for_cpu =
+            || FOR_CPU.iter().find(|row| builder.is_for_cpu() && row.names().any(|name| name == self.name));
+        Self { row: self.row.or_else(for_cpu), ..self }
+    }
+
     /// `target` is such as `aten.add_.Tensor`.
     pub(super) fn of(target: &str) -> Self {
         static BY_NAME: LazyLock<HashMap<&str, &Row>> =

@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::args::{Args, Expected, Layout};
 use super::formula::Symbols;
+use super::lengths::Lengths;
 use super::memory::{Memory, View};
 use super::table::Call;
 use super::value::Value;
@@ -23,6 +24,7 @@ pub(super) struct Importer<'b> {
     pub(super) builder: &'b Builder,
     pub(super) memory: Memory<'b>,
     pub(super) known: Known,
+    pub(super) lengths: Lengths<'b>,
     pub(super) symbols: Symbols,
 }
 
@@ -64,7 +66,7 @@ impl<'b> Importer<'b> {
     pub(super) fn run<'a>(&mut self, scope: &mut Scope<'a, 'b>) -> Result<(), ReadError> {
         for node in &scope.graph.nodes {
             self.builder.set_origin(&Arc::new(origin::of_node(node, &scope.prefix)));
-            if !self.control(scope, node)? {
+            if !self.control(scope, node)? && !self.varying(scope, node)? {
                 self.call(scope, node)?;
             }
             self.check_limits()?;
@@ -126,7 +128,11 @@ impl<'b> Importer<'b> {
             let what = format!("the rank of `{name}`");
             return Err(ReadError::Limit { what, limit: format!("a tensor has at most {MAX_RANK} axes") });
         }
-        let shape = meta.sizes.iter().map(|size| self.symbols.size(size)).collect();
+        let shape = meta
+            .sizes
+            .iter()
+            .map(|size| self.symbols.size(size).or_else(|| self.lengths.capacity(size)))
+            .collect();
         let untyped = meta.dtype.imported().err().map(|kind| refusals::element_type(self.builder, kind));
         let expected = Expected { dtype: meta.dtype.imported().unwrap_or(DType::F32), shape, untyped };
         Op::Input(expected.stand_in()).result_type(&[]).map_err(|_| ReadError::Limit {
@@ -136,8 +142,8 @@ impl<'b> Importer<'b> {
         Ok(expected)
     }
 
-    fn call<'a>(&mut self, scope: &mut Scope<'a, 'b>, node: &'a Node) -> Result<(), ReadError> {
-        let call = Call::of(origin::target(node));
+    pub(super) fn call<'a>(&mut self, scope: &mut Scope<'a, 'b>, node: &'a Node) -> Result<(), ReadError> {
+        let call = Call::of(origin::target(node)).or_for_cpu(self.builder);
         let outputs = node.outputs.iter().flat_map(Argument::names).collect_vec();
         let is_arithmetic_on_sizes =
             !outputs.is_empty() && outputs.iter().all(|name| self.number(scope, name).is_some());

@@ -36,6 +36,7 @@ impl<'e> Operation<'_, 'e> {
         }
         let result: Val<'e> = match &self.node.op {
             Op::Opaque(_, refusal) => return Err(refusal.clone()),
+            Op::Routine(_) => return Err(self.refusal("has no TOSA form, and only a CPU can run it").into()),
             Op::Constant(_) => unreachable!("a constant is folded"),
             Op::Input(_) => match inputs.get(&id) {
                 Some(&(port, _)) => self.input(port)?,

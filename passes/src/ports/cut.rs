@@ -45,7 +45,11 @@ pub fn cut(graph: &Graph, first: &[String], last: &[String]) -> Result<Graph, Cu
     let live = live_values(graph, &entries, &outputs);
     match first.iter().zip(&members).find(|(_, member)| !member.iter().any(|&id| live[id])) {
         Some((name, _)) => Err(CutError::Unused(name.clone())),
-        None => Ok(rebuild(graph, live, entries, outputs, first.is_empty())),
+        None => {
+            let mut part = rebuild(graph, live, entries, outputs, first.is_empty());
+            part.lengths.extend(graph.lengths.iter().filter(|_| last.is_empty()));
+            Ok(part)
+        }
     }
 }
 

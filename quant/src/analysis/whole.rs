@@ -155,6 +155,7 @@ fn gives_whole(op: &Op, operands: &[bool]) -> bool {
         // A convolution rounds its weights.
         Op::Input(_)
         | Op::Opaque(..)
+        | Op::Routine(_)
         | Op::Map(_)
         | Op::Binary(Div | Pow | Atan2)
         | Op::FakeQuant(_)

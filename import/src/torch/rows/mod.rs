@@ -24,9 +24,11 @@ mod quantized;
 mod recurrent;
 mod reduction;
 mod resize;
+mod routines;
 mod scatter;
 mod view;
 
+pub(super) use self::routines::FOR_CPU;
 use super::row::Row;
 
 /// What the rows are written with.

@@ -1,6 +1,7 @@
 //! The importer against PyTorch's answers, which `fixtures/export.py` stores beside each model.
 
 mod archives;
+mod cpu;
 mod models;
 
 use std::collections::BTreeMap;

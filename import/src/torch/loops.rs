@@ -1,0 +1,122 @@
+//! `while_loop`, `scan` and `map`, unrolled.
+
+use graph::compose::{joined, length, repeats};
+use graph::{DType, Span, Val};
+use itertools::Itertools;
+
+use super::value::Value;
+use super::walk::{Binding, Importer, Scope};
+use crate::torch::archive::ReadError;
+use crate::torch::archive::schema::{Argument, Subgraph};
+
+impl<'b> Importer<'b> {
+    /// The results of a loop; `None` if `operator` is none, or if its count is not known or is too large.
+    pub(super) fn unrolled(
+        &mut self,
+        scope: &Scope<'_, 'b>,
+        operator: &str,
+        arguments: &[&Argument],
+    ) -> Result<Option<Vec<Val<'b>>>, ReadError> {
+        let lists = arguments.iter().filter(|argument| !matches!(argument, Argument::Graph(_)));
+        let lists: Vec<_> = lists.map(|list| self.value(scope, list)).try_collect()?;
+        let lists: Option<Vec<_>> = lists.iter().map(|list| self.tensors(list)).collect();
+        match (operator, arguments, lists.as_deref()) {
+            (
+                "while_loop",
+                [Argument::Graph(condition), Argument::Graph(body), ..],
+                Some([carried, fixed]),
+            ) => self.repeat_while(scope, [condition, body], carried.clone(), fixed),
+            ("scan", [Argument::Graph(body), ..], Some([carried, sequences, fixed])) => {
+                self.scan(scope, body, carried.clone(), sequences, fixed)
+            }
+            ("map_impl", [Argument::Graph(body), ..], Some([sequences, fixed])) => {
+                self.scan(scope, body, Vec::new(), sequences, fixed)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// With each number as a tensor of rank 0.
+    fn tensors(&self, value: &Value<'b>) -> Option<Vec<Val<'b>>> {
+        Some(match value {
+            Value::Tensor(tensor) => vec![*tensor],
+            Value::Bool(truth) => vec![self.builder.scalar(DType::Bool, f64::from(*truth))],
+            Value::Int(number) => vec![self.builder.scalar(DType::I64, *number as f64)],
+            Value::List(items) => {
+                items.iter().map(|item| self.tensors(item)).collect::<Option<Vec<_>>>()?.concat()
+            }
+            _ => return None,
+        })
+    }
+
+    fn repeat_while(
+        &mut self,
+        scope: &Scope<'_, 'b>,
+        [condition, body]: [&Subgraph; 2],
+        mut carried: Vec<Val<'b>>,
+        fixed: &[Val<'b>],
+    ) -> Result<Option<Vec<Val<'b>>>, ReadError> {
+        let builder = self.builder;
+        for _ in (0..).take_while(|&steps| repeats(builder, steps).is_ok()) {
+            let operands = [&carried, fixed].concat();
+            let holds = self
+                .step(scope, condition, &operands)?
+                .and_then(|results| self.known.tensor(*results.first()?));
+            match holds.and_then(|holds| holds.uniform()) {
+                Some(0.0) => return Ok(Some(carried)),
+                Some(_) if let Some(next) = self.step(scope, body, &operands)? => carried = next,
+                _ => break,
+            }
+        }
+        Ok(None)
+    }
+
+    /// Gives the last carried values, and then each other result of the body, stacked.
+    fn scan(
+        &mut self,
+        scope: &Scope<'_, 'b>,
+        body: &Subgraph,
+        mut carried: Vec<Val<'b>>,
+        sequences: &[Val<'b>],
+        fixed: &[Val<'b>],
+    ) -> Result<Option<Vec<Val<'b>>>, ReadError> {
+        let count = sequences.iter().map(|&sequence| length(sequence, 0)).all_equal_value().ok();
+        let Some(count) = count.filter(|&count| count > 0 && repeats(self.builder, count).is_ok()) else {
+            return Ok(None);
+        };
+        let mut steps = Vec::new();
+        for at in 0..count {
+            let row =
+                |x: &Val<'b>| x.slice(0, Span::new(at, 1)).reshape(x.shape().get(1..).unwrap_or_default());
+            let operands = [&carried, &sequences.iter().map(row).collect_vec(), fixed].concat();
+            let results = self.step(scope, body, &operands)?.filter(|results| results.len() >= carried.len());
+            let Some(mut results) = results else { return Ok(None) };
+            steps.push(results.split_off(carried.len()));
+            carried = results;
+        }
+        let stacked = |result: usize| {
+            joined(&steps.iter().map(|step| step[result].with_rank(step[result].rank() + 1)).collect_vec(), 0)
+        };
+        Ok(Some(carried.into_iter().chain((0..steps[0].len()).filter_map(stacked)).collect()))
+    }
+
+    /// `None` unless every result is a tensor of a known type.
+    fn step(
+        &mut self,
+        scope: &Scope<'_, 'b>,
+        body: &Subgraph,
+        operands: &[Val<'b>],
+    ) -> Result<Option<Vec<Val<'b>>>, ReadError> {
+        // What a symbol stands for in this step, it need not in the next.
+        let symbols = self.symbols.clone();
+        let bound =
+            operands.iter().map(|&value| Some(Binding { view: self.memory.allocate(value), untyped: None }));
+        let bound = bound.collect();
+        let results = self.inline_bound(scope, body, bound)?;
+        self.symbols = symbols;
+        let read = |result: Option<Binding<'b>>| {
+            result.filter(|it| it.untyped.is_none()).map(|it| self.memory.read(it.view))
+        };
+        Ok(results.into_iter().map(read).collect())
+    }
+}
