@@ -1,6 +1,6 @@
-//! Compiles PyTorch models to Arm TOSA 1.0, for Ethos-U NPUs and VGF.
+//! Compiles PyTorch, ONNX and TFLite models to Arm TOSA 1.0, for Ethos-U NPUs and VGF.
 //!
-//! [`lower`] turns a file written by `torch.export.save` into a [`Program`], which can be saved, run, and
+//! [`lower`] turns a `.pt2` of `torch.export.save`, an `.onnx` or a `.tflite` into a [`Program`], which can be saved, run, and
 //! [`compare`]d with the float model. [`check`] is a dry run. The [`tosa`] crate reads, validates and executes the
 //! graphs, and can be used alone.
 //!

@@ -11,9 +11,12 @@ use crate::{Data, Pixels, Plan, Settings, Target};
 pub struct Options {
     /// What the model is compiled for.
     pub target: Target,
-    /// Shapes, by input name, for a model exported with dynamic sizes. Other sizes are the example's.
+    /// Shapes, by input name, for a model that leaves sizes open. Other sizes are the example's, or a batch of one.
     pub shapes: Vec<(String, Vec<usize>)>,
-    /// The order of the axes of image inputs and outputs.
+    /// The inputs that never change, such as a sample rate, each with the value of all its elements. They become
+    /// constants, and are no ports of the result.
+    pub fixed: Vec<(String, f64)>,
+    /// The order of the axes of image inputs and outputs. Those of a TFLite model stay as they are.
     pub io_layout: Layout,
     /// Take the images as bytes, and fold this normalisation into the first layer.
     pub pixels: Option<Pixels>,
@@ -42,11 +45,12 @@ pub struct Options {
 }
 
 impl Options {
-    /// Lowers the model as it is, with PyTorch's layout.
+    /// Lowers the model as it is, with its own layout.
     pub fn new(target: Target) -> Self {
         Self {
             target,
             shapes: Vec::new(),
+            fixed: Vec::new(),
             io_layout: Layout::default(),
             pixels: None,
             inputs: Vec::new(),
@@ -63,7 +67,7 @@ impl Options {
         }
     }
 
-    /// `None` where a port of this shape keeps PyTorch's order.
+    /// `None` where a port of this shape keeps the model's order.
     pub(crate) fn layout_of(&self, shape: &[usize]) -> Option<Layout> {
         (self.io_layout == Layout::Nhwc && shape.len() == 4).then_some(Layout::Nhwc)
     }
@@ -78,7 +82,7 @@ impl Options {
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Layout {
-    /// PyTorch's own order.
+    /// The model's own order, which in PyTorch and ONNX has the channels first.
     #[default]
     Nchw,
     /// Channels last, as the NPU computes.

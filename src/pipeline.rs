@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use graph::{Graph, Op, Tensor};
-use import::{ImportOptions, Imported};
+use import::{Format, ImportOptions, Imported};
 use passes::{IoLayout, Optimized, Pipeline};
 use quant::{Plan, Quantized};
 use tosa::Feature;
@@ -12,9 +12,10 @@ use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::spot::spot_check;
 use crate::{Interface, Layout, Options, Precision, Program, quantization};
 
-/// Compiles a file written by `torch.export.save`. A refusal names every layer at fault.
+/// Compiles a `.pt2` of `torch.export.save`, an `.onnx` or a `.tflite`. A refusal names every layer at fault.
 pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let model = model.as_ref();
+    let options = &suited(model, options);
     let Core { graph, example, is_integer, mut notes, bugs } = Core::build(model, options)?;
     // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
     if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
@@ -26,7 +27,10 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     };
     let mut lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
     lowered.warnings.extend(bugs);
-    let interface = Interface::describe(&quantized, &lowered, options, notes);
+    let mut interface = Interface::describe(&quantized, &lowered, options, notes);
+    if is_channels_last(model) {
+        interface.mark_channels_last();
+    }
     let mut program = Program::lowered(lowered, interface, is_integer.then_some(quantized));
     let far_outputs = program.reference().map_or(Vec::new(), |reference| spot_check(&program, reference));
     // These matter most, and the command line shows only the first few warnings.
@@ -39,7 +43,7 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
 pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnostic>> {
     let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
-    let options = &Options { quantize: options.quantize.or(assumed), ..options.clone() };
+    let options = &Options { quantize: options.quantize.or(assumed), ..suited(model, options) };
     let Core { graph, example, is_integer, notes, bugs } = Core::build(model, options)?;
     let Quantized { graph, plan, warnings, .. } =
         if is_integer { quantization::dry_run(&graph, example, options)? } else { unquantized(graph) };
@@ -50,6 +54,16 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
         .chain(bugs)
         .map(Diagnostic::about_layer);
     Ok(notes.into_iter().map(Diagnostic::new).chain(warnings).collect())
+}
+
+fn is_channels_last(model: &Path) -> bool {
+    matches!(Format::of(model), Ok(Format::Tflite))
+}
+
+/// Ports that are channels-last already have no channels to move.
+fn suited(model: &Path, options: &Options) -> Options {
+    let io_layout = if is_channels_last(model) { Layout::default() } else { options.io_layout };
+    Options { io_layout, ..options.clone() }
 }
 
 /// The core graph after every pass that needs no data.
@@ -105,8 +119,9 @@ fn import(model: &Path, options: &Options) -> Result<Imported> {
                 model,
                 &ImportOptions {
                     shapes: options.shapes.clone(),
+                    fixed: options.fixed.clone(),
                     revision: options.revision(),
-                    ..Default::default()
+..Default::default()
                 },
             )
         },

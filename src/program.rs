@@ -184,8 +184,9 @@ impl fmt::Debug for Program {
 /// `bytes` are those of the file at `path`.
 pub(crate) fn read_graph(path: &Path, bytes: &[u8]) -> Result<tosa::Graph> {
     tosa::Graph::from_bytes(bytes).map_err(|cause| match cause {
-        tosa::ReadError::NotTosa => Error::reading(path, cause)
-            .help("`tosaic lower MODEL.pt2 -o MODEL.tosa` makes the file to give here"),
+        tosa::ReadError::NotTosa => {
+            Error::reading(path, cause).help("`tosaic lower MODEL -o MODEL.tosa` makes the file to give here")
+        }
         cause => Error::reading(path, cause),
     })
 }

@@ -2,18 +2,26 @@
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
+mod element;
+mod error;
+mod identify;
+mod inputs;
+mod limits;
+mod node;
+mod onnx;
+mod tflite;
 mod torch;
 
-use graph::{CpuChoice, Graph, Revision, Tensor};
-pub use torch::{ReadError, Row, import, rows};
+use std::fs::{self, File};
+use std::io::BufReader;
+use std::path::Path;
 
-#[derive(Clone, Debug, Default)]
-pub struct ImportOptions {
-    /// Shapes, by input name, for a model exported with dynamic sizes. Other sizes are the example's.
-    pub shapes: Vec<(String, Vec<usize>)>,
-    pub revision: Revision,
-    pub cpu: CpuChoice,
-}
+pub use error::ReadError;
+use graph::{Graph, Tensor};
+pub use identify::Format;
+pub use inputs::ImportOptions;
+pub use tflite::schema as tflite_schema;
+pub use torch::{Row, rows};
 
 #[derive(Clone, Debug)]
 pub struct Imported {
@@ -22,6 +30,37 @@ pub struct Imported {
     pub graph: Graph,
     /// What the user should know about how the model was read.
     pub notes: Vec<String>,
-    /// The inputs that the model was exported with, if the archive has them and they fit the graph.
+    /// The inputs that the model was exported with, if the file has them and they fit the graph.
     pub examples: Option<Vec<Tensor>>,
+}
+
+/// Imports a model of any format. The error does not name the file.
+pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Imported, ReadError> {
+    let path = path.as_ref();
+    match Format::of(path)? {
+        Format::Torch => torch::import_from(BufReader::new(File::open(path)?), options),
+        Format::Onnx => onnx::import(fs::read(path)?, path.parent().unwrap_or(path), options),
+        Format::Tflite => tflite::import(&fs::read(path)?, options),
+    }
+}
+
+/// A row of a format's table of operators.
+pub struct Listed {
+    pub family: &'static str,
+    /// What its fixture is called.
+    pub name: &'static str,
+    pub names: Vec<&'static str>,
+}
+
+pub fn operators(format: Format) -> Vec<Listed> {
+    let listed = |table: &node::Table| {
+        table.rows().map(|(family, row)| Listed { family, name: row.name, names: vec![row.name] }).collect()
+    };
+    match format {
+        Format::Torch => rows()
+            .map(|(family, row)| Listed { family, name: row.name(), names: row.names().collect() })
+            .collect(),
+        Format::Onnx => listed(&onnx::TABLE),
+        Format::Tflite => listed(&tflite::TABLE),
+    }
 }

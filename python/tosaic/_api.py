@@ -101,8 +101,9 @@ def _lowered_input_count(model: Path) -> int | None:
         return None
 
 
-def _shape_flags(shapes: Mapping[str, Sequence[int]] | None) -> list[str]:
-    return [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items()]
+def _input_flags(shapes: Mapping[str, Sequence[int]] | None, fixed: Mapping[str, float] | None) -> list[str]:
+    sized = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items()]
+    return sized + [f"--fix={name}={value}" for name, value in (fixed or {}).items()]
 
 
 def check(
@@ -110,12 +111,13 @@ def check(
     *,
     target: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
+    fixed: Mapping[str, float] | None = None,
     **options: Flag,
 ) -> list[Diagnostic]:
     """A dry run of `lower` that needs no data. Returns the warnings, or raises `Error` with every refusal."""
     with tempfile.TemporaryDirectory() as folder:
         file = model_file(model, Path(folder))
-        verdict = call("check", file, *flags({"target": target, **options}), *_shape_flags(shapes))
+        verdict = call("check", file, *flags({"target": target, **options}), *_input_flags(shapes, fixed))
     return list(verdict.get("warnings", []))
 
 
@@ -127,12 +129,14 @@ def lower(
     quantize: Literal["int8", "int16"] | None = None,
     io_layout: Literal["nchw", "nhwc"] = "nchw",
     shapes: Mapping[str, Sequence[int]] | None = None,
+    fixed: Mapping[str, float] | None = None,
     **options: Flag,
 ) -> Program:
-    """Compiles an exported program, or the `.pt2` at a path. Raises `Error` if it is refused.
+    """Compiles an exported program, or the `.pt2`, `.onnx` or `.tflite` at a path. Raises `Error` if refused.
 
     `calibration` is a DataLoader or another iterable of batches, a single batch, or a path; it implies
-    `quantize="int8"`. `options` are the other flags of `tosaic lower`, such as `weight_bits=6`.
+    `quantize="int8"`. `fixed` gives the values of inputs that never change, such as `{"sr": 16000}`.
+    `options` are the other flags of `tosaic lower`, such as `weight_bits=6`.
     """
     program = Program()
     file = model_file(model, program._folder)
@@ -144,7 +148,7 @@ def lower(
     program._arguments = [
         file,
         *flags({"target": target, "quantize": quantize, "io_layout": io_layout, **options}),
-        *_shape_flags(shapes),
+        *_input_flags(shapes, fixed),
     ]
     call("lower", *program._arguments, "--output", Path(program))
     return program

@@ -25,7 +25,7 @@ def model_file(model: Model, folder: Path) -> Path:
         return Path(model).absolute()
     if not hasattr(model, "graph_signature"):
         raise TypeError(
-            f"expected an exported program or the path of a .pt2, not {type(model).__name__}; "
+            f"expected an exported program or the path of a model, not {type(model).__name__}; "
             "call torch.export.export(model.eval(), example_inputs) first"
         )
     import torch

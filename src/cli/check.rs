@@ -13,7 +13,7 @@ use crate::{Options, Target, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A .pt2 or a .tosa
+    /// A .pt2, an .onnx, a .tflite or a .tosa
     file: PathBuf,
     /// The target to check for [default: both profiles, with int16, int4 and doubleround]
     #[arg(short, long)]

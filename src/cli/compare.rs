@@ -8,8 +8,8 @@ use crate::{Data, Program, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The exported model
-    #[arg(value_name = "MODEL.pt2")]
+    /// The model that was lowered
+    #[arg(value_name = "MODEL")]
     model: PathBuf,
     /// What `tosaic lower` made of it: a .tosa, or an Ethos-U .tflite or .pte, with its .io.json beside it
     #[arg(value_name = "OUT")]

@@ -11,8 +11,8 @@ use crate::{Interface, Options, Target, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// A file written by torch.export.save
-    #[arg(value_name = "MODEL.pt2")]
+    /// A .pt2 of torch.export.save, an .onnx or a .tflite
+    #[arg(value_name = "MODEL")]
     model: PathBuf,
     /// The file to write: .tosa, .tflite, .pte, .vgf or .c. OUT.io.json, which describes its ports, goes beside it
     #[arg(short, long, value_name = "OUT", value_parser = deployment::output_parser())]

@@ -21,7 +21,7 @@ use clap::{CommandFactory, Parser};
 use crate::error::Result;
 use crate::files;
 
-/// Compiles PyTorch models to Arm TOSA 1.0, for Ethos-U NPUs and VGF.
+/// Compiles PyTorch, ONNX and TFLite models to Arm TOSA 1.0, for Ethos-U NPUs and VGF.
 #[derive(Parser)]
 #[command(
     name = "tosaic",
@@ -29,9 +29,9 @@ use crate::files;
     after_help = "Exit status: 0 done, 1 the input was refused, 2 wrong usage."
 )]
 enum Command {
-    /// Compile an exported PyTorch model
+    /// Compile a .pt2, an .onnx or a .tflite model
     Lower(Box<lower::Args>),
-    /// Tell whether a .pt2 can be lowered, or whether a .tosa is valid
+    /// Tell whether a model can be lowered, or whether a .tosa is valid
     Check(Box<check::Args>),
     /// Run a .tosa, or an Ethos-U .tflite or .pte, on one sample or on a data set
     Run(run::Args),
@@ -41,7 +41,7 @@ enum Command {
     Inspect(inspect::Args),
     /// Print a function's lookup table and its error
     Lut(lut::Args),
-    /// List the PyTorch operators that each profile takes
+    /// List the operators that each profile takes
     Ops(ops::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },

@@ -7,9 +7,12 @@ use crate::{Layout, Options, Pixels};
 #[group(id = "ports")]
 #[command(next_help_heading = "Inputs and outputs")]
 pub(super) struct Args {
-    /// The shape of an input that was exported with dynamic sizes [default: the example's]
+    /// The shape of an input whose sizes the model leaves open [default: the example's, or a batch of one]
     #[arg(long, value_name = "NAME=1x3x96x96", value_parser = named_shape)]
     shape: Vec<(String, Vec<usize>)>,
+    /// Make an input that never changes, such as a sample rate, a constant
+    #[arg(long, value_name = "NAME=VALUE", value_parser = named_value)]
+    fix: Vec<(String, f64)>,
     /// The order of the axes of rank-4 ports; nhwc spares the NPU their transposes
     #[arg(long, value_name = "LAYOUT", default_value = "nchw", ignore_case = true)]
     #[arg(value_parser = one_of(&[("nchw", Layout::Nchw), ("nhwc", Layout::Nhwc)]))]
@@ -37,6 +40,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn apply(self, options: &mut Options) {
         options.shapes = self.shape;
+        options.fixed = self.fix;
         options.io_layout = self.io_layout;
         options.pixels = self.input_type.map(|_| Pixels::new(self.mean, self.std));
         [options.inputs, options.outputs] = [self.inputs, self.outputs]
@@ -56,4 +60,13 @@ fn named_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
         Some((name.trim().to_owned(), lengths.collect::<Option<_>>()?))
     };
     parse().ok_or("write the input's name and its lengths, as in image=1x3x96x96")
+}
+
+fn named_value(text: &str) -> Result<(String, f64), &'static str> {
+    let parse = || {
+        let (name, value) = text.rsplit_once('=')?;
+        let truth = value.trim().to_lowercase().parse::<bool>().ok().map(f64::from);
+        Some((name.trim().to_owned(), truth.or(number(value).ok())?))
+    };
+    parse().ok_or("write the input's name and one number, as in sr=16000")
 }

@@ -102,7 +102,7 @@ fn check_ports(graph: &Graph, program: &Program, model: &Path) -> Result<()> {
         && types(&graph.outputs).into_iter().eq(program.interface.outputs.iter().map(Port::torch_type));
     let error =
         || Error::new(format!("{} has other inputs or outputs than the lowered model", model.display()));
-    if same { Ok(()) } else { Err(error().help("give the .pt2 that it was lowered from")) }
+    if same { Ok(()) } else { Err(error().help("give the model that it was lowered from")) }
 }
 
 impl Bench<'_> {

@@ -61,6 +61,13 @@ impl Interface {
             probes: probes(quantized, lowered),
         }
     }
+
+    /// For a model whose images were channels-last to begin with.
+    pub(crate) fn mark_channels_last(&mut self) {
+        let ports = self.inputs.iter_mut().flatten().chain(&mut self.outputs);
+        // Data for a marked port may come in either order, which the shape of a cube would not tell.
+        ports.filter(|port| matches!(port.shape[..], [_, height, width, channels] if [height, width] != [channels; 2])).for_each(|port| port.layout = Some(crate::Layout::Nhwc));
+    }
 }
 
 /// Each quantized value that the file holds in a tensor of its own.

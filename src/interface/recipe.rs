@@ -10,6 +10,8 @@ use crate::{Layout, Options, Pixels, Precision};
 #[serde(default)]
 pub(super) struct Recipe {
     shapes: Vec<(String, Vec<usize>)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    fixed: Vec<(String, f64)>,
     io_layout: Layout,
     pixels: Option<Pixels>,
     inputs: Vec<String>,
@@ -24,6 +26,7 @@ impl Recipe {
         let quantize = options.quantize.or(options.plan.as_ref().map(|_| Precision::Int8));
         Self {
             shapes: options.shapes.clone(),
+            fixed: options.fixed.clone(),
             io_layout: options.io_layout,
             pixels: options.pixels.clone(),
             inputs: options.inputs.clone(),
@@ -37,10 +40,10 @@ impl Recipe {
 impl Interface {
     /// Options that give the core graph which was lowered; `None` if this release cannot tell them.
     pub(crate) fn recorded_options(&self) -> Option<Options> {
-        let Recipe { shapes, io_layout, pixels, inputs, outputs, quantize, revision } =
+        let Recipe { shapes, fixed, io_layout, pixels, inputs, outputs, quantize, revision } =
             Recipe::deserialize(self.options.as_ref()?).ok()?;
         let defaults = Options::new(self.target.parse().ok()?);
         let revision = graph::Revision::numbered(revision);
-        Some(Options { shapes, io_layout, pixels, inputs, outputs, quantize, revision, ..defaults })
+        Some(Options { shapes, fixed, io_layout, pixels, inputs, outputs, quantize, revision, ..defaults })
     }
 }

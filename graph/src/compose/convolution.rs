@@ -2,8 +2,10 @@
 
 use itertools::Itertools;
 
+use super::limits::Result;
 use super::movement::spread;
 use super::shapes::{length, replacing};
+use super::tables::table;
 use crate::{Op, Span, Val, Window, product};
 
 /// The window with the least padding that gives `outputs` positions along an axis of `length`. An odd one goes after.
@@ -72,4 +74,9 @@ pub fn transposed_convolution<'b>(
     let split = deep.reshape(&replacing(deep, last, &[&[groups][..], &strides, &[outputs]].concat()));
     let whole = if product(&strides) == 1 { deep } else { split.permute(&order).reshape(&shape) };
     crops.into_iter().enumerate().fold(whole, |y, (axis, crop)| y.slice(first + axis, crop))
+}
+
+/// The bias of a layer that reads `x`, and has so many outputs.
+pub fn bias_or_zeros<'b>(x: Val<'b>, bias: Option<Val<'b>>, outputs: usize) -> Result<Val<'b>> {
+    bias.map_or_else(|| table(x.builder(), x.dtype(), &[outputs], |_| 0.0), Ok)
 }

@@ -164,3 +164,32 @@ pub fn update_span<'b>(x: Val<'b>, axis: usize, span: Span, part: Val<'b>) -> Va
         [vec![piece(x, axis, 0, span.start)], middle, vec![piece(x, axis, last + 1, length(x, axis))]];
     joined(&pieces.into_iter().flatten().flatten().collect_vec(), axis).unwrap_or(part)
 }
+
+/// Where the positions within a block lie among the channels.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Blocks {
+    /// Each position has a run of channels.
+    Outer,
+    /// Each channel has a run of positions.
+    Inner,
+}
+
+/// Spreads the channels of each pixel of a channels-last image over a square block of `size`, which is not 0.
+pub fn depth_to_space(x: Val<'_>, size: usize, blocks: Blocks) -> Val<'_> {
+    let [batch, height, width, depth] = [0, 1, 2, 3].map(|axis| length(x, axis));
+    let (rows, channels) = (batch * height, depth / size / size);
+    let woven = match blocks {
+        Blocks::Outer => x.reshape(&[rows, width, size, size, channels]).permute(&[0, 2, 1, 3, 4]),
+        Blocks::Inner => x.reshape(&[rows, width, channels, size, size]).permute(&[0, 3, 1, 4, 2]),
+    };
+    woven.reshape(&[batch, height * size, width * size, channels])
+}
+
+/// Undoes [`depth_to_space`].
+pub fn space_to_depth(x: Val<'_>, size: usize, blocks: Blocks) -> Val<'_> {
+    let [batch, height, width, channels] = [0, 1, 2, 3].map(|axis| length(x, axis));
+    let (height, width) = (height / size, width / size);
+    let order = if blocks == Blocks::Outer { [0, 2, 1, 3, 4] } else { [0, 2, 4, 1, 3] };
+    let gathered = x.reshape(&[batch * height, size, width, size, channels]).permute(&order);
+    gathered.reshape(&[batch, height, width, product(&[size, size, channels])])
+}

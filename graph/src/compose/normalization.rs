@@ -1,10 +1,10 @@
 //! Norms, and sums of exponentials.
 
-use super::limits::{Result, malformed};
-use super::pointwise::square;
-use super::shapes::along;
+use super::limits::{Result, malformed, require, table_size};
+use super::pointwise::{power, square};
+use super::shapes::{along, length};
 use crate::Reduction::{Max, Mean, Sum};
-use crate::{Function, Op, Val, product};
+use crate::{Function, Op, PoolKind, Val, Window, product};
 
 pub fn normalize<'b>(x: Val<'b>, axes: &[usize], centered: bool, epsilon: f64) -> Val<'b> {
     x.apply(Op::Normalize { axes: axes.to_vec(), centered, epsilon })
@@ -35,4 +35,25 @@ pub fn finite_peak(peak: Val<'_>) -> Val<'_> {
 pub fn log_sum_exp<'b>(x: Val<'b>, axes: &[usize]) -> Val<'b> {
     let peak = finite_peak(x.reduce(Max, axes));
     (x - peak).map(Function::Exp).reduce(Sum, axes).map(Function::Log) + peak
+}
+
+/// `x` over its length along `axis`. `floor` is added to the square of that, so that zeros stay zeros.
+pub fn unit_length(x: Val<'_>, axis: usize, floor: f64) -> Val<'_> {
+    let count = length(x, axis) as f64;
+    normalize(x, &[axis], false, floor / count) * count.sqrt().recip()
+}
+
+/// `x / (bias + alpha * sum) ^ beta`, where the sum is of the squares that lie within `reach` along `axis`.
+pub fn local_response(
+    x: Val<'_>,
+    axis: usize,
+    reach: [usize; 2],
+    [bias, alpha, beta]: [f64; 3],
+) -> Result<Val<'_>> {
+    let (shape, kernel) = (x.shape(), table_size(x.builder(), &[reach[0] + reach[1] + 1])?);
+    require(x.builder(), axis < x.rank())?;
+    let squares = square(x).reshape(&[product(&shape[..axis]), shape[axis], product(&shape[axis + 1..])]);
+    let windows = vec![Window { kernel, ..Window::POINT }];
+    let means = squares.pad(1, reach, 0.0).apply(Op::Pool { kind: PoolKind::Average, windows });
+    Ok(x * power(means.reshape(&shape) * (alpha * kernel as f64) + bias, -beta))
 }

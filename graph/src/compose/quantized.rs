@@ -12,7 +12,9 @@ fn parameters<'b>(grid: &Grid, x: Val<'b>) -> Result<[Val<'b>; 2]> {
     let shape = grid.axis.map_or(Vec::new(), |axis| along(axis, grid.scales.len(), x.rank()));
     require(
         x.builder(),
-        grid.scales.len() == product(&shape) && grid.zero_points.len() == grid.scales.len(),
+        !grid.scales.is_empty()
+            && grid.scales.len() == product(&shape)
+            && grid.zero_points.len() == grid.scales.len(),
     )?;
     let scales = table(x.builder(), DType::F32, &shape, |at| grid.scales[at].into())?;
     Ok([scales, table(x.builder(), DType::I32, &shape, |at| grid.zero_points[at] as f64)?])
@@ -46,16 +48,20 @@ pub fn dequantize(codes: Val<'_>, mut grid: Grid) -> Result<Val<'_>> {
             // A file may hold codes beyond the range that it states.
             (grid.min, grid.max) =
                 stored.iter().fold((grid.min, grid.max), |(min, max), &code| (min.min(code), max.max(code)));
-            let run =
-                grid.axis.and_then(|axis| codes.shape().get(axis + 1..).map(product)).unwrap_or(stored.len());
-            let channels = grid.scales.iter().zip(&grid.zero_points).cycle();
-            let mut values = Vec::with_capacity(stored.len());
-            for (run, (&scale, &zero)) in stored.chunks(run.max(1)).zip(channels) {
-                values.extend(run.iter().map(|code| code.saturating_sub(zero) as f32 * scale));
-            }
-            codes.builder().constant(Tensor::floats(&codes.shape(), values))
+            codes.builder().constant(real_values(stored, &codes.shape(), &grid))
         }
         None => (codes.cast(DType::I32) - zero_points).cast(DType::F32) * scales,
     };
     Ok(values.apply(Op::FakeQuant(grid)))
+}
+
+/// What the codes of a tensor of `shape` stand for. The grid has at least one scale.
+pub fn real_values(codes: &[i64], shape: &[usize], grid: &Grid) -> Tensor {
+    let run = grid.axis.and_then(|axis| shape.get(axis + 1..).map(product)).unwrap_or(codes.len());
+    let channels = grid.scales.iter().zip(&grid.zero_points).cycle();
+    let mut values = Vec::with_capacity(codes.len());
+    for (run, (&scale, &zero)) in codes.chunks(run.max(1)).zip(channels) {
+        values.extend(run.iter().map(|code| code.saturating_sub(zero) as f32 * scale));
+    }
+    Tensor::floats(shape, values)
 }

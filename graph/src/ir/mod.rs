@@ -11,7 +11,7 @@ mod typing;
 mod value;
 mod verify;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
@@ -167,6 +167,21 @@ impl Graph {
             moved[id] = Some(nodes.push(Node { operands, ..node.clone() }));
         }
         Self { nodes, ..Self::default() }.with_ports_of(&self, |id| moved[id].expect("ports are live"))
+    }
+
+    /// Drops each state that no output depends on, in this call or a later one.
+    #[must_use]
+    pub fn without_unread_state(mut self) -> Self {
+        let updates: HashMap<_, _> = self.states.iter().map(|state| (state.before, state.after)).collect();
+        let mut pending: Vec<_> = self.outputs.iter().map(|port| port.value).collect();
+        let mut needed = HashSet::new();
+        while let Some(id) = pending.pop() {
+            if needed.insert(id) {
+                pending.extend(self[id].operands.iter().chain(updates.get(&id)));
+            }
+        }
+        self.states.retain(|state| needed.contains(&state.before));
+        self
     }
 
     /// Takes the ports and the state of `other`, whose values `moved` finds in this graph.

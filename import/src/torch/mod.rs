@@ -24,30 +24,23 @@ mod varying;
 mod walk;
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::{BufReader, Read, Seek};
-use std::path::Path;
+use std::io::{Read, Seek};
 
-pub use archive::ReadError;
 use graph::{Diagnostic, Op, Tensor};
 pub use row::Row;
 pub use table::rows;
 
 use self::archive::Archive;
-use crate::{ImportOptions, Imported};
+use crate::{ImportOptions, Imported, ReadError};
 
 /// The error says why a layer cannot be imported.
 type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 
-/// Imports a file written by `torch.export.save`. The error does not name the file.
-pub fn import(path: impl AsRef<Path>, options: &ImportOptions) -> Result<Imported, ReadError> {
-    import_from(BufReader::new(File::open(path)?), options)
-}
-
-fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Imported, ReadError> {
+/// Imports what `torch.export.save` wrote.
+pub(crate) fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Result<Imported, ReadError> {
     let archive = Archive::read(file)?;
     let mut notes = Vec::new();
-    let symbols = sizes::fix(&archive.program, &options.shapes, &mut notes)?;
+    let symbols = sizes::fix(&archive.program, options, &mut notes)?;
     let graph = ports::import(&archive, &symbols, options, &mut notes)?;
 
     let values = archive.program.graph_module.graph.tensor_values.values();

@@ -11,6 +11,7 @@ use super::memory::View;
 use super::value::Value;
 use super::walk::{Binding, Importer, Scope};
 use crate::ImportOptions;
+use crate::limits::check_graph;
 use crate::torch::archive::schema::{Argument, InputSpec, Module, OutputSpec, Tree};
 use crate::torch::archive::{Archive, ReadError};
 
@@ -36,7 +37,7 @@ pub(super) fn import(
             "the model writes to its input `{input}`; return the new value if the caller needs it"
         ));
     }
-    Ok(without_unread_state(walk.graph).pruned())
+    Ok(walk.graph.without_unread_state().pruned())
 }
 
 /// A write to one weight must not reach another that the graph uses. A module that is a model's twice has each
@@ -95,7 +96,7 @@ impl<'a> Walk<'a> {
                 {
                     inputs.push((
                         name,
-                        importer.source(&mut scope, name, "", |ty| Ok(builder.input(name, ty)))?,
+                        importer.source(&mut scope, name, "", |ty| options.input(&builder, name, ty))?,
                     ));
                 }
             }
@@ -128,7 +129,7 @@ impl<'a> Walk<'a> {
             after: importer.memory.read(view).id(),
         };
         let kept = kept.into_iter().map(state).collect();
-        importer.check_limits()?;
+        check_graph(&builder)?;
 
         let written = |all: Vec<(&'a str, _)>| {
             all.into_iter()
@@ -244,18 +245,4 @@ fn output_names(module: &Module, count: usize) -> Vec<String> {
     let names = tree.map(|(_, tree)| leaves(&tree, String::new()));
     let names = names.filter(|names| names.len() == count && names.iter().all_unique());
     names.unwrap_or_else(|| (0..count).map(|at| format!("output_{at}")).collect())
-}
-
-/// Drops each state that no output depends on, in this call or a later one.
-fn without_unread_state(mut graph: Graph) -> Graph {
-    let updates: HashMap<_, _> = graph.states.iter().map(|state| (state.before, state.after)).collect();
-    let mut pending = graph.outputs.iter().map(|port| port.value).collect_vec();
-    let mut needed = HashSet::new();
-    while let Some(id) = pending.pop() {
-        if needed.insert(id) {
-            pending.extend(graph[id].operands.iter().chain(updates.get(&id)));
-        }
-    }
-    graph.states.retain(|state| needed.contains(&state.before));
-    graph
 }

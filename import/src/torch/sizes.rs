@@ -3,16 +3,17 @@
 use itertools::Itertools;
 
 use super::formula::Symbols;
+use crate::ImportOptions;
 use crate::torch::archive::ReadError;
 use crate::torch::archive::schema::{Argument, InputSpec, Program, Recorded, TensorMeta};
 
 /// Gives each dynamic size the value in `shapes`, or else the one that it had in the example.
 pub(super) fn fix(
     program: &Program,
-    shapes: &[(String, Vec<usize>)],
+    options: &ImportOptions,
     notes: &mut Vec<String>,
 ) -> Result<Symbols, ReadError> {
-    let graph = &program.graph_module.graph;
+    let (graph, shapes) = (&program.graph_module.graph, &options.shapes);
     // A constant has a position among the user's inputs, but no name.
     let positions = program.graph_module.signature.input_specs.iter().filter_map(|spec| match spec {
         InputSpec::User { arg } => Some(arg.names().first().copied()),
@@ -24,13 +25,11 @@ pub(super) fn fix(
         names.clone().filter_map(|name| Some((name, graph.tensor_values.get(name)?))).collect();
     let numbers: Vec<_> = names.filter_map(|name| Some((name, graph.sym_int_values.get(name)?))).collect();
 
+    options.check_names(&inputs.iter().map(|input| input.0).collect_vec())?;
     let mut symbols = Symbols::default();
     for (name, shape) in shapes {
         let refuse = |reason| ReadError::Shape { input: name.clone(), reason };
-        let Some((_, meta)) = inputs.iter().find(|input| input.0 == name) else {
-            let known = inputs.iter().map(|input| format!("`{}`", input.0)).join(", ");
-            return Err(refuse(format!("the model has no such input; it has {known}")));
-        };
+        let Some((_, meta)) = inputs.iter().find(|input| input.0 == name) else { continue };
         choose(program, meta, shape, &mut symbols).map_err(refuse)?;
     }
     let mut is_as_exported = true;

@@ -14,11 +14,9 @@ use super::memory::{Memory, View};
 use super::table::Call;
 use super::value::Value;
 use super::{Result, origin, refusals};
+use crate::limits::{check_graph, check_type};
 use crate::torch::archive::ReadError;
 use crate::torch::archive::schema::{self, Argument, NamedArgument, Node, Recorded};
-
-const MAX_RANK: usize = 16;
-const MAX_NODES: usize = 1 << 21;
 
 pub(super) struct Importer<'b> {
     pub(super) builder: &'b Builder,
@@ -69,21 +67,9 @@ impl<'b> Importer<'b> {
             if !self.control(scope, node)? && !self.varying(scope, node)? {
                 self.call(scope, node)?;
             }
-            self.check_limits()?;
+            check_graph(self.builder)?;
         }
         Ok(())
-    }
-
-    /// Rows' errors are taken at once, so one that is left comes from a size in the archive.
-    pub(super) fn check_limits(&self) -> Result<(), ReadError> {
-        let limit = match self.builder.take_error() {
-            Some(error) => error.to_string(),
-            None if self.builder.graph().nodes().len() > MAX_NODES => {
-                format!("at most {MAX_NODES} operators")
-            }
-            None => return Ok(()),
-        };
-        Err(ReadError::Limit { what: format!("the model at {}", self.builder.origin()), limit })
     }
 
     /// A number that the sizes decide.
@@ -124,10 +110,6 @@ impl<'b> Importer<'b> {
                 scope.number(name).ok_or_else(|| ReadError::Damaged(format!("`{name}` has no type")))?;
             return Ok(Expected { dtype, shape: Vec::new(), untyped: None });
         };
-        if meta.sizes.len() > MAX_RANK {
-            let what = format!("the rank of `{name}`");
-            return Err(ReadError::Limit { what, limit: format!("a tensor has at most {MAX_RANK} axes") });
-        }
         let shape = meta
             .sizes
             .iter()
@@ -135,10 +117,7 @@ impl<'b> Importer<'b> {
             .collect();
         let untyped = meta.dtype.imported().err().map(|kind| refusals::element_type(self.builder, kind));
         let expected = Expected { dtype: meta.dtype.imported().unwrap_or(DType::F32), shape, untyped };
-        Op::Input(expected.stand_in()).result_type(&[]).map_err(|_| ReadError::Limit {
-            what: format!("`{name}`"),
-            limit: "a tensor has at most 2^30 elements".into(),
-        })?;
+        check_type(name, &expected.stand_in())?;
         Ok(expected)
     }
 

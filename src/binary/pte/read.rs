@@ -103,7 +103,7 @@ fn only_delegate<'r, 'a>(plan: Table<'r, 'a>) -> Parsed<Table<'r, 'a>> {
 
 fn foreign(problem: &str) -> Error {
     Error::unsupported(format!("{problem}, and tosaic reads a .pte only in the form that it writes"))
-        .help("`tosaic lower MODEL.pt2 -o MODEL.pte --target ethos-u55-128` writes one")
+        .help("`tosaic lower MODEL -o MODEL.pte --target ethos-u55-128` writes one")
 }
 
 impl<'r, 'a> Method<'r, 'a> {

@@ -3,13 +3,12 @@
 use itertools::Itertools;
 use tosa::flat::{Reader, Table};
 
-use super::{BEFORE_SOURCE, IDENTIFIER, field};
+use super::{BEFORE_SOURCE, IDENTIFIER, NPU_OPERATOR, field};
 use crate::array::ElementType;
 use crate::binary::{Binary, File, Parsed, Placed, at, shape};
 use crate::error::Error;
 use crate::interface::{Interface, Port, State};
 
-const NPU_OPERATOR: &str = "ethos-u";
 const MEMORY_PLAN: &str = "OfflineMemoryAllocation";
 
 /// The tensors of the model's subgraph, by their index.

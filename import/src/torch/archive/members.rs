@@ -11,17 +11,13 @@ use zip::read::{ArchiveOffset, Config};
 
 use super::ReadError;
 use super::storage::{MISFIT, Stored};
-
-/// What may be unpacked from an archive: this many times its size, and `ALLOWANCE` bytes more.
-const MAX_EXPANSION: u64 = 16;
-const ALLOWANCE: u64 = 1 << 29;
+use crate::limits::Budget;
 
 pub(super) struct Members<R> {
     zip: ZipArchive<R>,
     places: BTreeMap<String, usize>,
     root: String,
-    /// The bytes that may still be unpacked.
-    budget: u64,
+    budget: Budget,
     /// Tied weights are read, and held, once.
     tensors: HashMap<Stored, Tensor>,
     /// The members of which a tensor is only a part, since the next tensor may be another.
@@ -30,7 +26,7 @@ pub(super) struct Members<R> {
 
 impl<R: Read + Seek> Members<R> {
     pub(super) fn open(mut file: R) -> Result<Self, ReadError> {
-        let budget = file.seek(SeekFrom::End(0))?.saturating_mul(MAX_EXPANSION).saturating_add(ALLOWANCE);
+        let budget = Budget::new(file.seek(SeekFrom::End(0))?);
         // A search for the archive's start can be misled by the zip64 records that PyTorch writes, and, in a file
         // that is cut short, by a zip within it.
         let zip = ZipArchive::with_config(Config { archive_offset: ArchiveOffset::Known(0) }, file)
@@ -70,14 +66,6 @@ impl<R: Read + Seek> Members<R> {
         Ok(())
     }
 
-    fn spend(&mut self, name: &str, bytes: u64) -> Result<(), ReadError> {
-        self.budget = self.budget.checked_sub(bytes).ok_or_else(|| ReadError::Limit {
-            what: format!("`{name}`"),
-            limit: format!("an archive unpacks to at most {MAX_EXPANSION} times its size, and 512 MiB more"),
-        })?;
-        Ok(())
-    }
-
     /// The member's place in the zip, and its unpacked length.
     fn find(&mut self, name: &str) -> Result<(usize, u64), ReadError> {
         let place = self.place(name).ok_or_else(|| damaged(name, "it is missing"))?;
@@ -91,7 +79,7 @@ impl<R: Read + Seek> Members<R> {
         read: impl FnOnce(&mut dyn Read, usize) -> io::Result<T>,
     ) -> Result<T, ReadError> {
         let (place, length) = self.find(name)?;
-        self.spend(name, length)?;
+        self.budget.spend(name, length)?;
         let mut member = self.zip.by_index(place).map_err(|error| damaged(name, error))?;
         let value =
             read(&mut (&mut member).take(length), length as usize).map_err(|error| damaged(name, error))?;
@@ -118,7 +106,7 @@ impl<R: Read + Seek> Members<R> {
         }
         let name = &stored.member;
         // With strides of zero a tensor is larger than its storage.
-        self.spend(name, stored.size().saturating_mul(size_of::<f32>()) as u64)?;
+        self.budget.spend(name, stored.size().saturating_mul(size_of::<f32>()) as u64)?;
         let (bytes, length) = (stored.bytes(), self.find(name)?.1 as usize);
         let bytes = bytes.filter(|bytes| bytes.end <= length).ok_or_else(|| damaged(name, MISFIT))?;
         let tensor = if bytes.len() == length {

@@ -1,7 +1,5 @@
 //! Reading the archives that `torch.export.save` writes, from torch 2.7 on.
 
-mod error;
-mod identify;
 mod members;
 mod pickle;
 mod saved;
@@ -12,12 +10,14 @@ mod storage;
 use std::collections::HashMap;
 use std::io::{Read, Seek};
 
-pub use error::ReadError;
 use graph::Tensor;
 use members::Members;
 use saved::Saved;
 use schema::{Payloads, Program};
 use storage::Stored;
+
+pub(crate) use crate::error::ReadError;
+use crate::identify;
 
 /// The major version of the JSON schema, unchanged since torch 2.5.
 const SCHEMA: u32 = 8;
@@ -37,8 +37,7 @@ pub(crate) struct Weight {
 }
 
 impl Archive {
-    pub(crate) fn read(mut file: impl Read + Seek) -> Result<Self, ReadError> {
-        identify::expect_zip(&mut file)?;
+    pub(crate) fn read(file: impl Read + Seek) -> Result<Self, ReadError> {
         let mut members = Members::open(file)?;
         let (program, stores, examples) = if members.enter("serialized_exported_program.json") {
             let stores = ["serialized_state_dict.pt", "serialized_constants.pt"].map(str::to_owned);

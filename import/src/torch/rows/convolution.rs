@@ -37,10 +37,7 @@ fn convolution<'b>(args: &Args<'_, 'b>, transposed: bool) -> Result<Val<'b>> {
     args.require(weight.rank() > 2 && (weight.rank() - 1..=weight.rank()).contains(&x.rank()) && groups > 0)?;
     let windows = windows(args, &weight.shape()[2..], &[1])?;
     let outputs = if transposed { length(weight, 1) * groups } else { length(weight, 0) };
-    let bias = match args.optional_operand("bias")? {
-        Some(bias) => bias,
-        None => args.table(x.dtype(), &[outputs], |_| 0.0)?,
-    };
+    let bias = bias_or_zeros(x, args.optional_operand("bias")?, outputs)?;
     let shape = args.shape()?;
     args.require(shape.len() == x.rank())?;
     Ok(channels_last(x, windows.len(), |x| {

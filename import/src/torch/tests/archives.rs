@@ -59,39 +59,26 @@ fn an_archive_reads_as_pytorch_zipped_it() {
 }
 
 #[test]
-fn other_kinds_of_file_are_named() {
+fn other_kinds_of_zip_are_named() {
     let zip = |names: &[&str]| zipped(&names.iter().map(|&name| (name.to_owned(), Vec::new())).collect());
-    let files = [
-        Vec::new(),
-        b"\x08\x09\x12\x07pytorch".to_vec(),
-        b"\x3c\0\0\0ET12".to_vec(),
-        b"\x1c\0\0\0TFL3".to_vec(),
-        b"\x48\x01\0\0\0\0\0\0{\"__metadata__\"".to_vec(),
-        b"version https://git-lfs.github.com/spec/v1".to_vec(),
-        zip(&["m/data.pkl", "m/constants.pkl"]),
-        zip(&["m/data.pkl"]),
-        zip(&["model.pt2"]),
-        zip(&["x.npy"]),
-    ];
+    let files =
+        [zip(&["m/data.pkl", "m/constants.pkl"]), zip(&["m/data.pkl"]), zip(&["model.pt2"]), zip(&["x.npy"])];
     let errors = files.map(|file| read(&file).unwrap_err().to_string());
     expect![[r#"
-        this is an empty file
-        this is an ONNX model
-        this is an ExecuTorch program (.pte)
-        this is a TFLite model
-        this is a safetensors file of weights
-        this is a Git LFS pointer
         this is a TorchScript file
         this is a torch.save file, such as a state dict or a checkpoint
-        this is a zip with a .pt2 file inside
+        this is a zip with a model inside
         this is a set of NumPy arrays (.npz)"#]]
-    .assert_eq(&errors.iter().filter_map(|error| error.split(", not a model").next()).join("\n"));
+        .assert_eq(&errors.iter().filter_map(|error| error.split(", not a model").next()).join("\n"));
     expect![[r#"
-        this is a torch.save file, such as a state dict or a checkpoint, not a model saved by torch.export
+        this is a TorchScript file, not a model that tosaic reads
+          help: export the module that it was made from with torch.export, or convert this file to ONNX:
+            model = torch.jit.load("model.pt").eval()
+            torch.onnx.export(model, (example_input,), "model.onnx", dynamo=False)
+        this is a torch.save file, such as a state dict or a checkpoint, not a model that tosaic reads
           help: build the model in Python, load these weights into it, and export it:
             program = torch.export.export(model.eval(), (example_input,))
-            torch.export.save(program, "model.pt2")"#]]
-    .assert_eq(&errors[7]);
+            torch.export.save(program, "model.pt2")"#]].assert_eq(&errors[..2].join("\n"));
 }
 
 #[test]
@@ -117,7 +104,7 @@ fn damage_and_excess_are_named() {
         the archive is damaged: `data/weights/weight_0`: Invalid checksum
         the archive is damaged: `data/weights/weight_0`: it lacks the elements that a tensor's sizes and strides ask for
         `data/weights/weight_0` is too large
-          limit: an archive unpacks to at most 16 times its size, and 512 MiB more
+          limit: a file unpacks to at most 16 times its size, and 512 MiB more
         `x_0` is too large
           limit: a tensor has at most 2^30 elements
         the rank of `x_0` is too large

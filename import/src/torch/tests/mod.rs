@@ -15,8 +15,9 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use super::table::Call;
-use super::{ImportOptions, Imported, import, origin, rows};
+use super::{origin, rows};
 use crate::torch::archive::Archive;
+use crate::{ImportOptions, Imported, import};
 
 type Members = BTreeMap<String, Vec<u8>>;
 
