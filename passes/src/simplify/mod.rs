@@ -9,6 +9,7 @@ mod convolution;
 mod functions;
 mod identities;
 mod movement;
+mod parts;
 mod rows;
 mod slices;
 #[cfg(test)]
@@ -18,7 +19,7 @@ use crate::rules::Rule;
 
 /// These copy no weights but to move them, and make whole what an exporter spelt out.
 pub(crate) const TIDYING: &[&[Rule]] =
-    &[constants::RULES, identities::RULES, movement::RULES, functions::RULES, rows::RULES];
+    &[constants::RULES, identities::RULES, parts::RULES, movement::RULES, functions::RULES, rows::RULES];
 
 /// These would take the `x + 3` of a hardsigmoid into a bias, so they wait until such functions are whole.
 pub(crate) const FOLDING: &[&[Rule]] = &[convolution::RULES, slices::RULES];

@@ -82,7 +82,9 @@ fn slice_of_concat<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
         }
         offset = end;
     }
-    let fewer = pieces.len() < whole.operands().len() && node.sole(whole).is_some();
+    let is_cut_apart =
+        || whole.if_current().is_some() && node.only_read_by(whole, |op| matches!(op, Op::Slice(_)));
+    let fewer = pieces.len() < whole.operands().len() && (node.sole(whole).is_some() || is_cut_apart());
     (pieces.len() == 1 || fewer).then(|| {
         let pieces: Vec<_> = pieces.into_iter().map(|(part, spans)| part.apply(Op::Slice(spans))).collect();
         pieces[0].concat(&pieces[1..], axis)

@@ -1,7 +1,8 @@
 //! Each rule as text in and text out, and all of them against the interpreter.
 
 use expect_test::expect;
-use graph::{Graph, Op, Tensor};
+use graph::compose::update_span;
+use graph::{Graph, Op, Span, Tensor};
 use proptest::prelude::*;
 
 use crate::testing::{assert_alike, assert_alike_on, check, config, graphs, operators, rewritten, simplify};
@@ -18,6 +19,30 @@ fn function(body: &str) -> String {
     let special = vec![0.0, -0.0, inf, nan, 1e-40, 3.0, -inf, -inf, -inf, -inf, -inf, -inf];
     assert_alike_on(&text.parse().unwrap(), &after, &[Tensor::floats(&[2, 6], special)]);
     operators(&after)
+}
+
+#[test]
+fn a_strided_write_is_read_back_where_it_was_made() {
+    let written = |reads: [Span; 2], order: [usize; 2]| {
+        let text = "x = input f32[4,9]\npart = input f32[4,3]\ne = exp part\nr = reduce x sum [1]\ny = add r e\noutput y";
+        let graph: Graph = text.parse().unwrap();
+        let graph = graph.rewrite(|builder, id, operands| {
+            let (Op::Binary(_), &[sum, part]) = (&graph[id].op, operands) else {
+                return Some(builder.add(graph[id].op.clone(), operands));
+            };
+            let whole = update_span(sum.operands()[0], 1, Span { start: 1, length: 3, step: 3 }, part)
+                .permute(&order);
+            let [a, b] = reads.map(|span| whole.slice(order[1], span));
+            Some((a * b).permute(&order))
+        });
+        let after = simplify(&graph);
+        assert_alike(&graph, &after);
+        operators(&after)
+    };
+    let every_third = |start| Span { start, length: 3, step: 3 };
+    assert_eq!(written([1, 2].map(every_third), [0, 1]), "exp slice mul");
+    assert!(!written([1, 0].map(every_third), [1, 0]).contains("concat"));
+    assert!(written([Span::new(0, 3), every_third(1)], [0, 1]).contains("concat"));
 }
 
 #[test]
