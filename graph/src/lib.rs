@@ -18,7 +18,7 @@ mod text;
 mod trace;
 mod types;
 
-pub use analysis::{Interval, bound, bounds, downstream, masks, upstream};
+pub use analysis::{Interval, before_jumps, bound, bounds, downstream, masks, upstream};
 pub use build::{Builder, Operand, Val};
 pub use cpu::CpuChoice;
 pub use diagnostic::{Cause, Diagnostic, Origin, Source};

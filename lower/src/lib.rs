@@ -16,6 +16,7 @@ mod tests;
 mod value;
 mod walk;
 
+pub use fixed::fit_pieces;
 pub use ops::Encoding;
 pub use target::{Target, TargetError};
 pub use walk::{Lowered, lower};

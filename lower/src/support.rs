@@ -28,6 +28,8 @@ impl quant::Target for Target {
                 WideProducts::ByBytes if place == 0 => Support::Doubled,
                 WideProducts::ByBytes | WideProducts::Rebuilt => Support::Lacking,
             },
+            // At worst it is two int8 tables.
+            Use::Result(Op::Map(_)) => Support::Doubled,
             Use::Operand(Op::Map(_), _) => self.int16_tables(),
             Use::Result(_) | Use::PassedOn(_) | Use::Operand(..) | Use::Output => {
                 match self.tosa().has(Feature::Int16) {
@@ -46,7 +48,7 @@ impl quant::Target for Target {
             (input.min..=input.max).map(i64::from),
         );
         let x = Codes::new(emitter.input("x", dtype, codes.shape()), input);
-        emitter.output("y", x.map(|x| function.value(x), result).val);
+        emitter.output("y", x.map(function, result).0.val);
         let executor = Executor::new(&emitter.finish().graph).expect("a table is valid TOSA");
         let results = executor.run(&[codes]).expect("a table is defined for every code");
         results[0].to_ints().into_iter().map(|code| code as i32).collect()

@@ -1,11 +1,12 @@
 //! Lowering a graph node by node, and fitting the result to its target.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use emit::{Emitted, Emitter};
 use ethos::{Accelerator, Misfit};
-use graph::{Diagnostic, Graph, Origin, Trace, ValueId, ValueMap, upstream};
+use graph::{Diagnostic, Graph, Origin, Trace, ValueId, ValueMap, before_jumps, upstream};
 use itertools::Itertools;
 use quant::Plan;
 
@@ -58,7 +59,8 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
     let context = Context { emitter: &emitter, target };
     let bounds = magnitude::of_integers(graph);
     let (mut refusals, warnings) = magnitude::check(graph, &bounds, target);
-    let decisive = decisive_values(graph);
+    let warnings = RefCell::new(warnings);
+    let (decisive, before_jumps) = (decisive_values(graph), before_jumps(graph));
     let inputs = declare_inputs(context, graph, plan);
     let mut values: ValueMap<Value<'_>> = ValueMap::default();
     for (id, node) in graph.nodes() {
@@ -66,7 +68,9 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
         let operands = node.operands.iter().map(|&operand| values[operand].clone()).collect();
         let storage = context.storage(plan.values[id], node.ty.dtype);
         let takes_shortcuts = target.accelerator().is_some() && !decisive[id];
-        let operation = Operation { context, node, operands, storage, takes_shortcuts };
+        let meets_jump = before_jumps[id];
+        let operation =
+            Operation { context, node, operands, storage, takes_shortcuts, meets_jump, warnings: &warnings };
         let value = operation.lower(id, plan, &inputs).unwrap_or_else(|refusal| {
             refusals.push(*refusal);
             operation.stand_in()
@@ -86,7 +90,7 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
     let tensors = values.iter().map(|(_, value)| holder(value)).collect();
     let inputs = graph.entering().map(|(_, id)| Some(inputs.get(&id)?.1)).collect();
     let Emitted { graph, origins } = emitter.finish();
-    (Lowered { graph, origins, inputs, outputs, tensors, warnings }, refusals)
+    (Lowered { graph, origins, inputs, outputs, tensors, warnings: warnings.into_inner() }, refusals)
 }
 
 /// The values that a comparison, an argmax or a cast from float depends on. There one step can turn the answer.

@@ -5,8 +5,8 @@ use fixed::types::I25F7;
 use crate::Table;
 
 /// Input codes from one knot to the next.
-const SPAN: usize = 1 << I25F7::FRAC_NBITS;
-const SEGMENTS: usize = (1 << i16::BITS) / SPAN;
+pub(crate) const SPAN: usize = 1 << I25F7::FRAC_NBITS;
+pub(crate) const SEGMENTS: usize = (1 << i16::BITS) / SPAN;
 /// Neighbouring knots must differ by what fits int16.
 const MAX_RISE: i32 = i16::MAX as i32;
 const POLISHING_SWEEPS: usize = 4;
@@ -19,6 +19,31 @@ fn between(left: i32, right: i32, offset: usize) -> i32 {
     const HALF: I25F7 = I25F7::lit("0.5");
     let rise = I25F7::from_bits(offset as i32) * (right - left);
     left + ((rise + HALF).to_bits() >> I25F7::FRAC_NBITS)
+}
+
+/// What TABLE and a rounding shift by 7 give for a code, which is first saturated.
+pub(crate) fn look_up(knots: &[i16], code: i64) -> i64 {
+    let place = (saturated(code) - i64::from(i16::MIN)) as usize;
+    between(knots[place / SPAN].into(), knots[place / SPAN + 1].into(), place % SPAN).into()
+}
+
+pub(crate) fn saturated(code: i64) -> i64 {
+    code.clamp(i16::MIN.into(), i16::MAX.into())
+}
+
+/// The knots nearest to `values` that TABLE allows.
+pub(crate) fn nearest(values: impl Iterator<Item = f64>) -> Vec<i16> {
+    let follow = |last: &mut Option<i32>, value: f64| {
+        let knot = i32::from(value.round() as i16);
+        Some(*last.insert(last.map_or(knot, |last| knot.clamp(last - MAX_RISE, last + MAX_RISE))) as i16)
+    };
+    values.scan(None, follow).collect()
+}
+
+/// The function at each knot. No code reaches the last one, so it is where the last chord leads.
+pub(crate) fn samples(exact: &[f64]) -> Vec<f64> {
+    let (start, end) = (exact[exact.len() - SPAN], exact[exact.len() - 1]);
+    exact.iter().copied().step_by(SPAN).chain([end + (end - start) / (SPAN - 1) as f64]).collect()
 }
 
 /// Knots within `min..=max` for the `exact` output code of each input code.
@@ -53,10 +78,7 @@ pub(crate) fn fit(exact: &[f64], zero: usize, min: i32, max: i32) -> Table<i16> 
 /// The best line for a convex or concave segment is its chord, moved halfway to the furthest point. Each knot
 /// follows the more curved of its two segments, whose error then bounds that of the other.
 fn balanced_knots(exact: &[f64]) -> impl Iterator<Item = f64> {
-    let mut samples: Vec<f64> = exact.iter().copied().step_by(SPAN).collect();
-    // No code reaches the last knot, so it is where the last chord leads.
-    let (start, end) = (samples[SEGMENTS - 1], exact[exact.len() - 1]);
-    samples.push(end + (end - start) / (SPAN - 1) as f64);
+    let samples = samples(exact);
     let deviation = |(values, ends): (&[f64], &[f64])| {
         let slope = (ends[1] - ends[0]) / SPAN as f64;
         let gaps = values.iter().enumerate().map(|(offset, value)| value - ends[0] - slope * offset as f64);

@@ -2,10 +2,20 @@
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
+mod goal;
 mod knots;
+mod lines;
+mod patch;
+mod periodic;
+mod pieces;
 mod sample;
 
 use std::ops::RangeInclusive;
+
+pub use lines::Lines;
+pub use patch::Patch;
+pub use periodic::{Period, Periodic};
+pub use pieces::{Base, Hints, Pieces, TOLERANCE, pieces};
 
 /// What the codes on one side of a table mean: a code stands for `(code - zero_point) * scale`.
 ///

@@ -1,9 +1,12 @@
 //! `tosaic lut`
 
-use graph::{Function, Graph, Op, ParseError};
+use std::sync::Arc;
+
+use graph::{Chain, Function, Graph, Op, ParseError, Step};
 use itertools::Itertools;
+use lut::{Base, Lines, Pieces};
 use quant::{Quantization, Width};
-use serde_json::json;
+use serde_json::{Value, json};
 use strum::VariantNames;
 
 use super::terminal;
@@ -46,13 +49,16 @@ pub(super) struct Args {
 enum Type {
     /// 256 entries
     Int8,
-    /// 513 knots, with interpolation between them
+    /// 513 knots, with interpolation between them, or several such tables
     Int16,
 }
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let f = |x: f64| self.functions.iter().fold(x, |x, function| function.value(x));
+        let applied = self.functions.iter().enumerate().map(|(at, step)| Step::Apply(step.clone(), at));
+        let steps = std::iter::once(Step::Variable).chain(applied).collect();
+        let function = Function::Chain(Arc::new(Chain { steps }));
+        let f = |x: f64| function.stored_value(x);
         let input = self.quantization(self.input_scale, self.input_zero_point, self.input_range)?;
         let results = (input.min..=input.max).map(|code| f(input.real(code))).filter(|y| y.is_finite());
         let reached = results.minmax().into_option().ok_or_else(|| {
@@ -78,24 +84,32 @@ impl Args {
             }
             Type::Int16 => lut::int16(f, from, to),
         };
+        let pieces = matches!(self.dtype, Type::Int16)
+            .then(|| lower::fit_pieces(&function, input, output, lut::TOLERANCE))
+            .filter(|pieces| !(matches!(pieces.base, Base::Table(_)) && pieces.patches.is_empty()));
         if self.json {
             let side = |side: Quantization| json!({"scale": side.scale, "zero_point": side.zero_point});
-            return terminal::print_json(
-                &json!({"input": side(input), "output": side(output), "worst_error": worst_error, "entries": entries}),
-            );
+            let mut all = json!({"input": side(input), "output": side(output), "worst_error": worst_error, "entries": entries});
+            if let Some(pieces) = &pieces {
+                all["pieces"] = Piece::all(pieces, input).into_iter().map(Piece::json).collect();
+                all["worst_error_in_pieces"] = pieces.worst_error.into();
+            }
+            return terminal::print_json(&all);
         }
         let side = |side: Quantization| {
             let [scale, low, high] = [side.scale, side.real(side.min), side.real(side.max)].map(|x| x as f32);
             format!("scale {scale:?}, zero point {}, from {low:?} to {high:?}", side.zero_point)
         };
         let column = input.min.to_string().len();
-        let line = |line: &[i16]| line.iter().map(|entry| format!("{entry:column$},")).join(" ");
-        terminal::print(format!(
-            "input: {}\noutput: {}\nworst error: {worst_error:.2} steps\n{}\n",
-            side(input),
-            side(output),
-            entries.chunks(ENTRIES_PER_LINE).map(line).format("\n")
-        ))
+        let body = match &pieces {
+            None => format!("worst error: {worst_error:.2} steps\n{}", rows(&entries, column)),
+            Some(pieces) => format!(
+                "worst error: {:.2} steps\nwith one table: {worst_error:.2} steps\n{}",
+                pieces.worst_error,
+                (1..).zip(Piece::all(pieces, input)).map(|(number, it)| it.text(number, column)).format("\n")
+            ),
+        };
+        terminal::print(format!("input: {}\noutput: {}\n{body}\n", side(input), side(output)))
     }
 
     fn quantization(
@@ -115,6 +129,74 @@ impl Args {
             None => Err(Error::new(format!("the range from {low:e} to {high:e} is beyond float32"))
                 .help("choose a smaller --input-range or --output-range")),
         }
+    }
+}
+
+fn rows(entries: &[i16], column: usize) -> String {
+    let row = |row: &[i16]| row.iter().map(|entry| format!("{entry:column$},")).join(" ");
+    entries.chunks(ENTRIES_PER_LINE).map(row).join("\n")
+}
+
+/// One term of a function that takes more than one table.
+struct Piece<'p> {
+    description: String,
+    /// Its kind and its numbers.
+    facts: Value,
+    tables: Vec<(&'static str, &'p [i16])>,
+}
+
+impl<'p> Piece<'p> {
+    fn all(pieces: &'p Pieces, input: Quantization) -> Vec<Self> {
+        let real = |code: i16| input.real(code.into()) as f32;
+        let base = match &pieces.base {
+            Base::Table(knots) => Self {
+                description: "a table over all inputs".to_owned(),
+                facts: json!({"kind": "table"}),
+                tables: vec![("knots", knots)],
+            },
+            Base::Halved(knots) => Self {
+                description: "twice a table over all inputs".to_owned(),
+                facts: json!({"kind": "halved"}),
+                tables: vec![("knots", knots)],
+            },
+            Base::Lines(Lines { borders, values, slopes }) => Self {
+                description: "a line for each knot, up to the jump or kink beside it".to_owned(),
+                facts: json!({"kind": "lines"}),
+                tables: [("borders", &borders[..]), ("values", values)]
+                    .into_iter()
+                    .chain(slopes.as_deref().map(|slopes| ("slopes", slopes)))
+                    .collect(),
+            },
+            Base::Periodic(periodic) => {
+                let [period, rise] =
+                    [periodic.length() * input.scale, periodic.steps_per_period()].map(|x| x as f32);
+                Self {
+                    description: format!("whole periods of {period:?}, each {rise:?} steps above the last"),
+                    facts: json!({"kind": "periods", "period": period, "rise": rise}),
+                    tables: periodic.knots.as_deref().map(|knots| ("knots", knots)).into_iter().collect(),
+                }
+            }
+        };
+        let patches = pieces.patches.iter().map(|patch| {
+            let (low, high) = (real(*patch.codes().start()), real(*patch.codes().end()));
+            Self {
+                description: format!("plus a table from {low:?} to {high:?}, {} times as fine", patch.zoom),
+                facts: json!({"kind": "patch", "centre": patch.centre, "zoom": patch.zoom}),
+                tables: vec![("knots", &patch.knots)],
+            }
+        });
+        std::iter::once(base).chain(patches).collect()
+    }
+
+    fn json(mut self) -> Value {
+        self.tables.iter().for_each(|&(name, entries)| self.facts[name] = entries.into());
+        self.facts
+    }
+
+    fn text(self, number: usize, column: usize) -> String {
+        let tables =
+            self.tables.iter().map(|(name, entries)| format!("\n{name}:\n{}", rows(entries, column)));
+        format!("piece {number}: {}{}", self.description, tables.format(""))
     }
 }
 

@@ -23,6 +23,18 @@ fn an_int16_table_has_513_knots_and_states_its_error() {
 }
 
 #[test]
+fn a_steep_function_shows_its_pieces_and_their_error() {
+    let (project, line) = (Project::empty(), "lut log1p --dtype int16 --input-range 0,1000");
+    let table: Value = serde_json::from_str(&project.run(&format!("{line} --json"))).unwrap();
+    assert!(
+        table["worst_error"].as_f64().unwrap() > 1000.0 && table["entries"].as_array().unwrap().len() == 513
+    );
+    assert!(table["worst_error_in_pieces"].as_f64().unwrap() <= 8.0);
+    assert_eq!([&table["pieces"][0]["kind"], &table["pieces"][1]["kind"]], ["table", "patch"]);
+    assert!(project.run(line).contains("piece 2: plus a table from "));
+}
+
+#[test]
 fn mistakes_are_explained() {
     let project = Project::empty();
     for (status, line, words) in [

@@ -2,10 +2,12 @@
 
 mod bounds;
 mod interval;
+mod jumps;
 pub mod masks;
 mod properties;
 mod reach;
 
 pub use bounds::{bound, bounds};
 pub use interval::Interval;
+pub use jumps::before_jumps;
 pub use reach::{downstream, upstream};

@@ -184,9 +184,14 @@ pub enum Step {
 
 impl Chain {
     pub fn value(&self, x: f64) -> f64 {
+        self.values(x, |exact| exact).pop().unwrap_or(x)
+    }
+
+    /// The value of each step, where each is `stored` before the next reads it.
+    pub fn values(&self, x: f64, stored: impl Fn(f64) -> f64) -> Vec<f64> {
         let mut values: Vec<f64> = Vec::with_capacity(self.steps.len());
         for step in &self.steps {
-            values.push(match *step {
+            values.push(stored(match *step {
                 Step::Variable => x,
                 Step::Constant(value) => value,
                 Step::Apply(ref function, a) => function.value(values[a]),
@@ -194,8 +199,8 @@ impl Chain {
                 Step::Compare(comparison, a, b) => f64::from(comparison.holds(values[a], values[b])),
                 Step::Select(condition, a, b) => values[if values[condition] == 0.0 { b } else { a }],
                 Step::FakeQuant(ref grid, a) => f64::from(grid.round(values[a] as f32, 0)),
-            });
+            }));
         }
-        values.pop().unwrap_or(x)
+        values
     }
 }

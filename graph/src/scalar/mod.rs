@@ -3,6 +3,7 @@
 mod binary;
 mod function;
 mod grid;
+mod jumps;
 #[cfg(test)]
 mod tests;
 

@@ -3,7 +3,7 @@
 use quant::{Quantization, Width};
 use tosa::Op;
 
-use super::table::KNOT_SPACING;
+use super::pieces::KNOT_SPACING;
 use super::wide::Wide;
 
 /// Between the knots of an int16 table, on one side of zero.

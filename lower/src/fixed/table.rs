@@ -1,30 +1,26 @@
 //! Functions of one quantized tensor, as TABLE or as something cheaper.
 
 use emit::Multiplier;
+use graph::Function;
 use itertools::Itertools;
 use quant::{Quantization, Width};
 use tosa::Tensor;
 
 use super::codes::{Codes, code_type};
+use super::pieces::{fit_pieces, table_codes};
 use super::wide::Wide;
 
-/// An int16 TABLE has a knot at every 128th code, and as many steps between two results.
-pub(super) const KNOT_SPACING: i32 = 128;
-
-fn table_codes(Quantization { scale, zero_point, min, max, .. }: Quantization) -> lut::Codes {
-    lut::Codes { scale, zero_point, min, max }
-}
-
 impl<'e> Codes<'e> {
-    /// `function` of each real, rounded once.
-    pub(crate) fn map(self, function: impl Fn(f64) -> f64, result: Quantization) -> Self {
-        if let Some(cheaper) = self.map_linearly(&function, result) {
-            return cheaper;
+    /// `function` of each real, rounded once. With it comes its worst error in steps, if that is more than tables
+    /// should leave.
+    pub(crate) fn map(self, function: &Function, result: Quantization) -> (Self, Option<f64>) {
+        let value = |x| function.stored_value(x);
+        if let Some(cheaper) = self.map_linearly(&value, result) {
+            return (cheaper, None);
         }
-        let (from, to) = (table_codes(self.quantization), table_codes(result));
         match (self.quantization.width, result.width) {
-            (Width::Int8, Width::Int8) => self.table8(lut::int8(function, from, to).entries, result),
-            (Width::Int8, Width::Int16) => self.split_table(function, result).narrow(result),
+            (Width::Int8, Width::Int8) => (self.table8(value, result), None),
+            (Width::Int8, Width::Int16) => (self.split_table(value, result).narrow(result), None),
             (Width::Int16, _) => {
                 // A narrow range would leave most of the knots unused.
                 let own = self.quantization;
@@ -34,9 +30,11 @@ impl<'e> Codes<'e> {
                 let fine =
                     Quantization::covering(Width::Int16, result.real(result.min), result.real(result.max));
                 let fine = if result.width == Width::Int16 { result } else { fine };
-                let knots =
-                    lut::int16(function, lut::Codes { min, max, ..table_codes(wider) }, table_codes(fine));
-                self.convert(wider).table16(knots.entries, fine.scale).narrow(result)
+                let tolerance = lut::TOLERANCE.max(result.scale / fine.scale / 2.0);
+                let pieces = fit_pieces(function, Quantization { min, max, ..wider }, fine, tolerance);
+                let missed = pieces.falls_short && pieces.worst_error > tolerance;
+                let y = self.convert(wider).in_pieces(&pieces).scaled(fine.scale).narrow(result);
+                (y, missed.then(|| pieces.worst_error * fine.scale / result.scale))
             }
         }
     }
@@ -70,14 +68,13 @@ impl<'e> Codes<'e> {
         })
     }
 
-    fn table8(self, entries: Vec<i8>, result: Quantization) -> Self {
-        Self::new(self.val.table(Tensor::new(&[entries.len()], entries)), result)
+    /// An int8 function of an int8 tensor.
+    pub(crate) fn table8(self, function: impl Fn(f64) -> f64, result: Quantization) -> Self {
+        self.entries(lut::int8(function, table_codes(self.quantization), table_codes(result)).entries, result)
     }
 
-    /// `scale` is that of the knots.
-    pub(super) fn table16(self, knots: Vec<i16>, scale: f64) -> Wide<'e> {
-        let val = self.val.table(Tensor::new(&[knots.len()], knots));
-        Wide { val, scale: scale / f64::from(KNOT_SPACING), bound: f64::from(KNOT_SPACING << 15) }
+    fn entries(self, entries: Vec<i8>, result: Quantization) -> Self {
+        Self::new(self.val.table(Tensor::new(&[entries.len()], entries)), result)
     }
 
     /// A 16-bit function of an int8 tensor, from one table for the high bytes and one for the low.
@@ -87,7 +84,7 @@ impl<'e> Codes<'e> {
             .collect_vec();
         let byte = |pick: fn(i32) -> i32, weight: f64, zero_point| {
             let bytes = entries.iter().map(|&entry| pick(entry) as i8).collect();
-            self.table8(bytes, Quantization::new(Width::Int8, result.scale * weight, zero_point))
+            self.entries(bytes, Quantization::new(Width::Int8, result.scale * weight, zero_point))
                 .widen(result.scale)
         };
         let sum = byte(|entry| entry >> 8, 256.0, 0).plus(byte(|entry| (entry & 255) - 128, 1.0, -128));

@@ -204,8 +204,10 @@ impl<'e> Codes<'e> {
 
     /// The whole part of each real, as an int32.
     pub(crate) fn truncate(self) -> Val<'e> {
-        // Rounding to a 256th first keeps a whole number whole, though its code is a hair below it.
-        let unit = (WIDE_BOUND / self.range()).log2().floor().min(8.0).exp2();
+        // Rounding to a 256th first, or to a step if that is finer, keeps a whole number whole, though its code is a
+        // hair below it.
+        let finest = self.quantization.scale.recip().max(256.0);
+        let unit = (WIDE_BOUND / self.range()).min(finest).log2().floor().exp2();
         let fine = self.widen(unit.recip()).val;
         if unit >= 1.0 { fine.binary(Op::IntDiv, unit) } else { fine * unit.recip() }
     }

@@ -18,7 +18,7 @@ pub(super) fn divide<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
 }
 
 /// `a / b`, exact wherever that is a float32, as if from a division that rounds correctly.
-pub(super) fn divide_sharply<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
+pub(crate) fn divide_sharply<'e>(a: Val<'e>, b: Val<'e>) -> Val<'e> {
     let divisor = Divisor::new(b);
     let rough = a * divisor.reciprocal;
     let digit = leading_bits(rough);

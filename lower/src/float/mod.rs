@@ -16,6 +16,7 @@ mod steps;
 mod tests;
 mod trigonometric;
 
+pub(crate) use division::divide_sharply;
 use emit::Val;
 use graph::{BinaryOp, Function};
 pub(crate) use rounding::fake_quant;

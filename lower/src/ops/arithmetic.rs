@@ -1,7 +1,7 @@
 //! Arithmetic and comparisons of two quantized tensors.
 
 use emit::Val;
-use graph::{BinaryOp, Comparison};
+use graph::{BinaryOp, Comparison, Function};
 use quant::{Quantization, Width};
 use tosa::{DType, Op, Tensor};
 
@@ -110,7 +110,7 @@ fn times_inverse<'e>(a: Codes<'e>, b: Codes<'e>) -> Wide<'e> {
     let inverses = Quantization::covering(Width::Int16, -largest, largest);
     product([
         a.convert(Quantization::new(Width::Int16, a.quantization.scale, 0)),
-        b.map(f64::recip, inverses),
+        b.map(&Function::Reciprocal, inverses).0,
     ])
 }
 

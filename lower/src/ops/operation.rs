@@ -1,5 +1,7 @@
 //! One node on its way to TOSA.
 
+use std::cell::RefCell;
+
 use emit::Val;
 use graph::{Diagnostic, Node, Op, Tensor};
 use quant::{Quantization, Support, Width};
@@ -17,6 +19,9 @@ pub(crate) struct Operation<'g, 'e> {
     pub(crate) storage: Storage,
     /// Whether the result may be a step off, where that saves an NPU cycles.
     pub(crate) takes_shortcuts: bool,
+    /// Whether a comparison or a rounding turns on the result's last digit.
+    pub(crate) meets_jump: bool,
+    pub(crate) warnings: &'g RefCell<Vec<Diagnostic>>,
 }
 
 impl<'e> Operation<'_, 'e> {

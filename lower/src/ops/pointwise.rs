@@ -55,7 +55,13 @@ impl<'e> Operation<'_, 'e> {
     pub(super) fn map(&self, function: &Function) -> Val<'e> {
         match (self.operands[0].storage(), self.storage) {
             (Some(Storage::Quantized(_)), Storage::Quantized(result)) => {
-                self.codes(0, result).map(|x| function.value(x), result).val
+                let (y, missed) = self.codes(0, result).map(function, result);
+                self.warnings.borrow_mut().extend(missed.map(|steps| {
+                    self.refusal(format!("is off by up to {steps:.0} steps"))
+                        .limit("it changes faster over its input's range than 16-bit tables can follow")
+                        .help("give its input a narrower range, or make that int8, whose tables are exact")
+                }));
+                y.val
             }
             (_, Storage::Float(_)) => float::function(function, self.operand(0)),
             _ => self.rounded(float::function(function, self.float32(0))),
@@ -73,6 +79,9 @@ impl<'e> Operation<'_, 'e> {
         }
         match (self.fixed_point(), self.storage) {
             (Some(result), _) => self.fixed_binary(op, result),
+            (None, Storage::Float(DType::Fp32)) if op == BinaryOp::Div && self.meets_jump => {
+                Ok(float::divide_sharply(self.operand(0), self.operand(1)))
+            }
             (None, Storage::Float(_)) => Ok(float::binary(op, self.operand(0), self.operand(1))),
             (None, _) => Ok(self.rounded(float::binary(op, self.float32(0), self.float32(1)))),
         }

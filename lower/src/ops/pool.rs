@@ -3,7 +3,7 @@
 use emit::{Val, accumulator};
 use graph::{PoolKind, Window};
 use itertools::Itertools;
-use quant::Quantization;
+use quant::{Quantization, Width};
 use tosa::{DType, Tensor};
 
 use super::Lowering;
@@ -24,6 +24,21 @@ impl<'e> Operation<'_, 'e> {
         let x = self.operands[0].stored_as(storage);
         let is_dilated = windows.iter().any(|window| window.extent() > window.kernel);
         let is_padded = windows.iter().any(|window| window.before + window.after > 0);
+        if let (
+            PoolKind::Average,
+            &[depth, down, across],
+            Storage::Quantized(own),
+            Storage::Quantized(result),
+        ) = (kind, windows, storage, self.storage)
+            && is_padded
+            && !is_dilated
+            && own.width == Width::Int8
+            && result.scale < own.scale
+        {
+            let x = Codes::new(x, own);
+            self.check_accumulator(DType::Int32, largest_sum(x, windows))?;
+            return Ok(padded_volume_average(x, [depth, down, across], result).val);
+        }
         let (x, ref windows) = match *windows {
             [depth, down, across]
                 if kind == PoolKind::Average
@@ -102,6 +117,29 @@ pub(super) fn average<'e>(
         &[Channel { scale: own.scale / taps as f64, bound: taps as f64 * x.reach() }],
         result,
     )
+}
+
+/// An int8 average over three axes. Two pools in turn would each round at the input's scale. So this averages in
+/// 16 bits with the padding as zeros, and then makes up for the padding's share of each window.
+fn padded_volume_average<'e>(x: Codes<'e>, windows: [Window; 3], result: Quantization) -> Codes<'e> {
+    let ([depth, down, across], own, shape) = (windows, x.quantization, x.val.shape());
+    let first = shape.len() - 4;
+    let padded = x.val.pad_axis(first, [depth.before, depth.after], own.zero_point.into());
+    let planes = Codes { val: interleaved(padded, Window { before: 0, after: 0, ..depth }), ..x };
+    let fine = Quantization::new(Width::Int16, own.scale / 128.0, 0);
+    let diluted = average(planes, &[over_groups(down, depth.kernel), across], fine, false);
+
+    let gains = windows.into_iter().zip(&shape[first..]).map(|(window, &length)| {
+        let inside = |index| (0..window.kernel).filter_map(|tap| window.position(index, tap, length)).count();
+        let count = window.count(length).expect("the window fits");
+        (0..count).map(|index| window.kernel as f64 / inside(index).max(1) as f64).collect_vec()
+    });
+    let gains = gains.multi_cartesian_product().map(|gains| gains.iter().product::<f64>()).collect_vec();
+    let factors = Quantization::covering(Width::Int16, 0.0, gains.iter().copied().fold(1.0, f64::max));
+    let codes = gains.iter().map(|&gain| i64::from(factors.code(gain)));
+    let factor = x.val.emitter().constant(Tensor::from_ints(DType::Int16, &[1, gains.len(), 1], codes));
+    let rows = diluted.val.reshape(&[shape[..first].iter().product(), gains.len(), shape[first + 3]]);
+    Codes::new(rows, fine).wide().times(Codes::new(factor, factors).wide(), 1.0).narrow(result)
 }
 
 /// Puts the planes that each `depth` window reads into one, row by row, so that a flat pool covers them all.

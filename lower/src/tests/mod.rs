@@ -2,9 +2,11 @@
 
 mod exact;
 mod forms;
+mod jumps;
 mod operators;
 mod refusals;
 mod scales;
+mod tables;
 
 use graph::{Graph, Interpreter, Op, Tensor, ValueMap};
 use itertools::Itertools;
@@ -110,7 +112,7 @@ impl Case {
         Interpreter::new(&graph).run(&inputs.collect_vec()).unwrap()
     }
 
-    fn run(&self, lowered: &Lowered) -> Vec<tosa::Tensor> {
+    fn encoded(&self, lowered: &Lowered) -> Vec<tosa::Tensor> {
         let used = self
             .inputs
             .iter()
@@ -123,8 +125,23 @@ impl Case {
             };
             tosa::Tensor::from_floats(lowered.graph[id].dtype, input.shape(), input.values().map(encode))
         });
-        let outputs = tosa::Executor::new(&lowered.graph).unwrap().run(&inputs.collect_vec());
+        inputs.collect()
+    }
+
+    fn run(&self, lowered: &Lowered) -> Vec<tosa::Tensor> {
+        let outputs = tosa::Executor::new(&lowered.graph).unwrap().run(&self.encoded(lowered));
         outputs.unwrap_or_else(|error| panic!("{error}\n{}", self.graph))
+    }
+
+    /// Checks that what Vela makes of it gives the same bytes on the simulator, for each family.
+    #[track_caller]
+    fn assert_ships(&self, plan: &Plan) {
+        for target in [U55, "ethos-u65-256", U85] {
+            let (lowered, npu) = (self.lower(plan, target), target.parse::<Target>().unwrap().accelerator());
+            if let Err(fault) = rig::agrees(&lowered.graph, npu.unwrap(), &[self.encoded(&lowered)]) {
+                panic!("{target}: {fault}\n{}", self.graph);
+            }
+        }
     }
 
     /// The largest error of any output: in steps if it is quantized, and otherwise relative to its size.

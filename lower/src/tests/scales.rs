@@ -51,6 +51,46 @@ fn a_norm_of_int16_keeps_loud_and_quiet_rows() {
 }
 
 #[test]
+fn a_norm_keeps_a_row_of_a_few_steps_beside_a_huge_one() {
+    for centered in [false, true] {
+        let text = format!("x = input f32[5,576] / y = normalize x [1] centered={centered} / output y");
+        let case = Case::new(&text).with_gains(&[9000.0, 700.0, 60.0, 8.0, 1.0]);
+        // The quietest row has a few steps, and is right to half a percent.
+        for (width, steps) in [(Width::Int8, 1.2), (Width::Int16, 160.0)] {
+            let plan = case.plan_reading_int16(width);
+            [INT16, U55, U85].into_iter().for_each(|target| case.assert_within(steps, &plan, target));
+            case.assert_ships(&plan);
+        }
+    }
+}
+
+#[test]
+fn a_norm_of_int16_takes_any_row_and_any_epsilon() {
+    let rows: [fn(usize) -> f32; 5] = [
+        |_| 0.0,
+        |_| -1.0,
+        |at| if at % 2 == 0 { 1.0 } else { -1.0 },
+        |at| if at == 0 { 1.0 } else { -1.0 },
+        |at| 0.9 + (at % 7) as f32 / 1000.0,
+    ];
+    let options = itertools::iproduct!([3, 100, 4096], [false, true], [1e-12, 1e-5, 0.5, 1e4]);
+    for (length, centered, epsilon) in options {
+        let norm = format!("normalize x [1] centered={centered} epsilon={epsilon}");
+        let values = rows.iter().flat_map(|&row| (0..length).map(row)).collect_vec();
+        let case = Case::new(&format!("x = input f32[5,{length}] / y = {norm} / output y")).with(0, &values);
+        case.assert_within(1.0, &case.plan_reading_int16(Width::Int8), INT);
+    }
+}
+
+#[test]
+fn a_padded_average_over_three_axes_rounds_once() {
+    let pool = "pool x average kernel=[3,3,3] stride=[3,2,3] pad=[[0,1],[1,1],[0,1]]";
+    let case = Case::new(&format!("x = input f32[2,8,7,8,4] / y = {pool} / output y"));
+    case.assert_within(0.55, &case.plan(Width::Int8), INT);
+    case.assert_ships(&case.plan(Width::Int8));
+}
+
+#[test]
 fn a_norm_over_many_elements_keeps_a_quiet_row() {
     for (shape, axes) in [("2,256,256", "1,2"), ("2,65537", "1")] {
         let case = Case::new(&format!("x = input f32[{shape}] / y = normalize x [{axes}] / output y"));

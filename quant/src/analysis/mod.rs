@@ -1,9 +1,12 @@
 //! What the quantizer reads off the graph's structure, without any data.
 
 mod groups;
+mod landmarks;
 mod sets;
 mod whole;
 
 pub(crate) use groups::{Groups, Role};
 pub(crate) use sets::DisjointSets;
 pub(crate) use whole::{Demand, Whole, whole_values};
+
+pub(crate) use self::landmarks::{Landmarks, fills};

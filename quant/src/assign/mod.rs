@@ -5,12 +5,12 @@ mod precision;
 mod ranges;
 mod sharing;
 
-use graph::{Diagnostic, Interval, ValueId, ValueMap};
+use graph::{Diagnostic, Interval, ValueId, ValueMap, before_jumps};
 
 use self::constants::place_constants;
 pub(crate) use self::precision::{has_long_rows, precisions};
 use self::sharing::{Need, SharedNeeds};
-use crate::analysis::{Demand, Role, Whole, whole_values};
+use crate::analysis::{Demand, Landmarks, Role, Whole, fills, whole_values};
 use crate::observe::Extremes;
 use crate::options::Override;
 use crate::problem::Problem;
@@ -27,10 +27,12 @@ pub(crate) fn assign(
     refuse_unbounded(problem, precisions, &ranges)?;
 
     let wholes = wholes(problem, &ranges);
+    let landmarks = landmarks(problem, &ranges);
     let needs = graph.nodes().map(|(id, _)| Need {
         range: ranges[id],
         precision: precisions[id],
         whole: wholes[id].filter(|_| given[id].is_none()),
+        landmarks: landmarks[id],
         pin: problem.pinned(id).or_else(|| Some(Quantization::of_range(precisions[id].width()?, given[id]?))),
     });
     let mut shared = SharedNeeds::new(graph, groups, needs.collect());
@@ -75,6 +77,25 @@ fn wholes(problem: Problem<'_>, ranges: &ValueMap<Interval>) -> ValueMap<Option<
         });
     }
     wholes
+}
+
+/// The landmarks of each leader whose elements meet a jump: its fills, and the extremes that samples reach again and
+/// again, as `x / x.max()` does 1.
+fn landmarks(problem: Problem<'_>, ranges: &ValueMap<Interval>) -> ValueMap<Landmarks> {
+    let Problem { graph, groups, .. } = problem;
+    let meets_jump = before_jumps(graph);
+    let mut landmarks = graph.table(Landmarks::default());
+    for id in groups.leaders().filter(|&id| groups.members[id].iter().any(|&member| meets_jump[member])) {
+        let filled = groups.members[id].iter().flat_map(|&member| {
+            fills(graph, &graph[member], || {
+                let operand = groups.leader[graph[member].operands[0]];
+                problem.extremes(operand).map_or(ranges[operand], Extremes::reach)
+            })
+        });
+        landmarks[id] =
+            filled.chain(problem.extremes(id).into_iter().flat_map(Extremes::recurring)).collect();
+    }
+    landmarks
 }
 
 /// Names the first unbounded values only, since those after them may be unbounded because of them.

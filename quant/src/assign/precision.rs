@@ -1,6 +1,7 @@
 //! Which values are int8, int16 or float.
 
-use graph::{BinaryOp, Interval, Op, ValueId, ValueMap};
+use graph::{BinaryOp, Function, Interval, Op, ValueId, ValueMap};
+use itertools::Itertools;
 
 use crate::observe::Extremes;
 use crate::problem::Problem;
@@ -10,6 +11,8 @@ use crate::{Precision, Support, Use, Width};
 const MOST_OUTLIER_RATIO: f64 = 11.0;
 /// An activation is mostly near zero, so its ratio is higher to begin with.
 const MOST_ACTIVATION_OUTLIER_RATIO: f64 = 22.0;
+/// An input this many times as far from zero as it varies has only a few steps of int8 for its changes.
+const MOST_OFFSET_RATIO: f64 = 16.0;
 /// With scores that span more, one step of int8 changes an attention weight by a sixth.
 const WIDEST_SCORES: f64 = 40.0;
 
@@ -49,7 +52,14 @@ fn calls_for_int16(problem: Problem<'_>, id: ValueId) -> bool {
                 && feeds_linear_layers(problem, id)
                 && outlier_ratio(problem, id) > MOST_OUTLIER_RATIO
         }
-        Op::Map(_) => is_wide_activation(problem, first),
+        Op::Input(_) => {
+            problem.int16_support(id) <= Support::Doubled
+                && problem
+                    .extremes(id)
+                    .and_then(Extremes::offset_ratio)
+                    .is_some_and(|it| it > MOST_OFFSET_RATIO)
+        }
+        Op::Map(_) => is_wide_activation(problem, first) || scales_exponent(problem, id),
         Op::Convolution { .. } => readers.any(|reader| is_wide_activation(problem, reader)),
         Op::Softmax { .. } => {
             problem.allows_int16(id) && has_long_rows(problem, first, seen(problem, id).high / 255.0)
@@ -99,6 +109,18 @@ fn is_wide_activation(problem: Problem<'_>, id: ValueId) -> bool {
         && groups.outside_readers(x).eq([id])
         && feeds_linear_layers(problem, groups.leader[id])
         && outlier_ratio(problem, groups.leader[id]) > MOST_ACTIVATION_OUTLIER_RATIO
+}
+
+/// Whether a leader is only a factor of an exponent, as the logarithm in a power is. Its error is multiplied there,
+/// and then counts as a share of the result.
+fn scales_exponent(problem: Problem<'_>, id: ValueId) -> bool {
+    let Problem { graph, groups, .. } = problem;
+    let is_exponent = |product: ValueId| {
+        let mut readers = groups.outside_readers(groups.leader[product]);
+        graph[product].op == Op::Binary(BinaryOp::Mul)
+            && readers.any(|it| graph[it].op == Op::Map(Function::Exp))
+    };
+    problem.allows_int16(id) && groups.outside_readers(id).exactly_one().is_ok_and(is_exponent)
 }
 
 /// Whether only linear layers and arithmetic read a group. The former take int16 at twice the multiplications.

@@ -132,7 +132,16 @@ impl Search<'_> {
                 Some(width) => {
                     let step =
                         if result.is_bounded() { result.span() / f64::from(1 << width.bits()) } else { 0.0 };
-                    varying_part(|x| result.clamp(function.value(x)), self.reach(operand), step / 4.0)
+                    let varying =
+                        |domain| varying_part(|x| result.clamp(function.value(x)), domain, step / 4.0);
+                    let reach = self.reach(operand);
+                    match self.width(operand) {
+                        // int16 gets much room beyond the samples, over which a table would spread its knots.
+                        Some(Width::Int16) => {
+                            varying(reach).clamped(varying(reach * Interval::new(1.0, 4.0)).hull(reach))
+                        }
+                        Some(Width::Int8) | None => varying(reach),
+                    }
                 }
                 None => Interval::ALL,
             },

@@ -2,7 +2,7 @@
 
 use graph::{Graph, Interval, ValueId, ValueMap};
 
-use crate::analysis::{DisjointSets, Groups, Role, Whole};
+use crate::analysis::{DisjointSets, Groups, Landmarks, Role, Whole};
 use crate::{Precision, Quantization, Repr};
 
 /// A value that others read too gives up at most this factor of resolution to save a conversion.
@@ -14,6 +14,7 @@ pub(super) struct Need {
     pub range: Interval,
     pub precision: Precision,
     pub whole: Option<Whole>,
+    pub landmarks: Landmarks,
     pub pin: Option<Quantization>,
 }
 
@@ -21,7 +22,13 @@ impl Need {
     fn repr(self) -> Repr {
         let Some(width) = self.precision.width() else { return Repr::Float };
         let exact = || self.whole?.quantization(width);
-        Repr::Quantized(self.pin.or_else(exact).unwrap_or_else(|| Quantization::of_range(width, self.range)))
+        let marked = || self.landmarks.quantization(width, self.range);
+        Repr::Quantized(
+            self.pin
+                .or_else(exact)
+                .or_else(marked)
+                .unwrap_or_else(|| Quantization::of_range(width, self.range)),
+        )
     }
 
     /// Whether an operand loses little by sharing a quantization with the result that it is copied into.
@@ -43,6 +50,7 @@ impl Need {
             range: self.range.hull(other.range),
             precision: pin.map_or(self.precision.max(other.precision), |pin| pin.width.into()),
             whole: self.whole.zip(other.whole).map(|(own, other)| own.merged(other)),
+            landmarks: self.landmarks.merged(other.landmarks),
             pin,
         }
     }

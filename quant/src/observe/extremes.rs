@@ -88,6 +88,21 @@ impl Extremes {
         self.extent().span() * count / f64::from(total)
     }
 
+    /// How many times the span, from zero, exceeds that of the channel which varies most; `None` with too few
+    /// samples to tell.
+    pub(crate) fn offset_ratio(&self) -> Option<f64> {
+        const FEWEST_PER_CHANNEL: f64 = 16.0;
+        let mut spans = vec![Interval::EMPTY; self.channels];
+        for batch in &self.batches {
+            for (channel, &low, &high) in izip!((0..self.channels).cycle(), &batch.low, &batch.high) {
+                spans[channel] = spans[channel].hull(Interval::new(low.into(), high.into()));
+            }
+        }
+        let widest = spans.into_iter().map(|it| it.high - it.low).fold(0.0, f64::max);
+        let is_known = self.count >= FEWEST_PER_CHANNEL * self.channels as f64 && widest > 0.0;
+        is_known.then(|| self.extent().span() / widest)
+    }
+
     /// How much of the value's range each channel needs, up to 1; `None` with too few samples to tell.
     ///
     /// The mean and spread of the batches' peaks say more about unseen samples than the one highest peak does.
@@ -121,6 +136,16 @@ impl Extremes {
     /// Rows of cells, each a whole number of times as long as there are channels.
     pub(crate) fn cells_mut(&mut self) -> impl Iterator<Item = &mut [f32]> {
         self.batches.iter_mut().flat_map(|batch| [&mut batch.low[..], &mut batch.high[..]])
+    }
+
+    /// Those of the two extremes that several cells hold.
+    pub(crate) fn recurring(&self) -> impl Iterator<Item = f64> {
+        let cells = || self.batches.iter().flat_map(|batch| batch.low.iter().zip(&batch.high));
+        let recurs = move |&end: &f64| {
+            cells().filter(|&(&low, &high)| f64::from(low) == end || f64::from(high) == end).nth(1).is_some()
+        };
+        let Interval { low, high } = self.extent();
+        [high, low].into_iter().filter(recurs)
     }
 
     /// Whether all the elements that were kept are whole numbers. If they are all one number, that is chance.

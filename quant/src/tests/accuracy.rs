@@ -115,3 +115,26 @@ fn a_function_that_an_int16_table_cannot_follow_is_raised_to_float() {
         Case::new("x = input f32[256] / y = tan x / output y").with(|options| options.min_sqnr = Some(40.0));
     assert_eq!(case.on(Chip { float: true, ..INT16 }).run().repr("y"), Repr::Float);
 }
+
+#[test]
+fn an_input_far_from_zero_is_int16() {
+    let text = "x = input f32[16,3] / w = constant f32[4,3] ... / b = constant f32[4] 0 / y = convolution x w b / output y";
+    let width = |offset: f32| {
+        let case = Case::new(text).on(INT16).edit(|_, x| x.iter_mut().step_by(3).for_each(|x| *x += offset));
+        case.run().stored("x").width
+    };
+    assert_eq!([width(5.0), width(1013.0)], [crate::Width::Int8, crate::Width::Int16]);
+}
+
+#[test]
+fn no_bias_is_corrected_where_a_window_holds_only_padding() {
+    let is_corrected = |pad: usize| {
+        let layer = format!(
+            "w = constant f32[4,3,2] ... / b = constant f32[4] 0 / y = convolution x w b pad=[[{pad},0]]"
+        );
+        let case = Case::new(&format!("x = input f32[1,16,2] / {layer} / output y"));
+        let quantized = case.edit(|_, x| x.iter_mut().for_each(|x| *x += 3.0)).run();
+        quantized.plan.weights[&quantized.id("y")].bias.iter().any(|&bias| bias != 0.0)
+    };
+    assert_eq!([is_corrected(2), is_corrected(3)], [true, false]);
+}

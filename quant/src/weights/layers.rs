@@ -40,6 +40,14 @@ pub(crate) fn bias(graph: &Graph, convolution: ValueId) -> Vec<f64> {
     graph.held_constant(graph[convolution].operands[2]).map_or(Vec::new(), |bias| bias.values().collect())
 }
 
+/// Whether some results are zero for every input, as there is no bias and their windows hold only padding. A floor or
+/// a norm would make much of a correction to those.
+pub(super) fn gives_exact_zeros(graph: &Graph, convolution: ValueId, bias: &[f64]) -> bool {
+    let Op::Convolution { windows, .. } = &graph[convolution].op else { return false };
+    bias.iter().all(|&bias| bias == 0.0)
+        && windows.iter().any(|window| window.before.max(window.after) >= window.extent())
+}
+
 /// The finest scale of a channel at which its bias leaves half of the accumulator free, and its rescale has a
 /// multiplier that TOSA can express.
 pub(crate) fn least_scale(graph: &Graph, reprs: &ValueMap<Repr>, convolution: ValueId, bias: f64) -> f64 {

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use graph::{Graph, Op, ValueId, ValueMap};
 use rayon::prelude::*;
 
-use self::layers::{asked_bits, users};
+use self::layers::{asked_bits, gives_exact_zeros, users};
 pub(crate) use self::layers::{bias, is_annotated, is_storable, least_scale};
 use self::patches::Patches;
 use self::rounding::Matrix;
@@ -105,7 +105,9 @@ fn shared_weights(
     let shifts = patches.map_or(Vec::new(), |patches| matrix.mean_shifts(&codes, &scales, &patches));
     let stored = users.iter().zip(std::iter::repeat_n(codes, users.len())).map(|(&id, codes)| {
         let mut bias = bias(graph, id);
-        bias.iter_mut().zip(&shifts).for_each(|(bias, shift)| *bias -= shift);
+        if !gives_exact_zeros(graph, id, &bias) {
+            bias.iter_mut().zip(&shifts).for_each(|(bias, shift)| *bias -= shift);
+        }
         (id, Weights { codes, scales: scales.clone(), bias })
     });
     Some(stored.collect())
