@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
-/// An element type. Its text is NumPy's word for it.
+/// An element type. Its text is NumPy's word for it, or else PyTorch's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
@@ -20,6 +20,13 @@ pub enum ElementType {
     Int64,
     Float16,
     Float32,
+    Bfloat16,
+    #[serde(rename = "float8_e4m3fn")]
+    #[strum(serialize = "float8_e4m3fn")]
+    Float8E4M3,
+    #[serde(rename = "float8_e5m2")]
+    #[strum(serialize = "float8_e5m2")]
+    Float8E5M2,
 }
 
 impl ElementType {
@@ -33,6 +40,9 @@ impl ElementType {
             DType::I64 => Self::Int64,
             DType::F16 => Self::Float16,
             DType::F32 => Self::Float32,
+            DType::BF16 => Self::Bfloat16,
+            DType::F8E4M3 => Self::Float8E4M3,
+            DType::F8E5M2 => Self::Float8E5M2,
         }
     }
 
@@ -44,6 +54,9 @@ impl ElementType {
             tosa::DType::Int16 => Self::Int16,
             tosa::DType::Int32 => Self::Int32,
             tosa::DType::Fp16 => Self::Float16,
+            tosa::DType::Bf16 => Self::Bfloat16,
+            tosa::DType::Fp8E4M3 => Self::Float8E4M3,
+            tosa::DType::Fp8E5M2 => Self::Float8E5M2,
             float if float.is_float() => Self::Float32,
             _ => Self::Int64,
         }
@@ -51,8 +64,8 @@ impl ElementType {
 
     pub(crate) fn bytes(self) -> usize {
         match self {
-            Self::Bool | Self::Uint8 | Self::Int8 => 1,
-            Self::Int16 | Self::Float16 => 2,
+            Self::Bool | Self::Uint8 | Self::Int8 | Self::Float8E4M3 | Self::Float8E5M2 => 1,
+            Self::Int16 | Self::Float16 | Self::Bfloat16 => 2,
             Self::Int32 | Self::Float32 => 4,
             Self::Int64 => 8,
         }
@@ -68,6 +81,9 @@ impl ElementType {
             Self::Int64 => DType::I64,
             Self::Float16 => DType::F16,
             Self::Float32 => DType::F32,
+            Self::Bfloat16 => DType::BF16,
+            Self::Float8E4M3 => DType::F8E4M3,
+            Self::Float8E5M2 => DType::F8E5M2,
         }
     }
 }

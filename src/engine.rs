@@ -75,7 +75,11 @@ fn holder(dtype: ElementType) -> DType {
         ElementType::Int32 => DType::Int32,
         // The only one of 64 bits.
         ElementType::Int64 => DType::Shape,
-        ElementType::Float16 | ElementType::Float32 => unreachable!("a binary with a float port is refused"),
+        ElementType::Float16
+        | ElementType::Float32
+        | ElementType::Bfloat16
+        | ElementType::Float8E4M3
+        | ElementType::Float8E5M2 => unreachable!("a binary with a float port is refused"),
     }
 }
 

@@ -59,7 +59,7 @@ pub use data::Data;
 pub use deploy::{Deployment, Estimate, LayerEstimate};
 pub use error::{Diagnostic, Error, ErrorKind};
 pub use interface::{Interface, Port, State};
-pub use options::{Effort, Layout, Options, Precision};
+pub use options::{Effort, Layout, NarrowFloat, Options, Precision};
 pub use pipeline::{check, lower};
 pub use pixels::Pixels;
 pub use plan::{Plan, Settings};

@@ -24,6 +24,9 @@ pub struct Options {
     pub inputs: Vec<String>,
     /// End with these layers: their results become the outputs.
     pub outputs: Vec<String>,
+    /// Store a float32 model's weights and values in this type. Values that would overflow it stay float32, as far as
+    /// `calibration`, or else the model's example, shows them.
+    pub narrow: Option<NarrowFloat>,
     /// Quantize a float model to this type of activation. A model that arrives quantized needs none.
     pub quantize: Option<Precision>,
     /// Typical inputs, from which the quantizer learns each value's range.
@@ -55,6 +58,7 @@ impl Options {
             pixels: None,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            narrow: None,
             quantize: None,
             calibration: None,
             weight_bits: None,
@@ -72,6 +76,13 @@ impl Options {
         (self.io_layout == Layout::Nhwc && shape.len() == 4).then_some(Layout::Nhwc)
     }
 
+    /// Whether the model is read with this extension in mind. A model that is to be quantized is not, and nor did the
+    /// first release use any.
+    pub(crate) fn imports_for(&self, extension: tosa::Feature) -> bool {
+        let is_quantized = self.quantize.is_some() || self.plan.is_some();
+        self.target.0.has(extension) && self.revision().is_current() && !is_quantized
+    }
+
     pub(crate) fn revision(&self) -> graph::Revision {
         self.plan.as_ref().map_or(self.revision, |plan| plan.0.revision())
     }
@@ -87,6 +98,16 @@ pub enum Layout {
     Nchw,
     /// Channels last, as the NPU computes.
     Nhwc,
+}
+
+/// A float type of 16 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NarrowFloat {
+    /// Has three more bits of precision, and ends at 65504. Every target with floats has it.
+    Float16,
+    /// Has the range of float32. It needs the `bf16` extension.
+    Bfloat16,
 }
 
 /// The type of a quantized model's activations.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use graph::{Graph, Op, Tensor};
+use graph::{DType, Graph, Op, Tensor};
 use import::{Format, ImportOptions, Imported};
 use passes::{IoLayout, Optimized, Pipeline};
 use quant::{Plan, Quantized};
@@ -23,9 +23,10 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     }
     let quantized = match is_integer {
         true => quantization::quantize(graph, example, options, &mut notes)?,
-        false => unquantized(graph),
+        false => quantization::in_float(graph, example, options, &mut notes)?,
     };
     let mut lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
+    lowered.warnings.splice(..0, quantized.warnings.iter().cloned().map(quantization::worded));
     lowered.warnings.extend(bugs);
     let mut interface = Interface::describe(&quantized, &lowered, options, notes);
     if is_channels_last(model) {
@@ -44,9 +45,12 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
     let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..suited(model, options) };
-    let Core { graph, example, is_integer, notes, bugs } = Core::build(model, options)?;
-    let Quantized { graph, plan, warnings, .. } =
-        if is_integer { quantization::dry_run(&graph, example, options)? } else { unquantized(graph) };
+    let Core { graph, example, is_integer, mut notes, bugs } = Core::build(model, options)?;
+    let Quantized { graph, plan, warnings, .. } = if is_integer {
+        quantization::dry_run(&graph, example, options)?
+    } else {
+        quantization::in_float(graph, example, options, &mut notes)?
+    };
     let warnings = warnings
         .into_iter()
         .map(quantization::worded)
@@ -105,26 +109,11 @@ impl Core {
     }
 }
 
-fn unquantized(graph: Graph) -> Quantized {
-    let plan = Plan::float(&graph);
-    Quantized::plain(graph, plan)
-}
-
 /// The part of the model that the user asked for.
 fn import(model: &Path, options: &Options) -> Result<Imported> {
     let imported = options.trace.pass(
         "import",
-        || {
-            import::import(
-                model,
-                &ImportOptions {
-                    shapes: options.shapes.clone(),
-                    fixed: options.fixed.clone(),
-                    revision: options.revision(),
-..Default::default()
-                },
-            )
-        },
+        || import::import(model, &import_options(options)),
         |imported| Some(&imported.as_ref().ok()?.graph),
     );
     let mut imported = imported.map_err(|cause| {
@@ -137,6 +126,19 @@ fn import(model: &Path, options: &Options) -> Result<Imported> {
         imported.examples = None;
     }
     Ok(imported)
+}
+
+fn import_options(options: &Options) -> ImportOptions {
+    let floats =
+        [(Feature::Bf16, DType::BF16), (Feature::Fp8E4M3, DType::F8E4M3), (Feature::Fp8E5M2, DType::F8E5M2)];
+    let floats = floats.into_iter().filter(|&(extension, _)| options.imports_for(extension));
+    ImportOptions {
+        shapes: options.shapes.clone(),
+        fixed: options.fixed.clone(),
+        revision: options.revision(),
+        narrow_floats: floats.map(|(_, dtype)| dtype).collect(),
+        ..ImportOptions::default()
+    }
 }
 
 /// The result has passed the validator.

@@ -34,11 +34,7 @@ impl Program {
         interface: Interface,
         quantized: Option<quant::Quantized>,
     ) -> Self {
-        let findings = quantized
-            .iter()
-            .flat_map(|quantized| quantized.warnings.clone())
-            .map(crate::quantization::worded);
-        let warnings = findings.chain(lowered.warnings).map(Diagnostic::about_layer).collect();
+        let warnings = lowered.warnings.into_iter().map(Diagnostic::about_layer).collect();
         let quantized = quantized.map(Arc::new);
         Self { code: Code::Tosa(lowered.graph), interface, origins: lowered.origins, warnings, quantized }
     }

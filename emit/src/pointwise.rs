@@ -3,7 +3,7 @@
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Neg, Not, Sub};
 
 use graph::Comparison;
-use tosa::{DType, NanMode, Op, Tensor};
+use tosa::{DType, NanMode, Op, OpKind, Target, Tensor};
 
 use super::Val;
 
@@ -111,7 +111,15 @@ impl<'e> Val<'e> {
 
     /// From a float to an integer CAST rounds and saturates; between integers it keeps the low bits.
     pub fn cast(self, dtype: DType) -> Self {
-        if self.dtype() == dtype { self } else { self.emitter.add(Op::Cast, &[self], dtype, &self.shape()) }
+        if self.dtype() == dtype {
+            return self;
+        }
+        // Some of the narrow floats meet only through float32, which holds each of them exactly.
+        let has = |from, to| Target::EXTENDED.allows(OpKind::Cast, from, to);
+        if !has(self.dtype(), dtype) && has(self.dtype(), DType::Fp32) && has(DType::Fp32, dtype) {
+            return self.cast(DType::Fp32).cast(dtype);
+        }
+        self.emitter.add(Op::Cast, &[self], dtype, &self.shape())
     }
 
     /// TABLE. An int16 one interpolates, and gives int32 with seven fraction bits.

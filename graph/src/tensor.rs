@@ -25,7 +25,7 @@ impl Tensor {
         let array = row_major(array.into());
         let elements = match dtype {
             DType::F32 => Elements::Float(array),
-            DType::F16 => Elements::Float(array.mapv_into(|x| half::f16::from_f32(x).to_f32())),
+            _ if dtype.is_float() => Elements::Float(array.mapv_into(|x| dtype.round(x))),
             DType::Bool => Elements::Int(array.mapv(|x| i64::from(x != 0.0)).into()),
             _ => Elements::Int(array.mapv(|x| dtype.wrap(x as i64)).into()),
         };
@@ -36,7 +36,7 @@ impl Tensor {
     pub fn from_ints(dtype: DType, array: impl Into<ArcArray<i64, IxDyn>>) -> Self {
         let array = row_major(array.into());
         match dtype {
-            DType::F32 | DType::F16 => Self::from_floats(dtype, array.mapv(|x| x as f32)),
+            _ if dtype.is_float() => Self::from_floats(dtype, array.mapv(|x| x as f32)),
             DType::I64 => Self { dtype, elements: Elements::Int(array) },
             _ => Self { dtype, elements: Elements::Int(array.mapv_into(|x| dtype.wrap(x))) },
         }

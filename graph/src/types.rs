@@ -3,9 +3,11 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
+use float8::{F8E4M3, F8E5M2};
+use half::{bf16, f16};
 use itertools::Itertools;
 
-/// PyTorch's element types. float64 and bfloat16 are imported as float32.
+/// PyTorch's element types. float64 is imported as float32, and so is bfloat16 for a target that lacks it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum DType {
@@ -17,11 +19,47 @@ pub enum DType {
     I64,
     F16,
     F32,
+    BF16,
+    F8E4M3,
+    F8E5M2,
 }
 
 impl DType {
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32)
+        self.range().is_none()
+    }
+
+    pub fn is_float8(self) -> bool {
+        matches!(self, Self::F8E4M3 | Self::F8E5M2)
+    }
+
+    /// The largest finite value.
+    pub fn largest(self) -> f64 {
+        match self {
+            Self::F32 => f32::MAX.into(),
+            Self::F16 => f16::MAX.into(),
+            Self::BF16 => bf16::MAX.into(),
+            Self::F8E4M3 => 448.0,
+            Self::F8E5M2 => 57344.0,
+            Self::Bool | Self::U8 | Self::I8 | Self::I16 | Self::I32 | Self::I64 => {
+                self.range().map_or(0.0, |range| *range.end() as f64)
+            }
+        }
+    }
+
+    /// What is left of a float after a cast to this float type. In PyTorch only the type without infinities saturates.
+    #[inline]
+    pub fn round(self, value: f32) -> f32 {
+        // Half a step beyond the largest value.
+        const E5M2_OVERFLOW: f32 = 61440.0;
+        match self {
+            Self::F16 => f16::from_f32(value).to_f32(),
+            Self::BF16 => bf16::from_f32(value).to_f32(),
+            Self::F8E4M3 => F8E4M3::from_f32(value).to_f32(),
+            Self::F8E5M2 if value.abs() >= E5M2_OVERFLOW => f32::INFINITY.copysign(value),
+            Self::F8E5M2 => F8E5M2::from_f32(value).to_f32(),
+            Self::F32 | Self::Bool | Self::U8 | Self::I8 | Self::I16 | Self::I32 | Self::I64 => value,
+        }
     }
 
     pub fn is_integer(self) -> bool {
@@ -37,7 +75,7 @@ impl DType {
             Self::I16 => Some(i16::MIN.into()..=i16::MAX.into()),
             Self::I32 => Some(i32::MIN.into()..=i32::MAX.into()),
             Self::I64 => Some(i64::MIN..=i64::MAX),
-            Self::F16 | Self::F32 => None,
+            Self::F16 | Self::F32 | Self::BF16 | Self::F8E4M3 | Self::F8E5M2 => None,
         }
     }
 
@@ -50,7 +88,7 @@ impl DType {
             Self::I8 => (value as i8).into(),
             Self::I16 => (value as i16).into(),
             Self::I32 => (value as i32).into(),
-            Self::I64 | Self::F16 | Self::F32 => value,
+            Self::I64 | Self::F16 | Self::F32 | Self::BF16 | Self::F8E4M3 | Self::F8E5M2 => value,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use graph::{Builder, CpuChoice, Revision, Tensor, Type, Val};
+use graph::{Builder, CpuChoice, DType, Revision, Tensor, Type, Val};
 use itertools::Itertools;
 
 use crate::error::ReadError;
@@ -15,6 +15,9 @@ pub struct ImportOptions {
     pub fixed: Vec<(String, f64)>,
     pub revision: Revision,
     pub cpu: CpuChoice,
+    /// Those of bfloat16 and the 8-bit floats that a PyTorch model keeps. bfloat16 is otherwise read as float32, and
+    /// the others are refused.
+    pub narrow_floats: Vec<DType>,
 }
 
 /// The length that a file states for an axis of an input.
@@ -28,6 +31,12 @@ pub(crate) enum Length {
 pub(crate) type Declared<'a> = (&'a str, Option<Vec<Length>>);
 
 impl ImportOptions {
+    /// A tensor of the model, in the type that the graph holds it in.
+    pub(crate) fn held(&self, tensor: &Tensor) -> Tensor {
+        let is_widened = tensor.dtype() == DType::BF16 && !self.narrow_floats.contains(&DType::BF16);
+        if is_widened { tensor.cast(DType::F32) } else { tensor.clone() }
+    }
+
     /// A new input, or the constant that takes its place.
     pub(crate) fn input<'b>(&self, builder: &'b Builder, name: &str, ty: Type) -> Result<Val<'b>, ReadError> {
         let Some(&(_, value)) = self.fixed.iter().rfind(|(fixed, _)| fixed == name) else {

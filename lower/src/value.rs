@@ -19,6 +19,13 @@ pub(crate) enum Storage {
 }
 
 impl Storage {
+    pub(crate) const FLOAT32: Self = Self::Float(DType::Fp32);
+
+    /// TOSA does little more with these than move and convert them.
+    pub(crate) fn is_float8(self) -> bool {
+        matches!(self, Self::Float(DType::Fp8E4M3 | DType::Fp8E5M2))
+    }
+
     pub(crate) fn dtype(self) -> DType {
         match self {
             Self::Float(dtype) => dtype,
@@ -32,6 +39,7 @@ impl Storage {
     pub(crate) fn encode(self, real: f64) -> f64 {
         match self {
             Self::Quantized(quantization) => quantization.code(real).into(),
+            Self::Float(DType::Fp8E4M3) => graph::DType::F8E4M3.round(real as f32).into(),
             Self::Float(_) | Self::Int32 => real,
             Self::Bool => (real != 0.0).into(),
         }
@@ -47,8 +55,13 @@ pub(crate) struct Context<'e> {
 impl<'e> Context<'e> {
     pub(crate) fn storage(self, repr: Repr, dtype: graph::DType) -> Storage {
         match repr {
-            Repr::Float if dtype == graph::DType::F16 => Storage::Float(DType::Fp16),
-            Repr::Float => Storage::Float(DType::Fp32),
+            Repr::Float => Storage::Float(match dtype {
+                graph::DType::F16 => DType::Fp16,
+                graph::DType::BF16 => DType::Bf16,
+                graph::DType::F8E4M3 => DType::Fp8E4M3,
+                graph::DType::F8E5M2 => DType::Fp8E5M2,
+                _ => DType::Fp32,
+            }),
             Repr::Quantized(quantization) => Storage::Quantized(quantization),
             Repr::Exact => self.integers(),
             Repr::Bool => Storage::Bool,
@@ -126,6 +139,16 @@ impl<'e> Value<'e> {
         self.shape().contains(&0)
     }
 
+    /// In float32, if it is computed as a float.
+    pub(crate) fn widened(&self) -> Self {
+        match self.held {
+            Held::Computed(val, Storage::Float(_)) => {
+                Self { held: Held::Computed(val.cast(DType::Fp32), Storage::FLOAT32), ..*self }
+            }
+            Held::Computed(..) | Held::Constant(_) => self.clone(),
+        }
+    }
+
     pub(crate) fn reshape(&self, shape: &[usize]) -> Self {
         let held = match &self.held {
             Held::Computed(val, storage) => Held::Computed(val.reshape(shape), *storage),
@@ -152,6 +175,15 @@ impl<'e> Value<'e> {
     fn convert(&self, x: Val<'e>, from: Storage, to: Storage) -> Val<'e> {
         match (from, to) {
             _ if from == to => x,
+            (Storage::Float(_), Storage::Float(_)) if !to.is_float8() => x.cast(to.dtype()),
+            // PyTorch saturates, where CAST would give NaN.
+            (Storage::FLOAT32, Storage::Float(DType::Fp8E4M3)) => {
+                let largest = graph::DType::F8E4M3.largest();
+                x.clamp(-largest, largest).cast(to.dtype())
+            }
+            _ if from != Storage::FLOAT32 && (from.is_float8() || to.is_float8()) => {
+                self.convert(self.convert(x, from, Storage::FLOAT32), Storage::FLOAT32, to)
+            }
             (Storage::Bool, Storage::Int32) => x.cast(DType::Int32),
             (Storage::Bool, _) => {
                 x.select(x.emitter().number(to.dtype(), x.rank(), to.encode(1.0)), to.encode(0.0))

@@ -57,6 +57,7 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target, trace: &Trace) -> Resu
 fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>) {
     let emitter = Emitter::default();
     let context = Context { emitter: &emitter, target };
+    let storage = |id| context.storage(plan.values[id], plan.dtype(graph, id));
     let bounds = magnitude::of_integers(graph);
     let (mut refusals, warnings) = magnitude::check(graph, &bounds, target);
     let warnings = RefCell::new(warnings);
@@ -66,9 +67,8 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
     for (id, node) in graph.nodes() {
         emitter.set_origin(&node.origin);
         let operands = node.operands.iter().map(|&operand| values[operand].clone()).collect();
-        let storage = context.storage(plan.values[id], node.ty.dtype);
         let takes_shortcuts = target.accelerator().is_some() && !decisive[id];
-        let meets_jump = before_jumps[id];
+        let (storage, meets_jump) = (storage(id), before_jumps[id]);
         let operation =
             Operation { context, node, operands, storage, takes_shortcuts, meets_jump, warnings: &warnings };
         let value = operation.lower(id, plan, &inputs).unwrap_or_else(|refusal| {
@@ -81,7 +81,7 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
     let mut outputs = Vec::new();
     for (name, id) in graph.leaving() {
         emitter.set_origin(&graph[id].origin);
-        match declare_output(name, &graph[id], plan.values[id], &values[id]) {
+        match declare_output(name, &graph[id], storage(id), &values[id]) {
             Ok(encoding) => outputs.push(encoding),
             Err(refusal) => refusals.push(*refusal),
         }

@@ -127,6 +127,7 @@ def lower(
     target: str,
     calibration: Data | None = None,
     quantize: Literal["int8", "int16"] | None = None,
+    narrow: Literal["float16", "bfloat16"] | None = None,
     io_layout: Literal["nchw", "nhwc"] = "nchw",
     shapes: Mapping[str, Sequence[int]] | None = None,
     fixed: Mapping[str, float] | None = None,
@@ -135,7 +136,8 @@ def lower(
     """Compiles an exported program, or the `.pt2`, `.onnx` or `.tflite` at a path. Raises `Error` if refused.
 
     `calibration` is a DataLoader or another iterable of batches, a single batch, or a path; it implies
-    `quantize="int8"`. `fixed` gives the values of inputs that never change, such as `{"sr": 16000}`.
+    `quantize="int8"`, unless `narrow` keeps the model in float and stores it in 16 bits.
+    `fixed` gives the values of inputs that never change, such as `{"sr": 16000}`.
     `options` are the other flags of `tosaic lower`, such as `weight_bits=6`.
     """
     program = Program()
@@ -144,10 +146,10 @@ def lower(
         # A model whose head is cut off has other inputs.
         inputs = None if options.get("inputs") else input_count(model)
         options["calibration"] = data_file(calibration, program._folder, inputs)
-        quantize = quantize or "int8"
+        quantize = quantize or (None if narrow else "int8")
     program._arguments = [
         file,
-        *flags({"target": target, "quantize": quantize, "io_layout": io_layout, **options}),
+        *flags({"target": target, "quantize": quantize, "narrow": narrow, "io_layout": io_layout, **options}),
         *_input_flags(shapes, fixed),
     ]
     call("lower", *program._arguments, "--output", Path(program))

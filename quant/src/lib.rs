@@ -10,6 +10,7 @@ mod assign;
 mod error;
 mod files;
 mod lint;
+mod narrow;
 mod observe;
 mod options;
 mod plan;
@@ -24,6 +25,7 @@ mod weights;
 
 pub use error::{Error, Finding, Remedy};
 pub use files::{SavedPlan, Settings};
+pub use narrow::narrow;
 pub use observe::{ReferenceRun, Samples};
 pub use options::{Effort, Options};
 pub use plan::{Plan, Precision, Quantization, Repr, Weights, Width};

@@ -15,13 +15,24 @@ pub struct Plan {
     pub values: ValueMap<Repr>,
     /// For each quantized convolution whose weight and bias are constants.
     pub weights: BTreeMap<ValueId, Weights>,
+    /// The float32 values that are stored in a narrower float, with that type.
+    pub narrowed: BTreeMap<ValueId, DType>,
 }
 
 impl Plan {
     /// The plan that keeps every float a float.
     pub fn float(graph: &Graph) -> Self {
         let values = graph.nodes().map(|(_, node)| Repr::unquantized(node.ty.dtype)).collect();
-        Self { values, weights: BTreeMap::new() }
+        Self::new(values, BTreeMap::new())
+    }
+
+    pub(crate) fn new(values: ValueMap<Repr>, weights: BTreeMap<ValueId, Weights>) -> Self {
+        Self { values, weights, narrowed: BTreeMap::new() }
+    }
+
+    /// The type of a value, or the narrower one that it is stored in.
+    pub fn dtype(&self, graph: &Graph, id: ValueId) -> DType {
+        self.narrowed.get(&id).copied().unwrap_or(graph[id].ty.dtype)
     }
 }
 
@@ -39,7 +50,7 @@ impl Repr {
         match dtype {
             DType::Bool => Self::Bool,
             DType::U8 | DType::I8 | DType::I16 | DType::I32 | DType::I64 => Self::Exact,
-            DType::F16 | DType::F32 => Self::Float,
+            DType::F16 | DType::F32 | DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => Self::Float,
         }
     }
 }

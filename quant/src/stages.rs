@@ -172,6 +172,6 @@ impl<'a> Quantizer<'a> {
     fn plan(&self, problem: Problem<'_>) -> Result<Plan, Error> {
         let values = self.trace.stage("assign", || assign(problem, &precisions(problem)))?;
         let weights = self.trace.stage("round", || round(problem, &values, &BTreeMap::new()));
-        Ok(Plan { values, weights })
+        Ok(Plan::new(values, weights))
     }
 }

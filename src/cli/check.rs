@@ -15,7 +15,8 @@ use crate::{Options, Target, files};
 pub(super) struct Args {
     /// A .pt2, an .onnx, a .tflite or a .tosa
     file: PathBuf,
-    /// The target to check for [default: both profiles, with int16, int4 and doubleround]
+    /// The target to check for [default: both profiles, with int16, int4 and doubleround; for a .tosa also bf16,
+    /// fp8e4m3, fp8e5m2, fft, variable and controlflow]
     #[arg(short, long)]
     target: Option<Target>,
     /// Print the verdict as JSON
@@ -37,8 +38,10 @@ enum Verdict {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let target = self.target.unwrap_or(Target(lower::Target::Tosa(tosa::Target::FULL)));
-        let verdict = if is_tosa(&self.file) {
+        let is_tosa = is_tosa(&self.file);
+        let default = if is_tosa { tosa::Target::EXTENDED } else { tosa::Target::FULL };
+        let target = self.target.unwrap_or(Target(lower::Target::Tosa(default)));
+        let verdict = if is_tosa {
             validate(&self.file, target)?
         } else {
             let mut options = Options { trace: self.trace.trace()?, ..Options::new(target) };

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::{one_of, terminal};
 use crate::error::Result;
-use crate::{Data, Effort, Options, Plan, Precision, Settings};
+use crate::{Data, Effort, NarrowFloat, Options, Plan, Precision, Settings};
 
 #[derive(clap::Args)]
 #[group(id = "quantization")]
@@ -14,6 +14,10 @@ pub(super) struct Args {
     #[arg(short, long, value_name = "TYPE", ignore_case = true)]
     #[arg(value_parser = one_of(&[("int8", Precision::Int8), ("int16", Precision::Int16)]))]
     quantize: Option<Precision>,
+    /// Keep a float32 model in float, but store it in this type; --calibration then shows what would overflow
+    #[arg(long, value_name = "TYPE", ignore_case = true)]
+    #[arg(value_parser = one_of(&[("float16", NarrowFloat::Float16), ("bfloat16", NarrowFloat::Bfloat16)]))]
+    narrow: Option<NarrowFloat>,
     /// Typical inputs: a .npz or .npy, or a folder of those or of PNG and JPEG images
     #[arg(short, long, value_name = "DATA")]
     calibration: Option<PathBuf>,
@@ -38,6 +42,7 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn apply(self, options: &mut Options) -> Result<()> {
         options.quantize = self.quantize;
+        options.narrow = self.narrow;
         options.weight_bits = self.weight_bits;
         options.effort = self.effort;
         options.settings = self.settings.map(Settings::open).transpose()?;

@@ -108,7 +108,8 @@ impl Comparison {
 impl LayerReport {
     fn histogram_card(&self) -> Markup {
         let ([width, height], Histogram { low, high, counts }) = (SMALL, &self.histogram);
-        let [from, to] = self.range.map(|value| round(width * (value - low) / (high - low)));
+        let [from, to] =
+            self.range.map(|value| round(width * (value.max(*low).min(*high) - low) / (high - low)));
         let tallest = counts.iter().map(|&count| (count as f64).ln_1p()).fold(1.0, f64::max);
         let bin_width = width / Histogram::BINS as f64;
         let tops = counts.iter().enumerate().flat_map(|(bin, &count)| {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use graph::{Graph, Node, Op, Origin, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 
-use crate::Program;
 use crate::interface::{Probe, ProbedValue};
 use crate::tally::{Noise, Share};
+use crate::{ElementType, Program};
 
 pub(super) struct Layer {
     pub(super) value: ValueId,
@@ -46,8 +46,9 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
         let computed =
             lowered.producer(tensor).is_none_or(|by| !by.op.is_constant()) && node.ty.dtype.is_float();
         (computed && node.ty.size() == lowered[tensor].count()).then_some(())?;
-        let codes = lowered[tensor].dtype.range()?;
-        let range = [codes.start(), codes.end()].map(|&code| probe.real(code as f64));
+        let largest = ElementType::of_tosa(lowered[tensor].dtype).core().largest();
+        let codes = lowered[tensor].dtype.range().map(|codes| [*codes.start() as f64, *codes.end() as f64]);
+        let range = codes.map_or([-largest, largest], |codes| codes.map(|code| probe.real(code)));
         let (origins, lens) = (vec![node.origin.clone()], lens(graph, &readers, value));
         probed[value] = Some(Layer { value, tensor, origins, range, probe: probe.clone(), lens });
     }

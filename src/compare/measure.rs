@@ -134,7 +134,10 @@ impl Bench<'_> {
     /// For each layer, a span that holds its range and the first samples' values.
     fn extents(&self) -> Result<Vec<[f64; 2]>> {
         let with_margin = |[low, high]: [f64; 2]| [low - MARGIN * (high - low), high + MARGIN * (high - low)];
-        let mut extents = self.probed.iter().map(|layer| with_margin(layer.range)).collect_vec();
+        // A float's range would dwarf its values.
+        let is_float = |layer: &Layer| self.program.graph()[layer.tensor].dtype.is_float();
+        let start = |layer: &Layer| if is_float(layer) { [-1.0, 1.0] } else { with_margin(layer.range) };
+        let mut extents = self.probed.iter().map(start).collect_vec();
         let mut state = self.interpreter.initial_state();
         for index in (0..self.samples.count().min(FIRST_LOOK)).take_while(|_| !self.probed.is_empty()) {
             self.run_float(&self.samples.get(index)?, &mut state, |place, tensor| {

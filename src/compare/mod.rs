@@ -50,7 +50,7 @@ pub struct OutputReport {
     pub top1_agreement: Option<f64>,
 }
 
-/// The error at one quantized value.
+/// The error at one quantized or narrowed value.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct LayerReport {

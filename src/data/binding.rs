@@ -37,7 +37,7 @@ impl Binder<'_> {
             for &(place, source) in &assigned {
                 let slot = &self.slots[place];
                 let (fit, meaning) = self.fit(slot, source).ok_or_else(|| self.misfit(slot, source, part))?;
-                binding.columns[place].push((source.clone(), fit, meaning));
+                binding.columns[place].push((source.meant_as(slot.ty.dtype), fit, meaning));
             }
             binding
                 .notes

@@ -71,6 +71,7 @@ impl Slot {
 
     /// `None` if the input does not take the array's type.
     pub(super) fn meaning(&self, source: &Source, takes_normalised: bool) -> Option<Meaning> {
+        let source = source.meant_as(self.ty.dtype);
         let Some((_, dtype)) = source.stored_type() else { return Some(Meaning::Values) };
         match dtype? {
             dtype if dtype.is_float() == self.ty.dtype.is_float() => Some(Meaning::Values),

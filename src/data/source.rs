@@ -28,6 +28,14 @@ impl Source {
         Ok(arrays.sorted_by_key(Self::position).collect())
     }
 
+    /// As an input of this type reads it.
+    pub(super) fn meant_as(&self, dtype: DType) -> Self {
+        match self {
+            Self::File(array) => Self::File(array.clone().meant_as(dtype)),
+            Self::Memory(_) | Self::Image(_) => self.clone(),
+        }
+    }
+
     /// Whether its key is the input's name. Zipping again may have put a folder in front.
     pub(super) fn is_named(&self, input: &str) -> bool {
         let Self::File(array) = self else { return false };

@@ -70,12 +70,15 @@ impl Interface {
     }
 }
 
-/// Each quantized value that the file holds in a tensor of its own.
+/// Each quantized or narrowed value that the file holds in a tensor of its own.
 fn probes(Quantized { graph, plan, transforms, .. }: &Quantized, lowered: &Lowered) -> Vec<Probe> {
     let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
     let keys = graph.keys();
     let probe = |(id, node): (ValueId, &graph::Node)| {
-        let Repr::Quantized(Quantization { scale, zero_point, .. }) = plan.values[id] else { return None };
+        let (scale, zero_point) = match plan.values[id] {
+            Repr::Quantized(Quantization { scale, zero_point, .. }) => (scale, zero_point),
+            _ => plan.narrowed.contains_key(&id).then_some((1.0, 0))?,
+        };
         let tensor =
             tensors.get(lowered.tensors[id].as_ref()?).filter(|info| info.count() == node.ty.size())?;
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use graph::{DType, Grid, Tensor, Type};
+use graph::{Grid, Tensor, Type};
 use itertools::Itertools;
 use lower::Encoding;
 use serde::{Deserialize, Serialize};
@@ -174,9 +174,9 @@ impl Port {
         let Type { dtype, shape } = self.torch_type();
         let (scale, zero_point) = (self.scale.unwrap_or(1.0), self.zero_point.unwrap_or(0));
         let reals = stored.to_floats().into_iter().map(|code| (code - f64::from(zero_point)) * scale);
-        match dtype {
-            DType::F16 | DType::F32 => Tensor::floats(&shape, reals.map(|x| x as f32).collect()).cast(dtype),
-            _ => Tensor::ints(&shape, reals.map(|x| x.round() as i64).collect()).cast(dtype),
+        match dtype.is_float() {
+            true => Tensor::floats(&shape, reals.map(|x| x as f32).collect()).cast(dtype),
+            false => Tensor::ints(&shape, reals.map(|x| x.round() as i64).collect()).cast(dtype),
         }
     }
 }

@@ -4,13 +4,13 @@ mod advice;
 
 use advice::refusal;
 pub(crate) use advice::worded;
-use graph::{Graph, Op, Tensor};
+use graph::{DType, Graph, Op, Tensor};
 use quant::{Quantized, Quantizer, Width};
 use tosa::Feature;
 
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Error, Result};
-use crate::{Effort, Options, Plan, Precision};
+use crate::{Effort, NarrowFloat, Options, Plan, Precision};
 
 const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
 
@@ -21,6 +21,9 @@ pub(crate) fn is_wanted(graph: &Graph, options: &Options) -> Result<bool> {
     let target = options.target;
     let [has_int, has_fp] = [Feature::Int, Feature::Fp].map(|profile| target.0.has(profile));
     let asked = options.quantize.is_some() || options.plan.is_some();
+    if let Some(narrow) = options.narrow {
+        return check_narrowing(graph, narrow, options).map(|()| false);
+    }
     if !has_int && asked {
         let error = Error::new(format!("{target} cannot run a quantized model"));
         Err(error.help("choose a target with the INT profile, such as TOSA-1.0+INT, or leave out --quantize"))
@@ -37,10 +40,65 @@ pub(crate) fn is_wanted(graph: &Graph, options: &Options) -> Result<bool> {
     }
 }
 
+fn check_narrowing(graph: &Graph, narrow: NarrowFloat, options: &Options) -> Result<()> {
+    let target = options.target;
+    let quantizing = [("--quantize", options.quantize.is_some()), ("--plan", options.plan.is_some())];
+    let quantizing = quantizing.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag));
+    if !target.0.has(Feature::Fp) {
+        Err(Error::new(format!("--narrow was given, and {target} has only integers"))
+            .help(format!("choose a target with floats, such as vgf, or replace it with {HOW}")))
+    } else if let Some(flag) = quantizing.or(first_choice(options)) {
+        Err(Error::new(format!("--narrow keeps the model in float, and {flag} is for quantizing it"))
+            .help("leave out one of them"))
+    } else if narrow == NarrowFloat::Bfloat16 && !target.0.has(Feature::Bf16) {
+        Err(Error::new(format!("{target} has no bfloat16"))
+            .help(format!("pass --target {target}+bf16, or --narrow float16")))
+    } else if arrives_quantized(graph) {
+        Err(Error::new("--narrow is for a float model, and this one is quantized").help("leave out --narrow"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The plan for a model that stays in float.
+pub(crate) fn in_float(
+    graph: Graph,
+    example: Option<Vec<Tensor>>,
+    options: &Options,
+    notes: &mut Vec<String>,
+) -> Result<Quantized> {
+    let imported = !graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..)));
+    let dtype = match options.narrow.filter(|_| imported) {
+        Some(NarrowFloat::Float16) => DType::F16,
+        Some(NarrowFloat::Bfloat16) => DType::BF16,
+        None => {
+            let plan = quant::Plan::float(&graph);
+            return Ok(Quantized::plain(graph, plan));
+        }
+    };
+    let calibration =
+        options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
+    notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
+    let example = example.map(|inputs| vec![inputs]);
+    let (samples, seen): (Option<&dyn quant::Samples>, _) = match (&calibration, &example) {
+        (Some(calibration), _) => (Some(calibration), None),
+        (None, Some(example)) => (Some(example), Some("only the model's example")),
+        (None, None) => (None, Some("no input")),
+    };
+    if let Some(seen) = seen.filter(|_| dtype == DType::F16) {
+        notes.push(format!("{seen} was checked for values that overflow float16; --calibration DATA.npz checks typical inputs"));
+    }
+    let (plan, warnings) = quant::narrow(&graph, dtype, samples).map_err(refusal)?;
+    Ok(Quantized {
+        warnings: warnings.into_iter().map(Into::into).collect(),
+        ..Quantized::plain(graph, plan)
+    })
+}
+
 /// The flag of an option that is set, and that steers the making of a plan.
 fn first_choice(options: &Options) -> Option<&'static str> {
     let given = [
-        ("--calibration", options.calibration.is_some()),
+        ("--calibration", options.calibration.is_some() && options.narrow.is_none()),
         ("--weight-bits", options.weight_bits.is_some()),
         ("--effort", options.effort != Effort::default()),
         ("--settings", options.settings.is_some()),

@@ -25,6 +25,12 @@ pub enum DType {
     Fp32,
     /// What CONST_SHAPE gives: a list of sizes, offsets or factors.
     Shape,
+    /// bfloat16: the upper half of a single-precision float.
+    Bf16,
+    /// An 8-bit float with four exponent bits. It reaches 448, and has NaN but no infinities.
+    Fp8E4M3,
+    /// An 8-bit float with five exponent bits: the upper half of a half-precision float.
+    Fp8E5M2,
 }
 
 impl DType {
@@ -32,8 +38,8 @@ impl DType {
     pub const fn bits(self) -> usize {
         match self {
             Self::Int4 => 4,
-            Self::Bool | Self::Int8 => 8,
-            Self::Int16 | Self::Fp16 => 16,
+            Self::Bool | Self::Int8 | Self::Fp8E4M3 | Self::Fp8E5M2 => 8,
+            Self::Int16 | Self::Fp16 | Self::Bf16 => 16,
             Self::Int32 | Self::Fp32 => 32,
             Self::Int48 => 48,
             Self::Shape => 64,
@@ -47,13 +53,13 @@ impl DType {
 
     /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
-        matches!(self, Self::Fp16 | Self::Fp32)
+        self.range().is_none()
     }
 
     /// The values that an integer type or a bool may hold; `None` for a float.
     pub const fn range(self) -> Option<RangeInclusive<i64>> {
         match self {
-            Self::Fp16 | Self::Fp32 => None,
+            Self::Fp16 | Self::Fp32 | Self::Bf16 | Self::Fp8E4M3 | Self::Fp8E5M2 => None,
             Self::Bool => Some(0..=1),
             Self::Int4 => Some(-7..=7),
             Self::Int8 | Self::Int16 | Self::Int32 | Self::Int48 | Self::Shape => {

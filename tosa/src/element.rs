@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use half::f16;
+use half::{bf16, f16};
 
 use crate::DType;
+use crate::rounding::{nearest_bf16, nearest_f16};
 
 /// A tensor's elements, in the narrowest Rust type that holds its [`DType`].
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +16,7 @@ pub enum Data {
     I32(Vec<i32>),
     I64(Vec<i64>),
     F16(Vec<f16>),
+    Bf16(Vec<bf16>),
     F32(Vec<f32>),
 }
 
@@ -28,6 +30,7 @@ macro_rules! with_values {
             $crate::element::Data::I32($values) => $body,
             $crate::element::Data::I64($values) => $body,
             $crate::element::Data::F16($values) => $body,
+            $crate::element::Data::Bf16($values) => $body,
             $crate::element::Data::F32($values) => $body,
         }
     };
@@ -37,7 +40,8 @@ macro_rules! with_values {
 macro_rules! with_element {
     ($dtype:expr, $T:ident => $body:expr) => {
         with_element!($dtype, $T => $body;
-            Bool: bool, Int4 | Int8: i8, Int16: i16, Int32: i32, Int48 | Shape: i64, Fp16: half::f16, Fp32: f32)
+            Bool: bool, Int4 | Int8: i8, Int16: i16, Int32: i32, Int48 | Shape: i64,
+            Fp16 | Fp8E4M3 | Fp8E5M2: half::f16, Bf16: half::bf16, Fp32: f32)
     };
     ($dtype:expr, $T:ident => $body:expr; $($($variant:ident)|+: $element:ty),+) => {
         match $dtype {
@@ -64,7 +68,7 @@ pub trait Stored: Copy + Default + PartialOrd + fmt::Display + Send + Sync + 'st
 }
 
 /// A Rust type that stores elements: `bool`, `i8` (also for int4), `i16`, `i32`, `i64` (for int48),
-/// [`f16`](struct@f16) or `f32`.
+/// [`f16`](struct@f16) (also for the 8-bit floats), [`bf16`] or `f32`.
 pub trait Element: Stored {
     /// The type that a tensor of these elements has by default.
     const DTYPE: DType;
@@ -114,14 +118,5 @@ element!(i16, I16, Int16);
 element!(i32, I32, Int32);
 element!(i64, I64, Int48);
 element!(f16, F16, Fp16, |v| nearest_f16(v as f64), |v| nearest_f16(v), v.to_f32() as i64, v.to_f64());
+element!(bf16, Bf16, Bf16, |v| nearest_bf16(v as f64), |v| nearest_bf16(v), v.to_f32() as i64, v.to_f64());
 element!(f32, F32, Fp32);
-
-/// `half` rounds twice on its way from f64, so round to f16's precision first, which is exact.
-fn nearest_f16(value: f64) -> f16 {
-    const FRACTION_BITS: i32 = f16::MANTISSA_DIGITS as i32 - 1;
-    if !value.is_finite() {
-        return f16::from_f64(value);
-    }
-    let step = libm::ilogb(value).max(f16::MIN_EXP - 1) - FRACTION_BITS;
-    f16::from_f64(libm::scalbn(libm::scalbn(value, -step).round_ties_even(), step))
-}

@@ -28,6 +28,7 @@ mod file;
 pub mod flat;
 mod graph;
 mod op;
+mod rounding;
 mod summary;
 mod target;
 mod tensor;
@@ -40,10 +41,10 @@ pub use element::Element;
 // For the tests and the benchmark. Not a stable interface.
 #[doc(hidden)]
 pub use execute::Kernel;
-pub use execute::{Executor, RunError};
+pub use execute::{Executor, RunError, Variables};
 pub use file::{ReadError, WriteError};
-pub use graph::{Graph, Operator, TensorId, TensorInfo};
-pub use half::f16;
+pub use graph::{Graph, Operator, TensorId, TensorInfo, Variable};
+pub use half::{bf16, f16};
 pub use op::{NanMode, Op, OpKind, ResizeMode, Rounding};
 pub use summary::Summary;
 pub use target::{Feature, Target, TargetError};

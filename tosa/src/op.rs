@@ -142,6 +142,18 @@ pub enum Op {
     Identity,
     /// No operands. The result has the type [`DType::Shape`].
     ConstShape(Vec<i64>),
+    /// `real[N,H,W], imaginary[N,H,W]`. Gives two such parts, and scales neither way.
+    Fft2d { inverse: bool, local_bound: bool },
+    /// `real[N,H,W]`. Gives the real and the imaginary part, each `[N,H,W/2+1]`.
+    Rfft2d { local_bound: bool },
+    /// `condition`, and then the inputs of its two regions: the one for true, and the one for false.
+    CondIf,
+    /// The first inputs of its two regions: the condition, and the body, whose outputs are the next inputs of both.
+    WhileLoop,
+    /// `variable`
+    VariableRead,
+    /// `value`. What stands for its result is the variable.
+    VariableWrite,
 }
 
 impl Op {

@@ -25,7 +25,7 @@ pub struct Summary {
 }
 
 impl Graph {
-    /// Counts the graph's operators, weights and work.
+    /// Counts the graph's operators, weights and work. Each region counts once, however often it runs.
     pub fn summary(&self) -> Summary {
         let ports = |ids: &[TensorId]| ids.iter().map(|&id| self[id].clone()).collect();
         let mut summary = Summary {
@@ -35,13 +35,15 @@ impl Graph {
             weight_bytes: 0,
             macs: 0,
         };
-        for operator in self.operators() {
+        let graphs = self.with_regions().into_iter();
+        for (graph, operator) in graphs.flat_map(|graph| graph.operators().iter().map(move |it| (graph, it)))
+        {
             match &operator.op {
                 Op::Const(value) => summary.weight_bytes += value.dtype().bytes(value.count()),
                 Op::ConstShape(_) => {}
                 op => *summary.operators.entry(op.kind()).or_default() += 1,
             }
-            summary.macs = summary.macs.saturating_add(self.macs(operator).unwrap_or(0));
+            summary.macs = summary.macs.saturating_add(graph.macs(operator).unwrap_or(0));
         }
         summary
     }

@@ -27,7 +27,7 @@ pub enum Feature {
     DoubleRound,
     /// [`Rounding::Inexact`](crate::Rounding::Inexact).
     InexactRound,
-    /// bfloat16 tensors. No [`Graph`](crate::Graph) needs this extension or those that follow.
+    /// bfloat16 tensors.
     Bf16,
     /// 8-bit floats with four exponent bits.
     Fp8E4M3,
@@ -39,7 +39,7 @@ pub enum Feature {
     Variable,
     /// Conditions and loops.
     ControlFlow,
-    /// Zero points, tables and shapes that are not constants.
+    /// Zero points, tables and shapes that are not constants. No [`Graph`](crate::Graph) needs this extension.
     Dynamic,
 }
 
@@ -69,6 +69,14 @@ impl Target {
     /// Both profiles with int16, int4 and doubleround.
     pub const FULL: Self =
         Self::INT.with(Feature::Fp).with(Feature::Int16).with(Feature::Int4).with(Feature::DoubleRound);
+    /// [`Target::FULL`] with bf16, fp8e4m3, fp8e5m2, fft, variable and controlflow.
+    pub const EXTENDED: Self = Self::FULL
+        .with(Feature::Bf16)
+        .with(Feature::Fp8E4M3)
+        .with(Feature::Fp8E5M2)
+        .with(Feature::Fft)
+        .with(Feature::Variable)
+        .with(Feature::ControlFlow);
     pub(crate) const NONE: Self = Self { features: 0 };
 
     /// This target and one more feature.
@@ -80,6 +88,16 @@ impl Target {
     /// Whether the target has a feature.
     pub const fn has(self, feature: Feature) -> bool {
         self.features & 1 << feature as u32 != 0
+    }
+
+    /// The features of both.
+    pub(crate) const fn union(self, other: Self) -> Self {
+        Self { features: self.features | other.features }
+    }
+
+    /// The first feature of `other` that this target does not have.
+    pub(crate) fn lacks(self, other: Self) -> Option<Feature> {
+        other.features().find(|&feature| !self.has(feature))
     }
 
     /// The target's features, profiles first.

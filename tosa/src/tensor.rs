@@ -4,11 +4,11 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
-use half::f16;
+use half::{bf16, f16};
 use rayon::prelude::*;
 
 use crate::element::{Data, Stored, with_element, with_values};
-use crate::{DType, Element};
+use crate::{DType, Element, rounding};
 
 /// A typed array in row-major order. Clones share their elements.
 #[derive(Clone, PartialEq)]
@@ -37,13 +37,15 @@ impl Tensor {
     /// # Panics
     /// If a value is outside the range of `dtype`, or `values` does not fill `shape`.
     pub fn from_ints(dtype: DType, shape: &[usize], values: impl IntoIterator<Item = i64>) -> Self {
-        let range = dtype.range().unwrap_or(i64::MIN..=i64::MAX);
+        let Some(range) = dtype.range() else {
+            return Self::rounded(dtype, shape, values.into_iter().map(|v| v as f64));
+        };
         let values = values.into_iter().inspect(|v| assert!(range.contains(v), "{v} is not an {dtype}"));
         with_element!(dtype, T => Self::typed(dtype, shape, values.map(T::from_int).collect()))
     }
 
     /// A tensor of any type, from floats, each rounded once to the nearest value (ties to even).
-    /// An integer type saturates, and takes NaN as zero.
+    /// An integer type saturates, and takes NaN as zero. A float type overflows to infinity, or to NaN if it has none.
     ///
     /// # Panics
     /// If `values` does not fill `shape`.
@@ -53,7 +55,16 @@ impl Tensor {
             Some((min, max)) => {
                 Self::from_ints(dtype, shape, values.map(|v| (v.round_ties_even() as i64).clamp(min, max)))
             }
-            None => with_element!(dtype, T => Self::typed(dtype, shape, values.map(T::from_float).collect())),
+            None => Self::rounded(dtype, shape, values),
+        }
+    }
+
+    /// `dtype` is a float type.
+    fn rounded(dtype: DType, shape: &[usize], values: impl Iterator<Item = f64>) -> Self {
+        match dtype {
+            DType::Fp8E4M3 => Self::typed(dtype, shape, values.map(rounding::nearest_e4m3).collect()),
+            DType::Fp8E5M2 => Self::typed(dtype, shape, values.map(rounding::nearest_e5m2).collect()),
+            _ => with_element!(dtype, T => Self::typed(dtype, shape, values.map(T::from_float).collect())),
         }
     }
 
@@ -88,6 +99,9 @@ impl Tensor {
             DType::Shape => Data::I64(decode(bytes, i64::from_le_bytes)),
             DType::Fp16 => Data::F16(decode(bytes, f16::from_le_bytes)),
             DType::Fp32 => Data::F32(decode(bytes, f32::from_le_bytes)),
+            DType::Bf16 => Data::Bf16(decode(bytes, bf16::from_le_bytes)),
+            DType::Fp8E4M3 => Data::F16(decode(bytes, rounding::decode_e4m3)),
+            DType::Fp8E5M2 => Data::F16(decode(bytes, rounding::decode_e5m2)),
         };
         Some(Self { dtype, shape: shape.to_vec(), data: Arc::new(data) })
     }
@@ -102,6 +116,12 @@ impl Tensor {
             }
             (Data::I64(values), DType::Int48) => {
                 values.iter().flat_map(|v| v.to_le_bytes().into_iter().take(6)).collect()
+            }
+            (Data::F16(values), DType::Fp8E4M3) => {
+                values.iter().copied().map(rounding::encode_e4m3).collect()
+            }
+            (Data::F16(values), DType::Fp8E5M2) => {
+                values.iter().copied().map(rounding::encode_e5m2).collect()
             }
             (data, _) => Cow::Borrowed(with_values!(data, values => bytemuck::cast_slice(values))),
         }
@@ -150,6 +170,9 @@ impl Tensor {
         }
         if dtype == self.dtype {
             return self.clone();
+        }
+        if matches!(dtype, DType::Fp8E4M3 | DType::Fp8E5M2) {
+            return Self::from_floats(dtype, &self.shape, self.to_floats());
         }
         with_values!(self.data(), values => {
             with_element!(dtype, T => Self::typed(dtype, &self.shape, convert::<_, T>(values)))

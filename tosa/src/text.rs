@@ -4,7 +4,7 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use crate::{DType, Graph, Op, TensorId, TensorInfo};
+use crate::{Graph, Op, TensorId, TensorInfo};
 
 /// The most elements of a constant that stands in its readers' lines.
 const MOST_INLINE: usize = 12;
@@ -16,19 +16,27 @@ impl fmt::Display for TensorInfo {
     }
 }
 
-/// One line for each input, operator and output. Short constants stand where they are used.
+/// One line for each input, operator and output. Short constants stand where they are used, and a region
+/// below its operator.
 impl fmt::Display for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for &id in self.inputs() {
             writeln!(f, "input {}", self[id])?;
         }
+        for variable in self.variables() {
+            writeln!(f, "variable {}", self[variable.tensor])?;
+        }
         for operator in self.operators().iter().filter(|operator| self.inline(operator.output).is_none()) {
-            write!(f, "{} = {}", self[operator.output], operator.op.name())?;
+            write!(f, "{} = {}", operator.outputs().map(|id| &self[id]).format(", "), operator.op.name())?;
             if !operator.op.is_constant() {
                 let operands = operator.inputs.iter().map(|&id| self.operand(id)).join(", ");
                 write!(f, "({operands}){}", attributes(&operator.op))?;
             }
             writeln!(f)?;
+            for region in &operator.regions {
+                writeln!(f, "  region")?;
+                region.to_string().lines().try_for_each(|line| writeln!(f, "    {line}"))?;
+            }
         }
         self.outputs().iter().try_for_each(|&id| writeln!(f, "output {}", self.operand(id)))
     }
@@ -44,11 +52,9 @@ impl Graph {
             return Some(format!("{values:?}"));
         }
         let value = self.constant(id).filter(|value| value.count() <= MOST_INLINE)?;
-        let values = match value.dtype() {
-            DType::Fp16 | DType::Fp32 => {
-                value.to_floats().iter().map(|&v| format!("{:?}", v as f32)).join(", ")
-            }
-            _ => value.to_ints().iter().join(", "),
+        let values = match value.dtype().is_float() {
+            true => value.to_floats().iter().map(|&v| format!("{:?}", v as f32)).join(", "),
+            false => value.to_ints().iter().join(", "),
         };
         // Only a plain list goes without its shape.
         Some(match value.shape() {

@@ -1,33 +1,19 @@
 //! Which types each operator takes, and on which targets.
 
-use crate::DType::{self, Bool, Fp16, Fp32, Int4, Int8, Int16, Int32, Int48, Shape};
+use crate::DType::{self, Bf16, Bool, Fp8E4M3, Fp8E5M2, Fp16, Fp32, Int4, Int8, Int16, Int32, Int48, Shape};
 use crate::{Feature, OpKind, Target};
 
-/// What a target must have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Need {
-    AnyProfile,
-    Feature(Feature),
-}
+/// The features that a target must have. With none, either profile will do.
+pub(crate) type Need = Target;
 
-const ANY: Need = Need::AnyProfile;
-const INT: Need = Need::Feature(Feature::Int);
-const FP: Need = Need::Feature(Feature::Fp);
-const INT16: Need = Need::Feature(Feature::Int16);
-const INT4: Need = Need::Feature(Feature::Int4);
-
-impl Need {
-    pub(crate) fn feature(self) -> Option<Feature> {
-        match self {
-            Self::AnyProfile => None,
-            Self::Feature(feature) => Some(feature),
-        }
-    }
-
-    pub(crate) fn is_met(self, target: Target) -> bool {
-        self.feature().is_none_or(|feature| target.has(feature))
-    }
-}
+pub(crate) const ANY: Need = Target::NONE;
+const INT: Need = Target::INT;
+const FP: Need = Target::FP;
+const INT16: Need = ANY.with(Feature::Int16);
+const INT4: Need = ANY.with(Feature::Int4);
+const BF16: Need = ANY.with(Feature::Bf16);
+const E4M3: Need = ANY.with(Feature::Fp8E4M3);
+const E5M2: Need = ANY.with(Feature::Fp8E5M2);
 
 /// One combination of types.
 #[derive(Clone, Copy, Debug)]
@@ -66,7 +52,8 @@ macro_rules! rows {
 pub(crate) fn rows(kind: OpKind) -> impl Iterator<Item = &'static Row> {
     use OpKind as K;
     const NONE: &[Row] = &[];
-    const FLOATS: &[Row] = &[same(Fp16, FP), same(Fp32, FP)];
+    const FLOATS: &[Row] = &[same(Fp16, FP), same(Fp32, FP), same(Bf16, BF16)];
+    const FP8: &[Row] = &[same(Fp8E4M3, E4M3), same(Fp8E5M2, E5M2)];
     const INTS: &[Row] = &[same(Int8, INT), same(Int16, INT), same(Int32, INT)];
     const ANY_INTS: &[Row] = &[same(Int8, ANY), same(Int16, ANY), same(Int32, ANY)];
     const BOOL: &[Row] = &[same(Bool, ANY)];
@@ -83,7 +70,7 @@ pub(crate) fn rows(kind: OpKind) -> impl Iterator<Item = &'static Row> {
             rows![conv(Int8, Int4, Int32, Int32, INT4), conv(Int16, Int8, Int48, Int48, INT16)],
             rows![conv(Fp16, Fp16, Fp16, Fp16, FP), conv(Fp16, Fp16, Fp32, Fp16, FP), conv(Fp32, Fp32, Fp32, Fp32, FP)],
         ],
-        K::MatMul => [rows![to(Int8, Int32, INT), to(Int16, Int48, INT16), to(Fp16, Fp32, FP)], FLOATS, NONE],
+        K::MatMul => [rows![to(Int8, Int32, INT), to(Int16, Int48, INT16), to(Fp16, Fp32, FP)], rows![same(Fp16, FP), same(Fp32, FP)], NONE],
         K::MaxPool2d | K::Clamp => [rows![same(Int8, INT), same(Int16, INT16)], FLOATS, NONE],
         K::Erf | K::Sigmoid | K::Tanh | K::Pow | K::Ceil | K::Cos | K::Exp | K::Floor | K::Log | K::Reciprocal
         | K::Rsqrt | K::Sin | K::ReduceProduct => [FLOATS, NONE, NONE],
@@ -127,14 +114,45 @@ pub(crate) fn rows(kind: OpKind) -> impl Iterator<Item = &'static Row> {
         ],
         K::Const | K::Identity => [rows![same(Bool, ANY), same(Int4, INT4), same(Int48, INT16)], ANY_INTS, FLOATS],
         K::ConstShape => [rows![same(Shape, ANY)], NONE, NONE],
+        K::Fft2d | K::Rfft2d => [rows![same(Fp32, ANY.with(Feature::Fft))], NONE, NONE],
+        K::VariableRead | K::VariableWrite => [
+            rows![same(Int8, INT.with(Feature::Variable))],
+            rows![same(Fp16, FP.with(Feature::Variable)), same(Fp32, FP.with(Feature::Variable))],
+            NONE,
+        ],
+        // They pass on whatever their regions can take.
+        K::CondIf | K::WhileLoop => [NONE; 3],
     };
-    groups.into_iter().flatten()
+    // What the narrow floats add, beyond bfloat16's place in `FLOATS`.
+    let narrow = match kind {
+        K::ArgMax => rows![to(Bf16, Int32, BF16), to(Fp8E4M3, Int32, E4M3), to(Fp8E5M2, Int32, E5M2)],
+        K::AvgPool2d => rows![pool(Bf16, Fp32, BF16), pool(Fp8E4M3, Fp16, E4M3), pool(Fp8E5M2, Fp16, E5M2)],
+        K::Conv2d | K::Conv3d | K::DepthwiseConv2d | K::TransposeConv2d => rows![
+            conv(Bf16, Bf16, Fp32, Bf16, BF16),
+            conv(Fp8E4M3, Fp8E4M3, Fp16, Fp16, E4M3),
+            conv(Fp8E5M2, Fp8E5M2, Fp16, Fp16, E5M2),
+        ],
+        K::MatMul => rows![to(Bf16, Fp32, BF16), to(Fp8E4M3, Fp16, E4M3), to(Fp8E5M2, Fp16, E5M2)],
+        K::Equal | K::Greater | K::GreaterEqual => rows![to(Bf16, Bool, BF16)],
+        K::MaxPool2d | K::Concat | K::Pad | K::Reshape | K::Reverse | K::Slice | K::Tile | K::Transpose | K::Gather
+        | K::Scatter | K::Const | K::Identity => FP8,
+        K::Cast => rows![
+            to(Int8, Bf16, BF16), to(Int16, Bf16, BF16), to(Int32, Bf16, BF16), to(Fp32, Bf16, BF16),
+            to(Bf16, Int8, BF16), to(Bf16, Int16, BF16), to(Bf16, Int32, BF16), to(Bf16, Fp32, BF16),
+            to(Fp16, Fp8E4M3, E4M3), to(Fp32, Fp8E4M3, E4M3), to(Bf16, Fp8E4M3, E4M3.with(Feature::Bf16)),
+            to(Fp8E4M3, Fp16, E4M3), to(Fp8E4M3, Fp32, E4M3), to(Fp8E4M3, Bf16, E4M3.with(Feature::Bf16)),
+            to(Fp16, Fp8E5M2, E5M2), to(Fp32, Fp8E5M2, E5M2), to(Bf16, Fp8E5M2, E5M2.with(Feature::Bf16)),
+            to(Fp8E5M2, Fp16, E5M2), to(Fp8E5M2, Fp32, E5M2), to(Fp8E5M2, Bf16, E5M2.with(Feature::Bf16)),
+        ],
+        _ => NONE,
+    };
+    groups.into_iter().flatten().chain(narrow)
 }
 
 impl Target {
     /// Whether the type table lets an operator turn `input` into `output` here. `input` is the type
     /// of the data: a convolution's activations, SELECT's branches, a CONST's value.
     pub fn allows(self, kind: OpKind, input: DType, output: DType) -> bool {
-        rows(kind).any(|row| row.input == input && row.output == output && row.need.is_met(self))
+        rows(kind).any(|row| row.input == input && row.output == output && self.lacks(row.need).is_none())
     }
 }

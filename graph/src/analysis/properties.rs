@@ -1,7 +1,7 @@
 //! What each operator does with its operands' elements. Passes ask here, and list no operators of their own.
 
 use crate::{
-    DType, Function, Graph, Grid, Interpolation, Node, Op, PoolKind, Reduction, Step, Tensor, ValueId,
+    DType, Function, Graph, Grid, Interpolation, Node, Op, PoolKind, Reduction, Step, Tensor, Type, ValueId,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -60,6 +60,11 @@ impl Op {
     /// Whether its result has nothing but elements of its one operand, which it chooses by their places.
     pub fn only_moves(&self) -> bool {
         matches!(self.class(), Class::Rearrangement | Class::Movement)
+    }
+
+    /// Whether each element of its result is an operand's, or padding, which it takes without looking at its value.
+    pub fn only_copies(&self) -> bool {
+        self.only_moves() || matches!(self, Self::Concat { .. } | Self::Pad { .. } | Self::Gather { .. })
     }
 
     /// Whether it is a convolution with no spatial axes.
@@ -144,6 +149,14 @@ impl Graph {
             op @ Op::FakeQuant(_) => op.evaluate(&[self.constant(self[id].operands[0])?]).ok(),
             _ => self.constant(id).cloned(),
         }
+    }
+
+    /// Whether the value is a matrix or kernel of bfloat16 or 8-bit floats, which is worth storing in that type even
+    /// though its reader widens it.
+    pub fn is_compact_weight(&self, id: ValueId) -> bool {
+        let Type { dtype, shape } = &self[id].ty;
+        let axes = shape.iter().filter(|&&length| length > 1).count();
+        self.constant(id).is_some() && (*dtype == DType::BF16 || dtype.is_float8()) && axes > 1
     }
 
     /// Whether a float is a uint8 that was only moved about, whose 256 values are best kept as they are.

@@ -26,7 +26,9 @@ pub fn first_place(x: Val<'_>, axis: usize, extreme: Reduction) -> Val<'_> {
 /// Numbers in the order of `x`, with NaN last.
 pub fn sort_keys(x: Val<'_>) -> Val<'_> {
     match x.dtype() {
-        DType::F32 | DType::F16 => x.compare(Eq, x).select(x, f64::INFINITY),
+        DType::F32 | DType::F16 | DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => {
+            x.compare(Eq, x).select(x, f64::INFINITY)
+        }
         DType::Bool => x.cast(DType::I32),
         _ => x,
     }

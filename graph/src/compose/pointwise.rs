@@ -45,7 +45,7 @@ pub fn power(x: Val<'_>, exponent: f64) -> Val<'_> {
 
 pub fn abs(x: Val<'_>) -> Val<'_> {
     match x.dtype() {
-        DType::F32 | DType::F16 => x.map(Abs),
+        DType::F32 | DType::F16 | DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => x.map(Abs),
         DType::Bool | DType::U8 => x,
         _ => x.max(-x),
     }
@@ -53,7 +53,7 @@ pub fn abs(x: Val<'_>) -> Val<'_> {
 
 pub fn sign(x: Val<'_>) -> Val<'_> {
     match x.dtype() {
-        DType::F32 | DType::F16 => x.map(Sign),
+        DType::F32 | DType::F16 | DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => x.map(Sign),
         DType::Bool => x,
         DType::U8 => x.min(1.0),
         _ => x.min(1.0).max(-1.0),
@@ -75,7 +75,9 @@ pub fn is_nan(x: Val<'_>) -> Val<'_> {
 /// Whether `x` is negative or -0, which only its reciprocal tells from 0.
 pub fn sign_bit(x: Val<'_>) -> Val<'_> {
     match x.dtype() {
-        DType::F32 | DType::F16 => x.compare(Lt, 0.0) | x.map(Reciprocal).compare(Lt, 0.0),
+        DType::F32 | DType::F16 | DType::BF16 | DType::F8E4M3 | DType::F8E5M2 => {
+            x.compare(Lt, 0.0) | x.map(Reciprocal).compare(Lt, 0.0)
+        }
         _ => x.cast(DType::I64).compare(Lt, 0.0),
     }
 }

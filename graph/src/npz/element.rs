@@ -1,6 +1,10 @@
 //! NumPy's element types, and their bytes.
+//!
+//! NumPy lacks bfloat16 and the 8-bit floats. Arm's tools store their bits: bfloat16 as `V2`, float8_e4m3fn as `V1` and
+//! float8_e5m2 as `u1`. The `ml_dtypes` package calls the last one `f1`, which NumPy itself cannot load.
 
-use half::f16;
+use float8::F8E4M3;
+use half::{bf16, f16};
 use ndarray::ArrayD;
 
 use crate::{DType, Tensor};
@@ -39,6 +43,11 @@ impl Element {
             "i4" => (DType::I32, Ints(|bytes| each(bytes, |b| i32::from_le_bytes(b).into()))),
             "i8" => (DType::I64, Ints(|bytes| each(bytes, i64::from_le_bytes))),
             "f2" => (DType::F16, Floats(|bytes| each(bytes, |b| f16::from_le_bytes(b).to_f32()))),
+            "V2" => (DType::BF16, Floats(|bytes| each(bytes, |b| bf16::from_le_bytes(b).to_f32()))),
+            "V1" => (DType::F8E4M3, Floats(|bytes| each(bytes, |[bits]| F8E4M3::from_bits(bits).to_f32()))),
+            "f1" => {
+                (DType::F8E5M2, Floats(|bytes| each(bytes, |[bits]| f16::from_le_bytes([0, bits]).to_f32())))
+            }
             "f4" => (DType::F32, Floats(|bytes| each(bytes, f32::from_le_bytes))),
             "f8" => (DType::F32, Floats(|bytes| each(bytes, |b| f64::from_le_bytes(b) as f32))),
             _ => return None,
@@ -85,6 +94,9 @@ pub(super) fn encode(tensor: &Tensor) -> (&'static str, Vec<u8>) {
         DType::I32 => ("<i4", low_bytes(4)),
         DType::I64 => ("<i8", low_bytes(8)),
         DType::F16 => ("<f2", floats.flat_map(|&x| f16::from_f32(x).to_le_bytes()).collect()),
+        DType::BF16 => ("<V2", floats.flat_map(|&x| bf16::from_f32(x).to_le_bytes()).collect()),
+        DType::F8E4M3 => ("<V1", floats.map(|&x| F8E4M3::from_f32(x).to_bits()).collect()),
+        DType::F8E5M2 => ("|u1", floats.map(|&x| f16::from_f32(x).to_le_bytes()[1]).collect()),
         DType::F32 => ("<f4", floats.flat_map(|x| x.to_le_bytes()).collect()),
     }
 }

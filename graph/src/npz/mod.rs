@@ -75,6 +75,15 @@ impl Array {
         self.element().ok().map(Element::dtype)
     }
 
+    /// The array as one that is meant to hold `dtype`. A file does not tell float8_e5m2 from other single bytes.
+    #[must_use]
+    pub fn meant_as(mut self, dtype: DType) -> Self {
+        if dtype == DType::F8E5M2 && matches!(self.dtype(), Some(DType::U8 | DType::F8E4M3)) {
+            self.header.type_descriptor = "'<f1'".parse().expect("a quoted word is a Python string");
+        }
+        self
+    }
+
     pub fn read(&self) -> Result<Tensor, Error> {
         self.open()?.read(0, self.shape())
     }

@@ -176,6 +176,8 @@ impl<'a, 'b> Args<'a, 'b> {
         let values = self.values.iter().filter(|entry| entry.0 != "eps").map(|entry| &entry.1);
         match self.result_dtype() {
             DType::F16 if values.clone().any(Value::exceeds_half) => DType::F32,
+            DType::BF16 if values.clone().any(Value::exceeds_bfloat16) => DType::F32,
+            DType::F8E4M3 | DType::F8E5M2 => DType::F32,
             // An in-place form narrows its result only at the end.
             dtype if dtype.is_integer() => {
                 let priority = tensor_priority(self.results[0].shape.len());

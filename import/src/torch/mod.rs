@@ -44,14 +44,16 @@ pub(crate) fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Re
     let graph = ports::import(&archive, &symbols, options, &mut notes)?;
 
     let values = archive.program.graph_module.graph.tensor_values.values();
-    let replaced: BTreeSet<_> = values.filter_map(|meta| meta.dtype.replaced()).collect();
+    let replaced: BTreeSet<_> =
+        values.filter_map(|meta| meta.dtype.replaced(&options.narrow_floats)).collect();
     // The scales of a quantized model are float64, and no user chose that.
     let quantized = graph.nodes().any(|(_, node)| matches!(node.op, Op::FakeQuant(_)));
     let replaced = replaced.into_iter().filter(|&name| !(quantized && name == "float64"));
     notes.extend(replaced.map(|name| format!("the model's {name} tensors are read as float32")));
 
+    let examples = archive.examples.map(|all| all.iter().map(|example| options.held(example)).collect());
     let fits = |examples: &Vec<Tensor>| {
         examples.iter().map(Tensor::ty).eq(graph.inputs.iter().map(|port| graph[port.value].ty.clone()))
     };
-    Ok(Imported { examples: archive.examples.filter(fits), graph, notes })
+    Ok(Imported { examples: examples.filter(fits), graph, notes })
 }

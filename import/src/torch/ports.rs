@@ -85,6 +85,7 @@ impl<'a> Walk<'a> {
             known: Default::default(),
             lengths: Default::default(),
             symbols: symbols.clone(),
+            options,
         };
         let mut scope = Scope { graph: &module.graph, prefix: String::new(), bindings: HashMap::new() };
 
@@ -105,12 +106,14 @@ impl<'a> Walk<'a> {
             if let InputSpec::Weight { arg, path } = spec {
                 let view =
                     importer.source(&mut scope, &arg.name, path, |ty| match archive.weights.get(path) {
-                        Some(weight) if weight.tensor.ty() != ty => Err(ReadError::Damaged(format!(
-                            "the weight `{path}` is {}, where the graph needs {ty}",
-                            weight.tensor.ty()
-                        ))),
+                        Some(weight) if options.held(&weight.tensor).ty() != ty => {
+                            Err(ReadError::Damaged(format!(
+                                "the weight `{path}` is {}, where the graph needs {ty}",
+                                weight.tensor.ty()
+                            )))
+                        }
                         Some(_) if states.contains(path.as_str()) => Ok(builder.add(Op::Input(ty), &[])),
-                        Some(weight) => Ok(builder.constant(weight.tensor.clone())),
+                        Some(weight) => Ok(builder.constant(options.held(&weight.tensor))),
                         None => Ok(builder.add(Op::Opaque(ty, Box::new(unreadable_weight(&builder))), &[])),
                     })?;
                 weights.extend(archive.weights.contains_key(path).then_some((path.as_str(), view)));
@@ -124,7 +127,7 @@ impl<'a> Walk<'a> {
         importer.outputs(&scope, module, &[&inputs[..], &weights].concat())?;
         let state = |(path, view, before): (&String, _, _)| State {
             name: path.clone(),
-            initial: archive.weights[path].tensor.clone(),
+            initial: options.held(&archive.weights[path].tensor),
             before,
             after: importer.memory.read(view).id(),
         };

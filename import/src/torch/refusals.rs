@@ -75,9 +75,14 @@ pub(super) fn element_type(builder: &Builder, kind: &str) -> Diagnostic {
         "complex" => {
             "keep real and imaginary parts in real tensors; a Fourier transform is a product with a matrix"
         }
+        "float8_e4m3fn" => {
+            "lower it in float, for a target with their extension, such as TOSA-1.0+FP+fp8e4m3"
+        }
+        "float8_e5m2" => "lower it in float, for a target with their extension, such as TOSA-1.0+FP+fp8e5m2",
         _ => "convert them to float32, float16 or a signed integer type before exporting",
     };
-    Diagnostic::new(&builder.origin(), format!("holds {kind} numbers, which tosaic has no type for"))
+    let lacking = if kind.starts_with("float8_") { "the target" } else { "tosaic" };
+    Diagnostic::new(&builder.origin(), format!("holds {kind} numbers, which {lacking} has no type for"))
         .help(help)
 }
 

@@ -55,6 +55,17 @@ impl<'b> Value<'b> {
             _ => false,
         }
     }
+
+    /// Whether bfloat16 would change it. PyTorch does not round such an operand, and the type has few digits to spare.
+    pub(super) fn exceeds_bfloat16(&self) -> bool {
+        let exceeds = |x: f32| DType::BF16.round(x) != x;
+        match *self {
+            Self::Tensor(tensor) => matches!(tensor.dtype(), DType::F16 | DType::F32),
+            Self::Int(number) => exceeds(number as f32),
+            Self::Float(number) => exceeds(number as f32),
+            _ => false,
+        }
+    }
 }
 
 /// A type that an argument can be read as.
@@ -143,9 +154,12 @@ pub(super) fn tensor_priority(rank: usize) -> u8 {
 pub(super) fn promote(a: (u8, DType), b: (u8, DType)) -> DType {
     use DType::*;
     let kind = |dtype: DType| (dtype.is_float(), dtype != Bool);
-    let width = |dtype| [Bool, U8, I8, I16, I32, I64, F16, F32].iter().position(|&other| other == dtype);
+    let width = |dtype| {
+        [Bool, U8, I8, I16, I32, I64, F8E4M3, F8E5M2, F16, BF16, F32].iter().position(|&other| other == dtype)
+    };
     match (a, b) {
         ((p, U8), (q, I8)) | ((p, I8), (q, U8)) if p == q => I16,
+        ((p, F16), (q, BF16)) | ((p, BF16), (q, F16)) if p == q => F32,
         _ => std::cmp::max_by_key(a, b, |&(priority, dtype)| (kind(dtype), priority, width(dtype))).1,
     }
 }

@@ -14,6 +14,7 @@ use super::memory::{Memory, View};
 use super::table::Call;
 use super::value::Value;
 use super::{Result, origin, refusals};
+use crate::ImportOptions;
 use crate::limits::{check_graph, check_type};
 use crate::torch::archive::ReadError;
 use crate::torch::archive::schema::{self, Argument, NamedArgument, Node, Recorded};
@@ -24,6 +25,7 @@ pub(super) struct Importer<'b> {
     pub(super) known: Known,
     pub(super) lengths: Lengths<'b>,
     pub(super) symbols: Symbols,
+    pub(super) options: &'b ImportOptions,
 }
 
 #[derive(Clone)]
@@ -115,8 +117,9 @@ impl<'b> Importer<'b> {
             .iter()
             .map(|size| self.symbols.size(size).or_else(|| self.lengths.capacity(size)))
             .collect();
-        let untyped = meta.dtype.imported().err().map(|kind| refusals::element_type(self.builder, kind));
-        let expected = Expected { dtype: meta.dtype.imported().unwrap_or(DType::F32), shape, untyped };
+        let dtype = meta.dtype.among(&self.options.narrow_floats);
+        let untyped = dtype.err().map(|kind| refusals::element_type(self.builder, kind));
+        let expected = Expected { dtype: dtype.unwrap_or(DType::F32), shape, untyped };
         check_type(name, &expected.stand_in())?;
         Ok(expected)
     }

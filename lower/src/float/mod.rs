@@ -24,12 +24,12 @@ use tosa::{DType, Op};
 
 use self::steps::Steps;
 
-/// `f(x)`, for a float32 or float16 `x`.
+/// `f(x)`, for a float32, float16 or bfloat16 `x`.
 pub(crate) fn function<'e>(f: &Function, x: Val<'e>) -> Val<'e> {
     if suits_float16(f) { recipe(f, x) } else { recipe(f, x.cast(DType::Fp32)).cast(x.dtype()) }
 }
 
-/// Whether the recipe is so short that it neither overflows nor loses digits in float16.
+/// Whether the recipe is so short that it neither overflows nor loses digits in 16 bits.
 fn suits_float16(f: &Function) -> bool {
     use Function::*;
     let exact = matches!(f, Abs | Neg | Sign | Floor | Ceil | Trunc | Clamp { .. } | Hardshrink { .. });

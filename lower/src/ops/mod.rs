@@ -18,13 +18,13 @@ mod softmax;
 mod window;
 
 use emit::Val;
-use graph::{Diagnostic, Op, Tensor, ValueId};
-use quant::Plan;
+use graph::{DType, Diagnostic, Node, Op, Tensor, ValueId};
+use quant::{Plan, Repr};
 
 pub(crate) use self::operation::Operation;
 pub use self::ports::Encoding;
 pub(crate) use self::ports::{declare_inputs, declare_output};
-use crate::value::Value;
+use crate::value::{Storage, Value};
 
 /// The error is boxed because it is rare and large.
 type Lowering<T> = Result<T, Box<Diagnostic>>;
@@ -34,6 +34,38 @@ impl<'e> Operation<'_, 'e> {
         if let Some(constant) = self.fold()? {
             return Ok(constant);
         }
+        if !self.needs_float32(plan) {
+            return self.lower_as_stored(id, plan, inputs);
+        }
+        let operands = self.operands.iter().map(Value::widened).collect();
+        let storage = if matches!(self.storage, Storage::Float(_)) { Storage::FLOAT32 } else { self.storage };
+        let wide = Self { operands, storage, ..*self }.lower_as_stored(id, plan, inputs)?;
+        Ok(self.context.computed(wide.stored_as(self.storage), self.storage))
+    }
+
+    /// Whether it is arithmetic on 8-bit floats, or reads a value that a narrowing plan has kept in float32.
+    fn needs_float32(&self, plan: &Plan) -> bool {
+        let Node { op, operands, .. } = self.node;
+        let has_float8 =
+            self.operands.iter().filter_map(Value::storage).chain([self.storage]).any(Storage::is_float8);
+        let is_kept = |(id, operand): (&ValueId, &Value<'_>)| {
+            let is_float32 = operand
+                .constant()
+                .map_or(operand.storage() == Some(Storage::FLOAT32), |it| it.dtype() == DType::F32);
+            is_float32 && plan.values[*id] == Repr::Float && !plan.narrowed.contains_key(id)
+        };
+        has_float8 && !(op.only_copies() || matches!(op, Op::Input(_) | Op::Cast(_)))
+            || !plan.narrowed.is_empty() && operands.iter().zip(&self.operands).any(is_kept)
+    }
+
+    /// The operand, if it is a constant of bfloat16 or 8-bit floats that the passes left to be widened as the model runs.
+    fn compact_weight(&self) -> Option<&Tensor> {
+        self.operands[0]
+            .constant()
+            .filter(|weight| weight.dtype() == DType::BF16 || weight.dtype().is_float8())
+    }
+
+    fn lower_as_stored(&self, id: ValueId, plan: &Plan, inputs: &ports::Inputs<'e>) -> Lowering<Value<'e>> {
         let result: Val<'e> = match &self.node.op {
             Op::Opaque(_, refusal) => return Err(refusal.clone()),
             Op::Routine(_) => return Err(self.refusal("has no TOSA form, and only a CPU can run it").into()),
@@ -46,6 +78,7 @@ impl<'e> Operation<'_, 'e> {
             Op::Binary(op) => self.pointwise(|operation| operation.binary(*op))?,
             Op::Compare(comparison) => self.pointwise(|operation| Ok(operation.compare(*comparison)))?,
             Op::Select => self.pointwise(|operation| Ok(operation.select()))?,
+            Op::Cast(_) if let Some(weight) = self.compact_weight() => self.widen_weight(weight),
             Op::Cast(_) => match self.port_as_it_is(inputs) {
                 Some(port) => port,
                 None => self.pointwise(|operation| Ok(operation.cast()))?,

@@ -1,9 +1,10 @@
 //! Operators that treat each element alone.
 
 use emit::{MAX_RANK, Val};
-use graph::{BinaryOp, Comparison, Function, Grid};
+use graph::{BinaryOp, Comparison, Function, Grid, Tensor};
 use itertools::Itertools;
-use tosa::DType;
+use quant::Repr;
+use tosa::{DType, Op, OpKind};
 
 use super::Lowering;
 use super::operation::Operation;
@@ -117,11 +118,23 @@ impl<'e> Operation<'_, 'e> {
         self.wrapped(whole, x.magnitude)
     }
 
+    /// The cast of a weight that is to stay narrow in the file.
+    pub(super) fn widen_weight(&self, weight: &Tensor) -> Val<'e> {
+        let narrow = self.operands[0].stored_as(self.context.storage(Repr::Float, weight.dtype()));
+        let (from, to) = (narrow.dtype(), self.storage.dtype());
+        let first = if tosa::Target::EXTENDED.allows(OpKind::Cast, from, to) && to.is_float() {
+            to
+        } else {
+            DType::Fp32
+        };
+        self.rounded(self.context.emitter.add_unfolded(Op::Cast, &[narrow], first, &narrow.shape()))
+    }
+
     pub(super) fn fake_quant(&self, grid: &Grid) -> Lowering<Val<'e>> {
         let in_float =
             |operation: &Self| Ok(operation.rounded(float::fake_quant(grid, operation.float32(0))));
         match (self.storage, grid.axis) {
-            (Storage::Float(DType::Fp16 | DType::Fp32), Some(_)) => in_float(self),
+            (Storage::Float(_), Some(_)) => in_float(self),
             (Storage::Float(_), None) => self.pointwise(in_float),
             _ => self.pointwise(|operation| Ok(operation.operand(0))),
         }

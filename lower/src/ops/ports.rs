@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use emit::{MAX_RANK, Val};
 use graph::{Diagnostic, Graph, Node, ValueId};
-use quant::{Plan, Quantization, Repr, Width};
+use quant::{Plan, Quantization, Width};
 use tosa::{DType, Feature};
 
 use super::Lowering;
@@ -34,7 +34,7 @@ fn port_type(storage: Storage, dtype: graph::DType) -> (DType, Encoding) {
         (_, graph::DType::I8) => (DType::Int8, Encoding::Plain),
         (_, graph::DType::I16) => (DType::Int16, Encoding::Plain),
         (_, graph::DType::I32 | graph::DType::I64) => (DType::Int32, Encoding::Plain),
-        (_, graph::DType::Bool | graph::DType::F16 | graph::DType::F32) => (storage.dtype(), Encoding::Plain),
+        _ => (storage.dtype(), Encoding::Plain),
     }
 }
 
@@ -44,7 +44,7 @@ pub(crate) fn declare_inputs<'e>(context: Context<'e>, graph: &Graph, plan: &Pla
     let declare = |(name, id): (&str, ValueId)| {
         let ty = &graph[id].ty;
         context.emitter.set_origin(&graph[id].origin);
-        let (dtype, encoding) = port_type(context.storage(plan.values[id], ty.dtype), ty.dtype);
+        let (dtype, encoding) = port_type(context.storage(plan.values[id], plan.dtype(graph, id)), ty.dtype);
         (id, (context.emitter.input(name, dtype, &ty.shape), encoding))
     };
     graph.entering().filter(|&(_, id)| is_used(id)).map(declare).collect()
@@ -68,8 +68,12 @@ impl<'e> Operation<'_, 'e> {
     }
 }
 
-pub(crate) fn declare_output(name: &str, node: &Node, repr: Repr, value: &Value<'_>) -> Lowering<Encoding> {
-    let storage = value.context.storage(repr, node.ty.dtype);
+pub(crate) fn declare_output(
+    name: &str,
+    node: &Node,
+    storage: Storage,
+    value: &Value<'_>,
+) -> Lowering<Encoding> {
     let (dtype, encoding) = port_type(storage, node.ty.dtype);
     let x = value.stored_as(storage);
     let x = if node.ty.dtype == graph::DType::U8 { x - f64::from(UINT8_OFFSET) } else { x };

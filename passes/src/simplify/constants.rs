@@ -171,6 +171,10 @@ fn fold<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
 }
 
 fn is_worth_folding(node: &Candidate<'_, '_>) -> bool {
+    let is_compact = |x: Val<'_>| x.builder().graph().is_compact_weight(x.id());
+    if matches!(*node.op, Op::Cast(to) if to.is_float() && !to.is_float8() && is_compact(node.operands[0])) {
+        return false;
+    }
     let bound = if matches!(node.op, Op::Tile(_)) { MAX_TILED } else { MAX_GROWN };
     node.value.size() <= bound.max(node.operands.iter().map(|x| x.size()).sum())
 }

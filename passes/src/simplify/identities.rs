@@ -88,7 +88,8 @@ fn cast<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
     let source = x.under(&Op::Cast(x.dtype()))?;
     let lossless = match (source.dtype().range(), x.dtype().range()) {
         (Some(from), Some(via)) => via.contains(from.start()) && via.contains(from.end()),
-        _ => source.dtype() == DType::Bool || (source.dtype(), x.dtype()) == (DType::F16, DType::F32),
+        (None, None) => x.dtype() == DType::F32 || source.dtype().is_float8() && !x.dtype().is_float8(),
+        _ => source.dtype() == DType::Bool,
     };
     lossless.then(|| source.cast(to))
 }

@@ -104,7 +104,8 @@ impl Search<'_> {
         earlier: &BTreeMap<ValueId, Weights>,
     ) -> Result<Trial, Error> {
         let values = assign(self.problem, &precisions)?;
-        let plan = Plan { weights: round(self.problem, &values, earlier), values };
+        let weights = round(self.problem, &values, earlier);
+        let plan = Plan::new(values, weights);
         let sqnr = -10.0 * self.simulator.noise(&plan, |_| true, usize::MAX)?.log10();
         Ok(Trial { precisions, plan, sqnr })
     }

@@ -59,7 +59,7 @@ impl Default for Method {
 }
 
 /// The schema's number for each type.
-const SCALAR_TYPES: [(ElementType, u8); 8] = [
+const SCALAR_TYPES: [(ElementType, u8); 11] = [
     (ElementType::Uint8, 0),
     (ElementType::Int8, 1),
     (ElementType::Int16, 2),
@@ -68,6 +68,9 @@ const SCALAR_TYPES: [(ElementType, u8); 8] = [
     (ElementType::Float16, 5),
     (ElementType::Float32, 6),
     (ElementType::Bool, 11),
+    (ElementType::Bfloat16, 15),
+    (ElementType::Float8E5M2, 23),
+    (ElementType::Float8E4M3, 24),
 ];
 
 fn scalar_type(dtype: ElementType) -> u8 {

@@ -5,16 +5,19 @@ mod convolution;
 mod dispatch;
 mod elementwise;
 mod fast;
+mod fourier;
 mod layout;
 mod pool;
 mod reduce;
 mod rescale;
 mod resize;
+mod variables;
 mod window;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use fast::Kernel;
+pub use variables::Variables;
 
 use self::convolution::Convolution;
 use self::rescale::Rescale;
@@ -56,6 +59,16 @@ pub enum RunError {
         /// The values at fault, and what they break.
         reason: String,
     },
+    /// The run's loops reached [`Executor::MAX_ITERATIONS`].
+    #[error(
+        "WHILE_LOOP `{tensor}` has not ended, and a run stops after {} iterations",
+        Executor::MAX_ITERATIONS
+    )]
+    #[non_exhaustive]
+    Endless {
+        /// The name of the first result of the loop that was running.
+        tensor: String,
+    },
 }
 
 /// An operator's result, or the REQUIRE that its operands break.
@@ -84,11 +97,21 @@ struct Step {
     rescale: Option<Rescale>,
     /// The step that alone reads this one's result.
     only_reader: Option<usize>,
+    regions: Vec<Executor>,
+}
+
+/// What a graph and its regions share during one run.
+struct Run<'v> {
+    variables: &'v mut Variables,
+    iterations: usize,
 }
 
 type Observer<'a> = &'a mut dyn FnMut(TensorId, &Tensor);
 
 impl Executor {
+    /// The most iterations that all the loops of one run make together.
+    pub const MAX_ITERATIONS: usize = 1_000_000;
+
     /// Prepares a graph that is valid on some target.
     pub fn new(graph: &Graph) -> Result<Self, ValidationError> {
         Self::with_kernel(graph, Kernel::best())
@@ -98,6 +121,10 @@ impl Executor {
     #[doc(hidden)]
     pub fn with_kernel(graph: &Graph, kernel: Kernel) -> Result<Self, ValidationError> {
         graph.least_target()?;
+        Ok(Self::prepare(graph, kernel))
+    }
+
+    fn prepare(graph: &Graph, kernel: Kernel) -> Self {
         let (operators, uses) = (graph.operators(), graph.use_counts());
         let mut last_readers = vec![None; graph.tensor_count()];
         for (index, operator) in operators.iter().enumerate() {
@@ -118,10 +145,11 @@ impl Executor {
                 cache: has_constant_weights.then(fast::Cache::new),
                 rescale: Rescale::new(graph, operator),
                 only_reader: last_readers[result].filter(|_| uses[result] == 1),
+                regions: operator.regions.iter().map(|region| Self::prepare(region, kernel)).collect(),
             }
         };
         let steps = operators.iter().enumerate().map(step).collect();
-        Ok(Self { graph: graph.clone(), kernel, steps, has_run: AtomicBool::new(false) })
+        Self { graph: graph.clone(), kernel, steps, has_run: AtomicBool::new(false) }
     }
 
     /// The graph that it runs.
@@ -129,27 +157,45 @@ impl Executor {
         &self.graph
     }
 
-    /// Computes the outputs from the inputs, both in the graph's order.
+    /// Computes the outputs from the inputs, both in the graph's order. Variables start from their initial values.
     pub fn run(&self, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
-        // A thread of the pool shares out each layer's work itself. Another would have to wake one, and sleep.
-        rayon::scope(|_| self.execute(inputs, None))
+        self.resume(&mut Variables::default(), inputs)
     }
 
-    /// Like [`Executor::run`], and shows `observe` each input and each result but the constants, in turn.
+    /// Like [`Executor::run`], with the variables that an earlier run left, which it updates.
+    pub fn resume(&self, variables: &mut Variables, inputs: &[Tensor]) -> Result<Vec<Tensor>, RunError> {
+        // A thread of the pool shares out each layer's work itself. Another would have to wake one, and sleep.
+        rayon::scope(|_| self.execute(inputs, &mut Run { variables, iterations: 0 }, None))
+    }
+
+    /// Like [`Executor::run`], and shows `observe` each input and each result but the constants, in turn. It is shown
+    /// nothing inside a region.
     pub fn run_observed(
         &self,
         inputs: &[Tensor],
+        observe: impl FnMut(TensorId, &Tensor),
+    ) -> Result<Vec<Tensor>, RunError> {
+        self.resume_observed(&mut Variables::default(), inputs, observe)
+    }
+
+    /// [`Executor::resume`] and [`Executor::run_observed`] in one.
+    pub fn resume_observed(
+        &self,
+        variables: &mut Variables,
+        inputs: &[Tensor],
         mut observe: impl FnMut(TensorId, &Tensor),
     ) -> Result<Vec<Tensor>, RunError> {
-        self.execute(inputs, Some(&mut observe))
+        self.execute(inputs, &mut Run { variables, iterations: 0 }, Some(&mut observe))
     }
 
     fn execute(
         &self,
         inputs: &[Tensor],
+        run: &mut Run<'_>,
         mut observer: Option<Observer<'_>>,
     ) -> Result<Vec<Tensor>, RunError> {
         self.check_inputs(inputs)?;
+        run.variables.declare(&self.graph);
         let keeps_weights = self.has_run.swap(true, Ordering::Relaxed);
         let mut live = vec![None; self.graph.tensor_count()];
         for (&id, input) in self.graph.inputs().iter().zip(inputs) {
@@ -161,8 +207,18 @@ impl Executor {
                 // It ran together with the convolution before it.
                 continue;
             }
-            let (operands, cache) =
-                (fetch(&live, &operator.inputs), step.cache.as_ref().filter(|_| keeps_weights));
+            let undefined = |reason| RunError::Unpredictable {
+                op: operator.op.kind(),
+                tensor: self.graph[operator.output].name.clone(),
+                reason,
+            };
+            let mut operands = match operator.op {
+                Op::VariableRead => {
+                    vec![run.variables.read(&self.graph, operator.inputs[0]).map_err(undefined)?]
+                }
+                _ => fetch(&live, &operator.inputs),
+            };
+            let cache = step.cache.as_ref().filter(|_| keeps_weights);
             step.last_uses.iter().for_each(|id| live[id.index()] = None);
             if observer.is_none()
                 && let Some((id, result)) = self.convolve_and_rescale(operator, step, &operands, cache)
@@ -170,19 +226,47 @@ impl Executor {
                 live[id.index()] = Some(result);
                 continue;
             }
-            let result = self.evaluate(operator, step, &operands, cache).map_err(|reason| {
-                RunError::Unpredictable {
-                    op: operator.op.kind(),
-                    tensor: self.graph[operator.output].name.clone(),
-                    reason,
+            let shape = &self.graph[operator.output].shape;
+            let results = match operator.op {
+                Op::VariableRead => operands,
+                Op::VariableWrite => {
+                    run.variables.write(&self.graph, operator.output, operands.remove(0));
+                    continue;
                 }
-            })?;
-            if !operator.op.is_constant() {
-                observer.iter_mut().for_each(|observe| observe(operator.output, &result));
+                Op::CondIf => {
+                    step.regions[usize::from(!holds(&operands))].execute(&operands[1..], run, None)?
+                }
+                Op::WhileLoop => self.repeat(operator, step, operands, run)?,
+                Op::Fft2d { inverse, .. } => fourier::transform(&operands, inverse, shape),
+                Op::Rfft2d { .. } => fourier::transform(&operands, false, shape),
+                _ => vec![self.evaluate(operator, step, &operands, cache).map_err(undefined)?],
+            };
+            for (id, result) in operator.outputs().zip(results) {
+                if !operator.op.is_constant() {
+                    observer.iter_mut().for_each(|observe| observe(id, &result));
+                }
+                live[id.index()] = Some(result);
             }
-            live[operator.output.index()] = Some(result);
         }
         Ok(fetch(&live, self.graph.outputs()))
+    }
+
+    fn repeat(
+        &self,
+        operator: &Operator,
+        step: &Step,
+        mut carried: Vec<Tensor>,
+        run: &mut Run<'_>,
+    ) -> Result<Vec<Tensor>, RunError> {
+        let [condition, body] = &step.regions[..] else { unreachable!("WHILE_LOOP has two regions") };
+        while holds(&condition.execute(&carried, run, None)?) {
+            if run.iterations == Self::MAX_ITERATIONS {
+                return Err(RunError::Endless { tensor: self.graph[operator.output].name.clone() });
+            }
+            run.iterations += 1;
+            carried = body.execute(&carried, run, None)?;
+        }
+        Ok(carried)
     }
 
     /// The result of the RESCALE that alone reads this convolution, if the two can run as one.
@@ -265,6 +349,11 @@ fn is_convolution(op: &Op) -> bool {
         op,
         Op::Conv2d { .. } | Op::Conv3d { .. } | Op::DepthwiseConv2d { .. } | Op::TransposeConv2d { .. }
     )
+}
+
+/// The truth of a condition, which is the first of `tensors`.
+fn holds(tensors: &[Tensor]) -> bool {
+    tensors[0].values()[0]
 }
 
 fn fetch(live: &[Option<Tensor>], ids: &[TensorId]) -> Vec<Tensor> {

@@ -41,7 +41,7 @@ fn fold<T: Copy, A: Copy, O>(
 
 pub(super) fn largest(x: &Tensor, window: &Window, shape: &[usize], mode: NanMode) -> Tensor {
     with_values!(x.data(), values => {
-        Tensor::new(shape, fold(values, window, shape, identity, |a, b| maximum(a, b, mode), |a, _| a))
+        Tensor::typed(x.dtype(), shape, fold(values, window, shape, identity, |a, b| maximum(a, b, mode), |a, _| a))
     })
 }
 

@@ -8,8 +8,13 @@ use crate::flat::{Field, Offset, Table, Writer};
 use crate::tensor::element_count;
 use crate::{DType, Op, OpKind, Tensor};
 
-/// `dtype` is the result's, which CLAMP's bounds share.
-pub(super) fn write(out: &mut Writer, op: &Op, dtype: DType) -> Result<Offset, WriteError> {
+/// `dtype` is the result's, which CLAMP's bounds share. `regions` are the names of the operator's own.
+pub(super) fn write(
+    out: &mut Writer,
+    op: &Op,
+    dtype: DType,
+    regions: &[String],
+) -> Result<Offset, WriteError> {
     fn coded(member: &impl Coded) -> Field {
         Field::Int(member.code())
     }
@@ -72,6 +77,9 @@ pub(super) fn write(out: &mut Writer, op: &Op, dtype: DType) -> Result<Offset, W
             (*input_unsigned).into(),
             (*output_unsigned).into(),
         ],
+        Op::Fft2d { inverse, local_bound } => vec![(*inverse).into(), (*local_bound).into()],
+        Op::Rfft2d { local_bound } => vec![(*local_bound).into()],
+        Op::CondIf | Op::WhileLoop => regions.iter().map(|name| out.string(name).into()).collect(),
         _ => vec![],
     };
     Ok(out.table(&fields))
@@ -178,13 +186,22 @@ pub(super) fn read(
             scale32: f.flag(), rounding: f.coded(), per_channel: f.flag(),
             input_unsigned: f.flag(), output_unsigned: f.flag()
         },
+        Fft2d { inverse: f.flag(), local_bound: f.flag() },
+        Rfft2d { local_bound: f.flag() },
         Const(value()?),
         ConstShape(value()?.to_ints()),
         MatMul, Erf, Sigmoid, Tanh, Add, BitwiseAnd, BitwiseOr, BitwiseXor, IntDiv, LogicalAnd, LogicalLeftShift,
         LogicalRightShift, LogicalOr, LogicalXor, Mul, Pow, Sub, Table, Abs, BitwiseNot, Ceil, Clz, Cos, Exp, Floor,
         Log, LogicalNot, Negate, Reciprocal, Rsqrt, Sin, Select, Equal, Greater, GreaterEqual, Pad, Reshape, Slice,
-        Tile, Gather, Scatter, Cast, Identity,
+        Tile, Gather, Scatter, Cast, Identity, CondIf, WhileLoop, VariableRead, VariableWrite,
     ])
+}
+
+/// The names of the regions that an operator runs.
+pub(super) fn regions<'a>(kind: OpKind, table: Option<Table<'_, 'a>>) -> Result<Vec<&'a str>, Fault> {
+    let count = if matches!(kind, OpKind::CondIf | OpKind::WhileLoop) { 2 } else { 0 };
+    let mut fields = Fields { table, index: 0 };
+    (0..count).map(|_| fields.next().and_then(|(table, index)| Ok(table.string(index)?))).collect()
 }
 
 pub(super) fn sizes<T: TryFrom<i32>>(name: &str, values: &[i32]) -> Result<Vec<T>, Fault> {

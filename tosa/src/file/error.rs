@@ -18,7 +18,7 @@ pub enum ReadError {
     /// The file is of this version: major, minor, patch.
     #[error("the file is TOSA version {}, and only 1.0.x is supported", .0.iter().format("."))]
     Version([i32; 3]),
-    /// The flatbuffer is sound, but what it describes is no graph, or needs an unsupported extension.
+    /// The flatbuffer is sound, but what it describes is no graph, or needs CUSTOM.
     #[error("{0}")]
     Malformed(String),
 }

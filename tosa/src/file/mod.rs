@@ -1,6 +1,7 @@
 //! The `.tosa` flatbuffer.
 
 mod attributes;
+mod block;
 mod error;
 mod read;
 mod schema;

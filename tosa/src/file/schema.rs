@@ -11,21 +11,16 @@ pub(super) const ALIGNMENT: usize = 8;
 pub(super) trait Coded: Copy + PartialEq + 'static {
     const WHAT: &str;
     const CODES: &[(i32, Self)];
-    /// Members that only an unsupported extension uses.
-    const UNSUPPORTED: &[(i32, &str)] = &[];
 
     fn code(self) -> i32 {
         Self::CODES.iter().find(|(_, member)| *member == self).expect("every member has a code").0
     }
 
     fn from_code(code: i32) -> Result<Self, String> {
-        if let Some((_, member)) = Self::CODES.iter().find(|(known, _)| *known == code) {
-            return Ok(*member);
-        }
-        Err(match Self::UNSUPPORTED.iter().find(|(known, _)| *known == code) {
-            Some((_, name)) => format!("the {name} extension is not supported"),
-            None => format!("TOSA 1.0 has no {} number {code}", Self::WHAT),
-        })
+        let known = Self::CODES.iter().find(|(known, _)| *known == code);
+        known
+            .map(|&(_, member)| member)
+            .ok_or_else(|| format!("TOSA 1.0 has no {} number {code}", Self::WHAT))
     }
 }
 
@@ -40,9 +35,11 @@ impl Coded for DType {
         (6, Self::Int48),
         (7, Self::Fp32),
         (8, Self::Fp16),
+        (9, Self::Bf16),
         (10, Self::Shape),
+        (11, Self::Fp8E4M3),
+        (12, Self::Fp8E5M2),
     ];
-    const UNSUPPORTED: &[(i32, &str)] = &[(9, "bf16"), (11, "fp8e4m3"), (12, "fp8e5m2")];
 }
 
 impl Coded for NanMode {
@@ -74,6 +71,9 @@ const OPERATORS: [&str; 75] = [
     "GATHER", "SCATTER", "RESIZE", "CAST", "RESCALE", "CONST", "IDENTITY", "CUSTOM", "COND_IF", "WHILE_LOOP",
     "VARIABLE", "VARIABLE_WRITE", "VARIABLE_READ", "CONST_SHAPE",
 ];
+
+/// The number of the operator that declares a variable, which its tensor does already.
+pub(super) const VARIABLE: i32 = 72;
 
 pub(super) fn operator_code(kind: OpKind) -> u8 {
     let name: &str = kind.into();

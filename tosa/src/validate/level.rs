@@ -1,7 +1,7 @@
 //! The limits of the 8K level.
 
 use super::{Checked, Operands};
-use crate::{Op, TensorInfo};
+use crate::{Graph, Op, TensorInfo};
 
 /// The limits that a level sets on a graph.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,8 +17,10 @@ pub struct Level {
     pub max_scale: usize,
     /// The largest tensor, in bytes.
     pub max_bytes: usize,
-    /// The most operands of CONCAT.
+    /// The most operands of CONCAT, and the most inputs or outputs of a region.
     pub max_tensor_list: usize,
+    /// The most regions that lie one inside another.
+    pub max_nesting: usize,
 }
 
 impl Level {
@@ -30,6 +32,7 @@ impl Level {
         max_scale: 256,
         max_bytes: (1 << 31) - 1,
         max_tensor_list: 64,
+        max_nesting: 6,
     };
 }
 
@@ -61,12 +64,25 @@ pub(super) fn check_operator(op: &Op, operands: Operands<'_>) -> Checked {
             window(&operands.shape(1)[1..3], &[1, 1], stride, &out_pad.map(|pad| pad.max(0) as usize))
         }
         Op::Concat { .. } => at_most("the number of operands", LEVEL.max_tensor_list, [operands.ids.len()]),
+        Op::Fft2d { .. } | Op::Rfft2d { .. } => {
+            at_most("the length of a transform", LEVEL.max_kernel, operands.shape(0)[1..].iter().copied())
+        }
         Op::Resize { .. } => {
             let scales = operands.shape_values(1).chunks(2).map(|scale| (scale[0] / scale[1]) as usize);
             at_most("the scale", LEVEL.max_scale, scales)
         }
         _ => Ok(()),
     }
+}
+
+/// For a region of an operator that lies `depth` regions deep.
+pub(super) fn check_region(region: &Graph, depth: usize) -> Checked {
+    at_most("the nesting of regions", LEVEL.max_nesting, [depth + 1])?;
+    at_most(
+        "the number of a region's tensors",
+        LEVEL.max_tensor_list,
+        [region.inputs().len(), region.outputs().len()],
+    )
 }
 
 fn window(kernel: &[usize], dilation: &[usize], stride: &[usize], pad: &[usize]) -> Checked {

@@ -71,6 +71,25 @@ fn result_sizes(op: &Op, operands: Operands<'_>) -> Checked<Sizes> {
             );
             sizes[2] = b[2] as i128;
         }
+        Op::Fft2d { .. } | Op::Rfft2d { .. } => {
+            let lengths = &input[1..];
+            ensure!(
+                Rule,
+                lengths.iter().all(|length| length.is_power_of_two()),
+                "the lengths {lengths:?} must be powers of two"
+            );
+            if let Op::Rfft2d { .. } = op {
+                sizes[2] = sizes[2] / 2 + 1;
+            } else {
+                ensure!(
+                    Rule,
+                    input == operands.shape(1),
+                    "its parts {input:?} and {:?} differ",
+                    operands.shape(1)
+                );
+            }
+        }
+        Op::CondIf | Op::WhileLoop => ensure!(Rule, false, "its regions give the shapes of its results"),
         Op::ArgMax { axis, .. } => _ = sizes.remove(checked_axis(*axis, rank)?),
         Op::ReduceAll { axis }
         | Op::ReduceAny { axis }

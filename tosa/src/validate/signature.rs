@@ -53,7 +53,10 @@ fn slots(op: &Op, count: usize) -> Vec<Slot> {
         ],
         Op::Clamp { .. } | Op::Erf | Op::Sigmoid | Op::Tanh | Op::Abs | Op::BitwiseNot | Op::Ceil | Op::Clz | Op::Cos
         | Op::Exp | Op::Floor | Op::Log | Op::LogicalNot | Op::Reciprocal | Op::Rsqrt | Op::Sin | Op::Cast
-        | Op::Identity => vec![input(AnyRank)],
+        | Op::Identity | Op::VariableRead | Op::VariableWrite => vec![input(AnyRank)],
+        Op::Fft2d { .. } => vec![Slot("input_real", Data, Rank(3)), Slot("input_imag", Data, Rank(3))],
+        Op::Rfft2d { .. } => vec![Slot("input_real", Data, Rank(3))],
+        Op::CondIf | Op::WhileLoop => vec![input(AnyRank); count.max(1)],
         Op::Add | Op::ArithmeticRightShift { .. } | Op::BitwiseAnd | Op::BitwiseOr | Op::BitwiseXor | Op::IntDiv
         | Op::LogicalAnd | Op::LogicalLeftShift | Op::LogicalRightShift | Op::LogicalOr | Op::LogicalXor
         | Op::Maximum { .. } | Op::Minimum { .. } | Op::Pow | Op::Sub | Op::Equal | Op::Greater

@@ -1,11 +1,11 @@
 //! Looking an operator up in the type table.
 
 use super::{Checked, Layer, Operands, Violation, signature};
-use crate::type_table::{self, Need};
+use crate::type_table::{self, ANY, Need};
 use crate::{DType, Feature, Op, OpKind, Rounding, Target};
 
-/// Gives what the types need of a target, and what the attributes need.
-pub(super) fn check(op: &Op, operands: Operands<'_>, output: DType, target: Target) -> Checked<[Need; 2]> {
+/// Gives what the types and the attributes need of a target.
+pub(super) fn check(op: &Op, operands: Operands<'_>, output: DType, target: Target) -> Checked<Need> {
     let (input, weight) = signature::table_types(op, operands);
     let input = input.unwrap_or(output);
     let accumulator = match op {
@@ -26,27 +26,27 @@ pub(super) fn check(op: &Op, operands: Operands<'_>, output: DType, target: Targ
         format!("{input}{weight}{output}{accumulator}")
     };
     let rounding = match op {
-        Op::Rescale { rounding: Rounding::Double, .. } => Need::Feature(Feature::DoubleRound),
-        Op::Rescale { rounding: Rounding::Inexact, .. } => Need::Feature(Feature::InexactRound),
-        _ => Need::AnyProfile,
+        Op::Rescale { rounding: Rounding::Double, .. } => ANY.with(Feature::DoubleRound),
+        Op::Rescale { rounding: Rounding::Inexact, .. } => ANY.with(Feature::InexactRound),
+        _ => ANY,
     };
-    Ok([
-        offered(row.map(|row| row.need), target, form)?,
-        offered(Some(rounding), target, || "its rounding mode".to_owned())?,
-    ])
+    let types = offered(row.map(|row| row.need), target, form)?;
+    Ok(types.union(offered(Some(rounding), target, || "its rounding mode".to_owned())?))
 }
 
-/// A graph can take the types that IDENTITY can pass on.
-pub(super) fn check_input(dtype: DType, target: Target) -> Checked<Need> {
-    let row = type_table::rows(OpKind::Identity).find(|row| row.input == dtype);
+/// What a tensor needs for being one that `kind` passes on: IDENTITY for an input, VARIABLE_READ for a variable.
+pub(super) fn check_held(kind: OpKind, dtype: DType, target: Target) -> Checked<Need> {
+    let row = type_table::rows(kind).find(|row| row.input == dtype);
     offered(row.map(|row| row.need), target, || dtype.to_string())
 }
 
-fn offered(need: Option<Need>, target: Target, form: impl Fn() -> String) -> Checked<Need> {
+pub(super) fn offered(need: Option<Need>, target: Target, form: impl Fn() -> String) -> Checked<Need> {
     let need =
         need.ok_or_else(|| Violation::new(Layer::Type, format!("{} is in no profile or extension", form())))?;
-    if let Some(feature) = need.feature() {
-        ensure!(Type, target.has(feature), "{} needs +{feature}, which {target} lacks", form());
+    match target.lacks(need) {
+        Some(feature) => {
+            Err(Violation::new(Layer::Type, format!("{} needs +{feature}, which {target} lacks", form())))
+        }
+        None => Ok(need),
     }
-    Ok(need)
 }

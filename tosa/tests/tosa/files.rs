@@ -36,7 +36,8 @@ proptest! {
 
     #[test]
     fn no_damage_causes_a_panic(mut dice in dice()) {
-        let bytes = dice.graph().to_bytes().unwrap();
+        let graph = if dice.below(4) > 0 { dice.graph() } else { crate::extensions::gated_total() };
+        let bytes = graph.to_bytes().unwrap();
         use_file(&bytes[..dice.below(bytes.len())], &mut dice);
         for _ in 0..12 {
             let mut damaged = bytes.clone();
@@ -74,13 +75,12 @@ fn what_the_format_cannot_hold_is_refused() {
 }
 
 const ABS: u8 = 32;
-const FFT2D: u8 = 6;
+const CUSTOM: u8 = 69;
 const REVERSE: u8 = 58;
 const CONST: u8 = 67;
 const CONST_SHAPE: u8 = 75;
 const SHAPE: i32 = 10;
 const INT32: i32 = 5;
-const BF16: i32 = 9;
 
 type Names = &'static [&'static str];
 
@@ -157,16 +157,15 @@ fn an_empty_shape_may_be_padded() {
 
 #[test]
 fn each_kind_of_bad_file_is_named() {
-    let changes: [fn(&mut Foreign); 16] = [
+    let changes: [fn(&mut Foreign); 15] = [
         |file| file.version = [0, 80, 0],
         |file| file.version = [1, 1, 0],
-        |file| file.tensors[0].1 = BF16,
         |file| file.tensors[0].1 = 99,
         |file| file.tensors[0].2 = 3,
         |file| file.tensors[1].2 = -1,
         |file| file.tensors[1].0 = "c",
         |file| file.tensors[1].0 = "z",
-        |file| file.operators[0].0 = FFT2D,
+        |file| file.operators[0].0 = CUSTOM,
         |file| file.operators[0].0 = 76,
         |file| file.operators[0].0 = REVERSE,
         |file| file.operators[0] = (REVERSE, Some(-1), &["c"], &["y"]),
@@ -188,19 +187,18 @@ fn each_kind_of_bad_file_is_named() {
         the TOSA flatbuffer is damaged or cut short (Range [60, 64) is out of bounds)
         the file is TOSA version 0.80.0, and only 1.0.x is supported
         the file is TOSA version 1.1.0, and only 1.0.x is supported
-        tensor `c`: the bf16 extension is not supported
         tensor `c`: TOSA 1.0 has no type number 99
         CONST `c`: int32[3] takes 12 bytes, and the file has 8
         tensor `y`: shape [-1] has a negative number
         tensor `c` is declared twice
         tensor `y` is not declared
-        the operator FFT2D is not supported
+        the operator CUSTOM is not supported
         TOSA 1.0 has no operator number 76
         REVERSE `y`: its attributes are missing
         REVERSE `y`: axis -1 is negative
         tensor `nothing` is used, but nothing gives it a value
         tensor `y` depends on a cycle of operators
-        ABS has one result, and the file lists []
+        ABS has no result in the file
         tensor `y` is given a value twice
     "#]]
     .assert_eq(&refusals.collect::<String>());

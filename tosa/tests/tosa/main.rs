@@ -1,6 +1,7 @@
 //! The crate's tests, through its public interface.
 
 mod case;
+mod extensions;
 mod files;
 mod kernels;
 mod random;

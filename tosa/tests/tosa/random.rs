@@ -223,10 +223,10 @@ impl Dice {
         case(op, [vec![x], rest].concat(), to)
     }
 
-    /// A few operators of any kinds. Each takes an earlier result where one fits, or else a graph
+    /// A few operators of any kinds of the two profiles. Each takes an earlier result where one fits, or else a graph
     /// input, as its first operand.
     pub(crate) fn graph(&mut self) -> Graph {
-        let kinds = Vec::from_iter(OpKind::iter().filter(|&kind| kind != OpKind::ConstShape));
+        let kinds = Vec::from_iter(OpKind::iter().take_while(|&kind| kind != OpKind::ConstShape));
         let mut graph = Graph::new();
         for _ in 0..1 + self.below(5) {
             let kind = self.pick(&kinds);

@@ -18,6 +18,8 @@ impl ScalarType {
     pub(super) const DOUBLE: Self = Self(8);
     pub(super) const BOOL: Self = Self(12);
     pub(super) const BFLOAT16: Self = Self(13);
+    pub(super) const FLOAT8_E4M3FN: Self = Self(29);
+    pub(super) const FLOAT8_E5M2: Self = Self(30);
 
     /// The type of a storage class of `torch`, such as `FloatStorage`.
     pub(super) fn of_storage(class: &str) -> Option<Self> {
@@ -45,12 +47,26 @@ impl ScalarType {
             Self::INT => Ok(DType::I32),
             Self::LONG => Ok(DType::I64),
             Self::HALF => Ok(DType::F16),
-            Self::FLOAT | Self::DOUBLE | Self::BFLOAT16 => Ok(DType::F32),
+            Self::FLOAT | Self::DOUBLE => Ok(DType::F32),
+            Self::BFLOAT16 => Ok(DType::BF16),
+            Self::FLOAT8_E4M3FN => Ok(DType::F8E4M3),
+            Self::FLOAT8_E5M2 => Ok(DType::F8E5M2),
             Self::BOOL => Ok(DType::Bool),
             Self(9..=11) => Err("complex"),
-            Self(29..=33) => Err("float8"),
+            Self(31..=33) => Err("float8"),
             Self(28 | 34 | 35) => Err("wide unsigned"),
             Self(_) => Err("unknown"),
+        }
+    }
+
+    /// As [`Self::imported`], for a target that has only these narrow floats.
+    pub(crate) fn among(self, narrow_floats: &[DType]) -> Result<DType, &'static str> {
+        match self.imported()? {
+            dtype if narrow_floats.contains(&dtype) => Ok(dtype),
+            DType::BF16 => Ok(DType::F32),
+            DType::F8E4M3 => Err("float8_e4m3fn"),
+            DType::F8E5M2 => Err("float8_e5m2"),
+            dtype => Ok(dtype),
         }
     }
 
@@ -65,10 +81,10 @@ impl ScalarType {
     }
 
     /// The name of a float type that is imported as float32 without being it.
-    pub(crate) fn replaced(self) -> Option<&'static str> {
+    pub(crate) fn replaced(self, narrow_floats: &[DType]) -> Option<&'static str> {
         match self {
             Self::DOUBLE => Some("float64"),
-            Self::BFLOAT16 => Some("bfloat16"),
+            Self::BFLOAT16 if !narrow_floats.contains(&DType::BF16) => Some("bfloat16"),
             _ => None,
         }
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
+use float8::{F8E4M3, F8E5M2};
 use graph::{Tensor, product};
 use half::{bf16, f16};
 use ndarray::{ArrayD, ArrayView, IxDyn, ShapeBuilder};
@@ -62,6 +63,12 @@ impl Stored {
             ScalarType::HALF => self.decode(bytes, length, |x| f16::from_le_bytes(x).to_f32()).map(floats),
             ScalarType::BFLOAT16 => {
                 self.decode(bytes, length, |x| bf16::from_le_bytes(x).to_f32()).map(floats)
+            }
+            ScalarType::FLOAT8_E4M3FN => {
+                self.decode(bytes, length, |[x]| F8E4M3::from_bits(x).to_f32()).map(floats)
+            }
+            ScalarType::FLOAT8_E5M2 => {
+                self.decode(bytes, length, |[x]| F8E5M2::from_bits(x).to_f32()).map(floats)
             }
             ScalarType::DOUBLE => self.decode(bytes, length, |x| f64::from_le_bytes(x) as f32).map(floats),
             ScalarType::LONG => self.decode(bytes, length, i64::from_le_bytes).map(ints),

@@ -97,7 +97,7 @@ fn sinc<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
 
 fn nan_to_num<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
     let x = args.operand("self")?;
-    let max = if args.result_dtype() == DType::F16 { half::f16::MAX.into() } else { f64::from(f32::MAX) };
+    let max = args.result_dtype().largest();
     let (nan, high, low) = (args.or("nan", 0.0)?, args.or("posinf", max)?, args.or("neginf", -max)?);
     if !x.dtype().is_float() {
         return Ok(x);

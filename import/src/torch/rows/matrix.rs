@@ -9,6 +9,7 @@ pub(super) const ROWS: &[Row] = &[
     row("matmul linalg_matmul mm bmm mv dot vdot", |a| {
         Ok(matmul(a.operand("self")?, a.operand(a.either(&["other", "mat2", "vec", "tensor"]))?))
     }),
+    row("_scaled_mm", scaled_mm),
     row("addmm", addmm),
     row("addmv", |a| accumulate(a, matmul(a.operand("mat")?, a.operand("vec")?))),
     row("addr", |a| accumulate(a, outer(a.operand("vec1")?, a.operand("vec2")?))),
@@ -44,6 +45,24 @@ fn addmm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
         return Ok(linear(args.known, x, transposed(y), Some(args.operand("self")?)));
     }
     accumulate(args, matmul(x, y))
+}
+
+/// The product of 8-bit floats, with a scale for each whole matrix, or for each row of one and column of the other.
+fn scaled_mm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {
+    // The result has the recorded type, and its sums are always in float32.
+    args.ignore(&["out_dtype", "use_fast_accum"]);
+    let (x, y) = (args.wide("self")?, args.wide("mat2")?);
+    let (scale_x, scale_y) = (args.wide("scale_a")?, args.wide("scale_b")?);
+    let is_per_line = |scale: Val<'b>, shape: [usize; 2]| scale.size() == 1 || scale.shape() == shape;
+    let shape = args.shape()?;
+    args.require(shape.len() == 2)?;
+    if !(is_per_line(scale_x, [shape[0], 1]) && is_per_line(scale_y, [1, shape[1]])) {
+        return Err(args
+            .refuse("has a scale for each block")
+            .help("give one scale for each matrix, row or column"));
+    }
+    let product = apply(BinaryOp::Mul, apply(BinaryOp::Mul, matmul(x, y), scale_x), scale_y);
+    Ok(if args.has("bias") { apply(BinaryOp::Add, product, args.wide("bias")?) } else { product })
 }
 
 fn addbmm<'b>(args: &Args<'_, 'b>) -> Result<Val<'b>> {

@@ -69,7 +69,7 @@ fn other_kinds_of_zip_are_named() {
         this is a torch.save file, such as a state dict or a checkpoint
         this is a zip with a model inside
         this is a set of NumPy arrays (.npz)"#]]
-        .assert_eq(&errors.iter().filter_map(|error| error.split(", not a model").next()).join("\n"));
+    .assert_eq(&errors.iter().filter_map(|error| error.split(", not a model").next()).join("\n"));
     expect![[r#"
         this is a TorchScript file, not a model that tosaic reads
           help: export the module that it was made from with torch.export, or convert this file to ONNX:
@@ -78,7 +78,8 @@ fn other_kinds_of_zip_are_named() {
         this is a torch.save file, such as a state dict or a checkpoint, not a model that tosaic reads
           help: build the model in Python, load these weights into it, and export it:
             program = torch.export.export(model.eval(), (example_input,))
-            torch.export.save(program, "model.pt2")"#]].assert_eq(&errors[..2].join("\n"));
+            torch.export.save(program, "model.pt2")"#]]
+    .assert_eq(&errors[..2].join("\n"));
 }
 
 #[test]

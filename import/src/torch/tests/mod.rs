@@ -26,7 +26,8 @@ fn fixture(name: &str, extension: &str) -> PathBuf {
 }
 
 fn imported(name: &str) -> Imported {
-    let imported = import(fixture(name, "pt2"), &ImportOptions::default());
+    let options = ImportOptions { narrow_floats: vec![DType::F8E4M3], ..ImportOptions::default() };
+    let imported = import(fixture(name, "pt2"), &options);
     imported.unwrap_or_else(|error| panic!("the fixture {name}: {error}"))
 }
 

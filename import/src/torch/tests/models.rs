@@ -67,7 +67,8 @@ fn a_write_that_reaches_another_buffer_is_refused() {
 }
 
 fn shaped(name: &str, input: &str, shape: &[usize]) -> Result<Imported, ReadError> {
-    let options = ImportOptions { shapes: vec![(input.to_owned(), shape.to_vec())], ..ImportOptions::default() };
+    let options =
+        ImportOptions { shapes: vec![(input.to_owned(), shape.to_vec())], ..ImportOptions::default() };
     import(fixture(&format!("models/{name}"), "pt2"), &options)
 }
 
