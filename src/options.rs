@@ -31,7 +31,7 @@ pub struct Options {
     pub quantize: Option<Precision>,
     /// Typical inputs, from which the quantizer learns each value's range.
     pub calibration: Option<Data>,
-    /// The width of the weights, from 4 to 8, which is the default. Narrower ones take less flash and fewer cycles.
+    /// The width of the weights, from 4 to 8, which is the default, or 16. Narrower ones take less flash and fewer cycles.
     pub weight_bits: Option<u32>,
     /// How much time the quantizer spends on accuracy.
     pub effort: Effort,

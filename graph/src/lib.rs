@@ -24,11 +24,11 @@ pub use cpu::CpuChoice;
 pub use diagnostic::{Cause, Diagnostic, Origin, Source};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
-    Alignment, EmptyRow, Graph, Interpolation, Key, Length, Node, Op, PoolKind, Port, Reduction, Routine,
+    Alignment, EmptyRow, Fourier, Graph, Interpolation, Key, Length, Node, Op, PoolKind, Port, Reduction, Routine,
     Sampling, Span, State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
 pub use revision::Revision;
-pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Step};
+pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Power, Step};
 pub use tensor::{Elements, Tensor};
 pub use text::ParseError;
 pub use trace::{Stage, Trace};

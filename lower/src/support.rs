@@ -1,17 +1,21 @@
 //! What the lowering can do in int16 on each target, and at what cost. The quantizer plans by these answers.
 
+use std::collections::BTreeMap;
+
 use emit::Emitter;
-use graph::{BinaryOp, Function, Op, Reduction};
-use quant::{Precision, Quantization, Support, Use};
-use tosa::{DType, Executor, Feature, OpKind, Tensor};
+use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId};
+use quant::{Plan, Precision, Quantization, Support, Use, WideGrid};
+use tosa::{Executor, Feature, Tensor};
 
 use crate::Target;
 use crate::fixed::{Codes, code_type};
+use crate::target::WideProducts;
+use crate::walk::walk;
 
 impl quant::Target for Target {
     fn has(&self, precision: Precision) -> bool {
         match precision {
-            Precision::Int8 => true,
+            Precision::Int8 | Precision::Int32 => true,
             Precision::Int16 => self.tosa().has(Feature::Int16),
             Precision::Float => self.tosa().has(Feature::Fp),
         }
@@ -40,6 +44,10 @@ impl quant::Target for Target {
         }
     }
 
+    fn wide_grids(&self, graph: &Graph, plan: &Plan) -> BTreeMap<ValueId, WideGrid> {
+        walk(graph, plan, *self).0.wide
+    }
+
     fn look_up(&self, function: &Function, input: Quantization, result: Quantization) -> Vec<i32> {
         let (emitter, dtype) = (Emitter::default(), code_type(input.width));
         let codes = Tensor::from_ints(
@@ -52,34 +60,6 @@ impl quant::Target for Target {
         let executor = Executor::new(&emitter.finish().graph).expect("a table is valid TOSA");
         let results = executor.run(&[codes]).expect("a table is defined for every code");
         results[0].to_ints().into_iter().map(|code| code as i32).collect()
-    }
-}
-
-/// How a matrix product takes int16.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum WideProducts {
-    Native,
-    /// Its left operand as two of int8, each in a product of its own.
-    ByBytes,
-    /// It is valid TOSA, which the NPU runs only as many smaller operators.
-    Rebuilt,
-}
-
-impl Target {
-    pub(crate) fn wide_products(self) -> WideProducts {
-        match self.accelerator() {
-            _ if !self.has(Feature::Int16) => WideProducts::ByBytes,
-            Some(npu) if !ethos::has(npu, OpKind::MatMul, DType::Int16) => WideProducts::Rebuilt,
-            Some(_) | None => WideProducts::Native,
-        }
-    }
-
-    pub(crate) fn int16_tables(self) -> Support {
-        match self.accelerator() {
-            _ if !self.has(Feature::Int16) => Support::Lacking,
-            Some(npu) if !ethos::trusts_int16_tables(npu) => Support::OnRequest,
-            Some(_) | None => Support::Doubled,
-        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::str::FromStr;
 
 use ethos::Accelerator;
 use itertools::Itertools;
-use tosa::Feature;
+use quant::Support;
+use tosa::{DType, Feature, OpKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Target {
@@ -32,6 +33,34 @@ impl Target {
         match self {
             Self::Ethos(accelerator) => Some(accelerator),
             Self::Tosa(_) | Self::Vgf => None,
+        }
+    }
+}
+
+/// How a matrix product takes int16.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WideProducts {
+    Native,
+    /// Its left operand as two of int8, each in a product of its own.
+    ByBytes,
+    /// It is valid TOSA, which the NPU runs only as many smaller operators.
+    Rebuilt,
+}
+
+impl Target {
+    pub(crate) fn wide_products(self) -> WideProducts {
+        match self.accelerator() {
+            _ if !self.has(Feature::Int16) => WideProducts::ByBytes,
+            Some(npu) if !ethos::has(npu, OpKind::MatMul, DType::Int16) => WideProducts::Rebuilt,
+            Some(_) | None => WideProducts::Native,
+        }
+    }
+
+    pub(crate) fn int16_tables(self) -> Support {
+        match self.accelerator() {
+            _ if !self.has(Feature::Int16) => Support::Lacking,
+            Some(npu) if !ethos::trusts_int16_tables(npu) => Support::OnRequest,
+            Some(_) | None => Support::Doubled,
         }
     }
 }

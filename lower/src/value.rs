@@ -6,7 +6,7 @@ use quant::{Quantization, Repr, Width};
 use tosa::{DType, Feature};
 
 use crate::Target;
-use crate::fixed::{Codes, Wide, code_type};
+use crate::fixed::{Codes, Wide, WideValue, code_type};
 
 /// How a TOSA tensor holds a core value.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +63,7 @@ impl<'e> Context<'e> {
                 _ => DType::Fp32,
             }),
             Repr::Quantized(quantization) => Storage::Quantized(quantization),
+            Repr::Wide => Storage::Int32,
             Repr::Exact => self.integers(),
             Repr::Bool => Storage::Bool,
         }
@@ -73,11 +74,17 @@ impl<'e> Context<'e> {
     }
 
     pub(crate) fn computed(self, val: Val<'e>, storage: Storage) -> Value<'e> {
-        Value { context: self, held: Held::Computed(val, storage), magnitude: f64::INFINITY }
+        Value { context: self, held: Held::Computed(val, storage), wide: None, magnitude: f64::INFINITY }
     }
 
     pub(crate) fn constant(self, tensor: Tensor) -> Value<'e> {
-        Value { context: self, held: Held::Constant(tensor), magnitude: f64::INFINITY }
+        Value { context: self, held: Held::Constant(tensor), wide: None, magnitude: f64::INFINITY }
+    }
+
+    /// A reader that takes no wide operand finds it in int16. Unless there is one, that form is dropped.
+    pub(crate) fn wide(self, value: WideValue<'e>) -> Value<'e> {
+        let Codes { val, quantization } = value.in_16_bits();
+        Value { wide: Some(value), ..self.computed(val, Storage::Quantized(quantization)) }
     }
 }
 
@@ -86,6 +93,8 @@ impl<'e> Context<'e> {
 pub(crate) struct Value<'e> {
     pub(crate) context: Context<'e>,
     held: Held<'e>,
+    /// All of its digits, if the plan keeps it in int32.
+    pub(crate) wide: Option<WideValue<'e>>,
     /// For an integer, a bound on its absolute value.
     pub(crate) magnitude: f64,
 }
@@ -154,7 +163,7 @@ impl<'e> Value<'e> {
             Held::Computed(val, storage) => Held::Computed(val.reshape(shape), *storage),
             Held::Constant(tensor) => Held::Constant(tensor.reshape(shape)),
         };
-        Self { held, ..*self }
+        Self { held, wide: None, ..*self }
     }
 
     /// The same numbers in another storage: rounded to the nearest, and saturated.

@@ -1,14 +1,14 @@
 //! Lowering a graph node by node, and fitting the result to its target.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use emit::{Emitted, Emitter};
 use ethos::{Accelerator, Misfit};
 use graph::{Diagnostic, Graph, Origin, Trace, ValueId, ValueMap, before_jumps, upstream};
 use itertools::Itertools;
-use quant::Plan;
+use quant::{Plan, WideGrid};
 
 use crate::ops::{Encoding, Operation, declare_inputs, declare_output};
 use crate::value::{Context, Value};
@@ -26,6 +26,8 @@ pub struct Lowered {
     pub outputs: Vec<Encoding>,
     /// The name of the tensor that holds each core value, possibly in another shape. A constant has none.
     pub tensors: ValueMap<Option<String>>,
+    /// What the elements of each wide value stand for.
+    pub wide: BTreeMap<ValueId, WideGrid>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -54,7 +56,7 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target, trace: &Trace) -> Resu
 }
 
 /// The graph is cut open around each layer that is refused, so that all the others are still tried.
-fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>) {
+pub(crate) fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>) {
     let emitter = Emitter::default();
     let context = Context { emitter: &emitter, target };
     let storage = |id| context.storage(plan.values[id], plan.dtype(graph, id));
@@ -86,11 +88,14 @@ fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>
             Err(refusal) => refusals.push(*refusal),
         }
     }
-    let holder = |value: &Value<'_>| value.computed().map(|val| val.before_reshape().name());
+    let holder = |value: &Value<'_>| {
+        value.wide.map(|wide| wide.steps.val).or(value.computed()).map(|val| val.before_reshape().name())
+    };
+    let wide = values.iter().filter_map(|(id, value)| Some((id, value.wide?.grid()))).collect();
     let tensors = values.iter().map(|(_, value)| holder(value)).collect();
     let inputs = graph.entering().map(|(_, id)| Some(inputs.get(&id)?.1)).collect();
     let Emitted { graph, origins } = emitter.finish();
-    (Lowered { graph, origins, inputs, outputs, tensors, warnings: warnings.into_inner() }, refusals)
+    (Lowered { graph, origins, inputs, outputs, tensors, wide, warnings: warnings.into_inner() }, refusals)
 }
 
 /// The values that a comparison, an argmax or a cast from float depends on. There one step can turn the answer.

@@ -3,6 +3,7 @@
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
 mod expand;
+mod fourier;
 mod layout;
 mod patterns;
 mod pipeline;

@@ -3,6 +3,7 @@
 use graph::{Cause, Diagnostic, Graph, Trace};
 
 use crate::expand::{DEPTHWISE, OPENING, all_at_once};
+use crate::fourier::open_transforms;
 use crate::layout::{IoLayout, lay_out};
 use crate::rules::{self, Rule, Unsettled};
 use crate::simplify::{FOLDING, TIDYING};
@@ -20,6 +21,7 @@ enum Action {
 }
 
 pub(crate) const SIMPLIFY: &[Pass] = &[
+    Pass { name: "open-transforms", action: Action::Rewrite(|graph, _| open_transforms(graph)) },
     Pass { name: "tidy", action: Action::Rules(&[TIDYING]) },
     Pass { name: "fold", action: Action::Rules(&[TIDYING, FOLDING]) },
 ];

@@ -46,7 +46,7 @@ impl Linter<'_> {
     fn quantization(&self, id: ValueId) -> Option<Quantization> {
         match self.plan.values[id] {
             Repr::Quantized(quantization) => Some(quantization),
-            Repr::Float | Repr::Exact | Repr::Bool => None,
+            Repr::Float | Repr::Wide | Repr::Exact | Repr::Bool => None,
         }
     }
 

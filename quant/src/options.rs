@@ -1,7 +1,5 @@
 //! What the user asks of the quantizer.
 
-use std::ops::RangeInclusive;
-
 use graph::Interval;
 
 use crate::{Error, Precision, Quantization, Target, Width};
@@ -10,7 +8,7 @@ use crate::{Error, Precision, Quantization, Target, Width};
 pub struct Options {
     /// The width of every value that nothing else decides.
     pub activations: Width,
-    /// Within [`Self::WEIGHT_BITS`].
+    /// One of [`Self::WEIGHT_BITS`].
     pub weight_bits: u32,
     pub effort: Effort,
 
@@ -19,18 +17,15 @@ pub struct Options {
 }
 
 impl Options {
-    pub const WEIGHT_BITS: RangeInclusive<u32> = 4..=8;
+    pub const WEIGHT_BITS: [u32; 6] = [4, 5, 6, 7, 8, 16];
+    pub(crate) const WEIGHT_BITS_ADVICE: &str = "choose from 4 to 8, or 16";
 
     pub(crate) fn validate(&self, target: &dyn Target) -> Result<(), Error> {
         let (wanted, bits, precision) = (self.weight_bits, Self::WEIGHT_BITS, self.activations.into());
         if !target.has(precision) {
             Err(Error::Lacking { problem: format!("the target has no {precision} activations"), precision })
         } else if !bits.contains(&wanted) {
-            Err(Error::invalid(format!(
-                "weights cannot have {wanted} bits; choose from {} to {}",
-                bits.start(),
-                bits.end()
-            )))
+            Err(Error::invalid(format!("weights cannot have {wanted} bits; {}", Self::WEIGHT_BITS_ADVICE)))
         } else if self.min_sqnr.is_some_and(|least| !least.is_finite()) {
             Err(Error::invalid("the least SQNR must be a finite number of decibels"))
         } else {

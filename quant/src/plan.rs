@@ -40,6 +40,8 @@ impl Plan {
 pub enum Repr {
     Float,
     Quantized(Quantization),
+    /// A square, or a sum of squares, in int32. The lowering gives it the finest scale at which it cannot saturate.
+    Wide,
     /// An integer, such as an index or a count.
     Exact,
     Bool,
@@ -169,10 +171,35 @@ impl Quantization {
 pub struct Weights {
     /// In the weight's own order, with zero point 0.
     pub codes: Vec<i8>,
+    /// For 16-bit weights, what each adds to its code, in [`Self::FINE_STEPS`] to one. Otherwise empty.
+    pub fine_codes: Vec<i8>,
     /// One for each output channel.
     pub scales: Vec<f64>,
     /// Real values. The lowering rounds each to a multiple of the input's scale times its channel's.
     pub bias: Vec<f64>,
+}
+
+impl Weights {
+    pub const FINE_STEPS: f64 = 256.0;
+
+    /// The weight that the codes stand for.
+    pub fn reals(&self) -> impl Iterator<Item = f64> {
+        let depth = self.codes.len() / self.scales.len();
+        let fine = |at| self.fine_codes.get(at).map_or(0.0, |&fine| f64::from(fine) / Self::FINE_STEPS);
+        self.codes
+            .iter()
+            .enumerate()
+            .map(move |(at, &code)| (f64::from(code) + fine(at)) * self.scales[at / depth])
+    }
+}
+
+/// An element of a wide value stands for `element * scale / gain + offset`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct WideGrid {
+    pub scale: f64,
+    pub offset: f64,
+    /// One for each place on the last axis, or none if all are 1.
+    pub gains: Vec<f32>,
 }
 
 /// How finely a float value is stored, from the coarsest to the finest.
@@ -184,6 +211,8 @@ pub struct Weights {
 pub enum Precision {
     Int8,
     Int16,
+    /// See [`Repr::Wide`].
+    Int32,
     Float,
 }
 
@@ -192,7 +221,7 @@ impl Precision {
         match self {
             Self::Int8 => Some(Width::Int8),
             Self::Int16 => Some(Width::Int16),
-            Self::Float => None,
+            Self::Int32 | Self::Float => None,
         }
     }
 }

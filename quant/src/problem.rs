@@ -2,7 +2,7 @@
 
 use graph::{Graph, ValueId, ValueMap};
 
-use crate::analysis::Groups;
+use crate::analysis::{Groups, WideValues};
 use crate::observe::{Evidence, Extremes};
 use crate::options::Override;
 use crate::{Options, Precision, Quantization, Support, Target};
@@ -34,6 +34,10 @@ impl<'a> Problem<'a> {
             Override { precision: None, range: None, .. } => self.annotation(id),
             given => given.quantization,
         }
+    }
+
+    pub(crate) fn wide_values(self) -> WideValues {
+        WideValues::new(self.graph, self.groups, self.target)
     }
 
     pub(crate) fn int16_support(self, leader: ValueId) -> Support {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use graph::{Graph, Interval, Tensor, Trace, ValueMap};
 
-use crate::analysis::Groups;
-use crate::assign::{assign, precisions};
+use crate::analysis::{Groups, WideValues};
+use crate::assign::{assign, fine_layers, precisions};
 use crate::files::Replay;
 use crate::lint::lint;
 use crate::observe::{Evidence, Statistics, observe};
@@ -15,8 +15,8 @@ use crate::search::raise;
 use crate::transform::transform;
 use crate::weights::{quotas, round};
 use crate::{
-    Effort, Error, Finding, Options, Plan, Raised, ReferenceRun, Remedy, Samples, SavedPlan, Settings,
-    Target, Transforms,
+    Effort, Error, Finding, Options, Plan, Precision, Raised, ReferenceRun, Remedy, Samples, SavedPlan,
+    Settings, Target, Transforms,
 };
 
 /// Any range will do to find out whether a graph lowers.
@@ -127,7 +127,12 @@ impl<'a> Quantizer<'a> {
     pub fn dry_run(&self, graph: &Graph) -> Result<Plan, Error> {
         let groups = &Groups::new(graph);
         let mut overrides = self.overrides(graph, groups)?;
+        let wide = WideValues::new(graph, groups, self.target);
+        let is_wide = |id, given: Override| wide.wanted[id] && given.precision != Some(Precision::Int8);
         for id in groups.leaders().filter(|&id| graph[id].op.grid().is_none()) {
+            if is_wide(id, overrides[id]) {
+                continue;
+            }
             overrides[id].range.get_or_insert(PLACEHOLDER_RANGE);
         }
         self.plan(self.problem(graph, groups, &overrides, &Evidence::Absent))
@@ -170,8 +175,10 @@ impl<'a> Quantizer<'a> {
     }
 
     fn plan(&self, problem: Problem<'_>) -> Result<Plan, Error> {
-        let values = self.trace.stage("assign", || assign(problem, &precisions(problem)))?;
-        let weights = self.trace.stage("round", || round(problem, &values, &BTreeMap::new()));
+        let precisions = &precisions(problem);
+        let values = self.trace.stage("assign", || assign(problem, precisions))?;
+        let fine = &fine_layers(problem, precisions);
+        let weights = self.trace.stage("round", || round(problem, &values, fine, &BTreeMap::new()));
         Ok(Plan::new(values, weights))
     }
 }

@@ -1,8 +1,10 @@
 //! What the quantizer asks of a target. The lowering answers, since it is what makes the answers true.
 
-use graph::{Function, Op};
+use std::collections::BTreeMap;
 
-use crate::{Precision, Quantization};
+use graph::{Function, Graph, Op, ValueId};
+
+use crate::{Plan, Precision, Quantization, WideGrid};
 
 pub trait Target: Sync {
     /// Whether every operator can be lowered in this precision, at whatever cost.
@@ -13,6 +15,9 @@ pub trait Target: Sync {
 
     /// What the target computes for a function of one tensor: the result's code for each of the input's, from its `min` on.
     fn look_up(&self, function: &Function, input: Quantization, result: Quantization) -> Vec<i32>;
+
+    /// How the target stores each wide value of a plan.
+    fn wide_grids(&self, graph: &Graph, plan: &Plan) -> BTreeMap<ValueId, WideGrid>;
 }
 
 /// One thing that happens to a quantized value.

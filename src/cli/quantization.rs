@@ -21,8 +21,9 @@ pub(super) struct Args {
     /// Typical inputs: a .npz or .npy, or a folder of those or of PNG and JPEG images
     #[arg(short, long, value_name = "DATA")]
     calibration: Option<PathBuf>,
-    /// Narrower weights take less flash and fewer cycles: 4 to 8 [default: 8]
-    #[arg(long, value_name = "BITS", value_parser = clap::value_parser!(u32).range(4..=8))]
+    /// Narrower weights take less flash and fewer cycles: 4 to 8, or 16 [default: 8]
+    #[arg(long, value_name = "BITS", hide_possible_values = true)]
+    #[arg(value_parser = one_of(&[("4", 4u32), ("5", 5), ("6", 6), ("7", 7), ("8", 8), ("16", 16)]))]
     weight_bits: Option<u32>,
     /// How much time to spend on accuracy
     #[arg(long, value_name = "LEVEL", ignore_case = true, default_value = "normal")]

@@ -109,13 +109,13 @@ impl Layer {
             .to_floats()
             .into_iter()
             .enumerate()
-            .map(|(at, code)| (self.probe.real(code) / self.probe.gain(at)) as f32);
+            .map(|(at, code)| (self.probe.real(code) / self.probe.gain(at) + self.probe.offset()) as f32);
         Tensor::floats(like.shape(), reals.collect()).cast(like.dtype())
     }
 
     /// The values as they meet the range.
     pub(super) fn equalised(&self, float: &Tensor) -> impl Iterator<Item = f64> {
-        float.values().enumerate().map(|(at, x)| x * self.probe.gain(at))
+        float.values().enumerate().map(|(at, x)| (x - self.probe.offset()) * self.probe.gain(at))
     }
 
     pub(super) fn noise(&self, graph: &Graph, got: &Tensor, expected: &Tensor) -> Noise {
@@ -126,7 +126,7 @@ impl Layer {
     pub(super) fn clipped(&self, graph: &Graph, float: &Tensor) -> Share {
         let ([low, high], step) = (self.range, self.probe.scale);
         let clip = |(at, x): (usize, f64)| {
-            let stored = x * self.probe.gain(at);
+            let stored = (x - self.probe.offset()) * self.probe.gain(at);
             if stored < low - step || stored > high + step {
                 stored.clamp(low, high) / self.probe.gain(at)
             } else {

@@ -75,9 +75,14 @@ fn probes(Quantized { graph, plan, transforms, .. }: &Quantized, lowered: &Lower
     let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
     let keys = graph.keys();
     let probe = |(id, node): (ValueId, &graph::Node)| {
-        let (scale, zero_point) = match plan.values[id] {
-            Repr::Quantized(Quantization { scale, zero_point, .. }) => (scale, zero_point),
-            _ => plan.narrowed.contains_key(&id).then_some((1.0, 0))?,
+        let mut gains = transforms.gains.get(&id).cloned().unwrap_or_default();
+        let (scale, zero_point, offset) = match (plan.values[id], lowered.wide.get(&id)) {
+            (Repr::Quantized(Quantization { scale, zero_point, .. }), _) => (scale, zero_point, None),
+            (_, Some(grid)) if gains.is_empty() => {
+                gains.clone_from(&grid.gains);
+                (grid.scale, 0, Some(grid.offset).filter(|&offset| offset != 0.0))
+            }
+            _ => plan.narrowed.contains_key(&id).then_some((1.0, 0, None))?,
         };
         let tensor =
             tensors.get(lowered.tensors[id].as_ref()?).filter(|info| info.count() == node.ty.size())?;
@@ -87,7 +92,8 @@ fn probes(Quantized { graph, plan, transforms, .. }: &Quantized, lowered: &Lower
             tensor: tensor.name.clone(),
             scale,
             zero_point,
-            gains: transforms.gains.get(&id).cloned().unwrap_or_default(),
+            offset,
+            gains,
         })
     };
     graph.nodes().filter_map(probe).unique_by(|probe| probe.tensor.clone()).collect()

@@ -64,7 +64,10 @@ pub(crate) struct Probe {
     pub(crate) tensor: String,
     pub(crate) scale: f64,
     zero_point: i32,
-    /// Where channels were equalised: what each was multiplied by.
+    /// What a wide value adds to all of its elements.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    offset: Option<f64>,
+    /// Where channels were equalised, or have scales of their own: what each was multiplied by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     gains: Vec<f32>,
 }
@@ -81,6 +84,10 @@ pub(crate) enum ProbedValue {
 impl Probe {
     pub(crate) fn real(&self, code: f64) -> f64 {
         (code - f64::from(self.zero_point)) * self.scale
+    }
+
+    pub(crate) fn offset(&self) -> f64 {
+        self.offset.unwrap_or(0.0)
     }
 
     /// The gain of the element at a row-major place.

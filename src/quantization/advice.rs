@@ -35,7 +35,9 @@ fn advice(remedy: Remedy) -> String {
         Remedy::WidenLayer => "make this layer int16 with --settings",
         Remedy::MoreWeightBits => "give the weights more bits",
         Remedy::MoreEffort => "try --effort high",
-        Remedy::TargetWith(Precision::Int8) => "choose a target with the INT profile, such as TOSA-1.0+INT",
+        Remedy::TargetWith(Precision::Int8 | Precision::Int32) => {
+            "choose a target with the INT profile, such as TOSA-1.0+INT"
+        }
         Remedy::TargetWith(Precision::Int16) => "choose a target with int16, such as TOSA-1.0+INT+int16",
         Remedy::TargetWith(Precision::Float) => "choose a target with floats: vgf or TOSA-1.0+INT+FP",
         Remedy::Spell(name) => return format!("the nearest name is `{name}`"),

@@ -173,7 +173,7 @@ fn quantizer(options: &Options) -> Quantizer<'_> {
         Effort::Normal => quant::Effort::Normal,
         Effort::High => quant::Effort::High,
     };
-    let weight_bits = options.weight_bits.unwrap_or(*quant::Options::WEIGHT_BITS.end());
+    let weight_bits = options.weight_bits.unwrap_or(quant::Options::default().weight_bits);
     Quantizer {
         options: quant::Options { activations, weight_bits, effort, min_sqnr: options.min_sqnr },
         settings: options.settings.clone().unwrap_or_default().0,

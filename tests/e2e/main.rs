@@ -18,3 +18,4 @@ mod recipes;
 mod simulator;
 mod support;
 mod tosa_files;
+mod wide;

@@ -148,9 +148,9 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
 
 #[test]
 fn the_quirks_of_export_lower_and_agree_with_pytorch() {
-    let in_float = ["promotions", "special_values"].map(|name| (name, false));
+    let in_float = ["promotions", "special_values", "complex_arithmetic"].map(|name| (name, false));
     let both = "integers writes_through_views empty_and_lone ports blocks weights transformer transformer_decomposed \
-                streaming streaming_decomposed";
+                streaming streaming_decomposed complex_writes spectral_decomposed";
     let cases = both.split_whitespace().cartesian_product([false, true]).chain(in_float);
     let faults = cases.filter_map(|(name, quantized)| {
         let target = if quantized { "TOSA-1.0+INT" } else { "TOSA-1.0+INT+FP" };

@@ -17,7 +17,7 @@ type Saving = for<'e> fn(&Match<'e>, Accelerator) -> Option<Val<'e>>;
 const ROUNDS: [(&[OpKind], Saving); 3] = [
     (&[OpKind::Conv2d, OpKind::DepthwiseConv2d, OpKind::MaxPool2d], convolution::overhang),
     (&[OpKind::Conv2d], convolution::reshaped),
-    (&[OpKind::Transpose, OpKind::Pad], movement::cheaper),
+    (&[OpKind::Transpose, OpKind::Pad, OpKind::Slice], movement::cheaper),
 ];
 
 /// Takes a valid graph.

@@ -1,4 +1,4 @@
-//! Transposes and paddings in the forms that move the fewest bytes.
+//! Transposes, paddings and slices in the forms that move the fewest bytes.
 
 use emit::{Val, moving_blocks, rescale};
 use itertools::iproduct;
@@ -18,10 +18,24 @@ const FEWEST_PIXELS: usize = 32 * RUN;
 pub(super) fn cheaper<'e>(matched: &Match<'e>, accelerator: Accelerator) -> Option<Val<'e>> {
     let moved = match &matched.op {
         Op::Transpose { perms } => transposed(matched.inputs[0], perms, accelerator),
+        Op::Slice => in_rows(matched),
         Op::Pad => with_more_channels(matched),
         _ => None,
     };
     Some(moved?.reshape(&matched.shape))
+}
+
+/// A part of one long row, such as a waveform, as whole rows of a matrix. An NPU works through a single pixel's
+/// channels with most of its lanes idle.
+fn in_rows<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
+    const FEWEST_ELEMENTS: usize = 2048;
+    const WIDTHS: [usize; 3] = [64, 32, 16];
+    let (x, length) = (matched.inputs[0], *matched.shape.last()?);
+    let Op::ConstShape(starts) = matched.inputs[1].producer()?.op else { return None };
+    let start = *starts.last()? as usize;
+    let is_long_row = x.shape().last() == Some(&x.size()) && length >= FEWEST_ELEMENTS;
+    let width = WIDTHS.into_iter().find(|&width| [x.size(), start, length].iter().all(|n| n.is_multiple_of(width)))?;
+    is_long_row.then(|| x.reshape(&[x.size() / width, width]).slice(0, start / width, length / width))
 }
 
 fn transposed<'e>(x: Val<'e>, order: &[usize], accelerator: Accelerator) -> Option<Val<'e>> {

@@ -43,6 +43,12 @@ const U55: &str = "ethos-u55-128";
 const U85: &str = "ethos-u85-256";
 
 #[test]
+fn a_part_of_a_long_row_is_cut_from_a_matrix() {
+    let part = |span| saved(U55, &format!("x = input f32[1,4000]; y = slice x [:,{span}]; output y"));
+    assert_eq!([part("160:4000"), part("1:4000")], ["SLICE[125, 32]", "SLICE[1, 4000]"]);
+}
+
+#[test]
 fn a_strided_operator_reads_its_whole_input() {
     let shortcut = conv("x", "8,1,1,8", "stride=[2,2]");
     assert_eq!(

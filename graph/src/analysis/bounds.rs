@@ -57,6 +57,9 @@ pub fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interva
         Op::Softmax { log: false, .. } => Interval::new(0.0, 1.0),
         Op::Softmax { axis, .. } => Interval::new(-operand(0).span() - f64::ln(along(&[*axis])), 0.0),
         Op::Normalize { axes, .. } => Interval::new(-1.0, 1.0) * times(f64::sqrt(along(axes))),
+        Op::Fourier(_) => {
+            operand(0) * Interval::new(-1.0, 1.0) * times(along(&[node.ty.rank() - 2, node.ty.rank() - 1]))
+        }
         Op::Pad { value, .. } => operand(0).hull(Interval::new(*value, *value)),
         Op::Scatter { axis, accumulate: true } => {
             let most = graph[node.operands[1]].ty.shape[*axis] as f64;

@@ -39,6 +39,7 @@ impl Op {
             | Self::ArgMax { .. }
             | Self::Softmax { .. }
             | Self::Normalize { .. }
+            | Self::Fourier(_)
             | Self::Concat { .. }
             | Self::Pad { .. }
             | Self::Gather { .. }
@@ -118,6 +119,7 @@ impl Node {
             | Op::Softmax { .. }
             | Op::Normalize { .. }
             | Op::Routine(_)
+| Op::Fourier(_)
             | Op::Scatter { accumulate: true, .. } => &[],
         };
         places.iter().map(|&place| self.operands[place]).collect()

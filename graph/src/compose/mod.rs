@@ -1,8 +1,10 @@
 //! Layers and steps that every file format has, composed once from core operators.
 
 mod attention;
+mod complex;
 mod convolution;
 mod einsum;
+mod fourier;
 mod grid_sample;
 mod indexing;
 mod known;
@@ -22,8 +24,10 @@ mod shapes;
 mod tables;
 
 pub use attention::*;
+pub use complex::*;
 pub use convolution::*;
 pub use einsum::*;
+pub use fourier::*;
 pub use grid_sample::*;
 pub use indexing::*;
 pub use known::*;

@@ -2,6 +2,7 @@
 
 mod element;
 mod error;
+mod fourier;
 mod linear;
 mod movement;
 mod operator;

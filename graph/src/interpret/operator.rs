@@ -2,7 +2,7 @@
 
 use super::element::Element;
 use super::error::EvalError;
-use super::{linear, movement, pointwise, routines, rows, spatial};
+use super::{fourier, linear, movement, pointwise, routines, rows, spatial};
 use crate::{Op, Tensor, Type};
 
 impl Op {
@@ -60,6 +60,7 @@ pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Ten
         Op::Softmax { axis, log, empty_row } => rows::softmax(*axis, *log, *empty_row, &x, rest.first()),
         Op::Normalize { axes, centered, epsilon } => rows::normalize(axes, *centered, *epsilon, &x),
         Op::Routine(routine) => routines::run(*routine, &x, rest, ty)?,
+        Op::Fourier(transform) => f32::tensor(ty, fourier::transform(*transform, &x)),
         Op::Reshape(shape) => x.reshape(shape),
         Op::Permute(order) => moved!(|data| movement::permute(data(&x), from, order)),
         Op::Slice(spans) => moved!(|data| movement::slice(data(&x), from, spans)),

@@ -14,6 +14,10 @@ impl Window {
     /// The window that visits each position once, alone.
     pub const POINT: Self = Self { kernel: 1, stride: 1, dilation: 1, before: 0, after: 0 };
 
+    pub fn are_unpadded(windows: &[Self]) -> bool {
+        windows.iter().all(|window| window.before + window.after == 0)
+    }
+
     /// The distance that the dilated kernel covers.
     pub fn extent(self) -> usize {
         (self.kernel - 1) * self.dilation + 1

@@ -1,5 +1,6 @@
 //! The core IR: a list of operators in execution order, each with one result.
 
+mod fourier;
 mod geometry;
 
 mod op;
@@ -15,6 +16,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
+pub use fourier::Fourier;
 pub use geometry::{Alignment, Interpolation, Sampling, Span, Tap, Window};
 pub use op::{EmptyRow, Op, PoolKind, Reduction};
 pub use routine::Routine;

@@ -1,6 +1,6 @@
 //! The core operators.
 
-use super::{Interpolation, Routine, Sampling, Span, Window};
+use super::{Fourier, Interpolation, Routine, Sampling, Span, Window};
 use crate::{BinaryOp, Comparison, DType, Diagnostic, Function, Grid, Tensor, Type};
 
 /// An operator with one result.
@@ -73,6 +73,8 @@ pub enum Op {
         centered: bool,
         epsilon: f64,
     },
+    /// `(x)`, a float. The first pass makes it linear layers.
+    Fourier(Fourier),
 
     Reshape(Vec<usize>),
     /// `(x)`: the result's axis `i` is the operand's axis `order[i]`.

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Op, Reduction, Routine, Span, Window};
+use super::{Fourier, Op, Reduction, Routine, Span, Window};
 use crate::{DType, Function, Grid, Type, nonzero_size, product};
 
 /// The most elements that one value may have: 4 GiB of float32, twice what TOSA's 8K level allows.
@@ -91,6 +91,13 @@ impl Op {
             Self::Normalize { axes, epsilon, .. } => {
                 require(epsilon.is_finite(), "a finite epsilon")?;
                 floats(operands).and_then(|[x]| along(x, axes))?
+            }
+            &Self::Fourier(Fourier { length, parts, bins, .. }) => {
+                let [x] = floats(operands)?;
+                let [ref rows @ .., 1..=2, count] = x.shape[..] else { return Err("one or two parts") };
+                let fits = [count, bins].iter().all(|size| (1..=length).contains(size)) && length <= MAX_SIZE;
+                require(fits && (1..=2).contains(&parts), "rows and bins within its length")?;
+                [rows, &[parts, bins]].concat()
             }
             Self::Reshape(shape) => {
                 let [x] = take(operands)?;

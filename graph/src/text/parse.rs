@@ -9,7 +9,7 @@ use itertools::izip;
 use super::term::{Parsed, Term, Terms};
 use super::{INT8, parameters};
 use crate::{
-    Alignment, Chain, DType, Diagnostic, EmptyRow, Function, Graph, Grid, Op, Origin, Port, Routine,
+    Alignment, Chain, DType, Diagnostic, EmptyRow, Fourier, Function, Graph, Grid, Op, Origin, Port, Routine,
     Sampling, Span, State, Step, Tensor, Type, ValueId, VerifyError, Window, nonzero_size,
 };
 
@@ -168,6 +168,11 @@ fn operator(mnemonic: &str, shapes: &[&[usize]], terms: &mut Terms<'_>) -> Parse
             centered: terms.value_or("centered", false)?,
             epsilon: terms.value_or("epsilon", 0.0)?,
         },
+        "fourier" => {
+            let length = terms.take()?.value()?;
+            let (parts, bins) = (terms.value_or("parts", 2)?, terms.value_or("bins", length)?);
+            Op::Fourier(Fourier { length, parts, bins, inverse: terms.value_or("inverse", false)? })
+        }
         "reshape" => Op::Reshape(terms.take()?.values()?),
         "permute" => Op::Permute(terms.take()?.values()?),
         "slice" => {

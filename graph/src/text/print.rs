@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use super::{INT8, parameters};
-use crate::{Alignment, EmptyRow, Function, Graph, Grid, Op, Routine, Span, Step, Tensor, Window};
+use crate::{Alignment, EmptyRow, Fourier, Function, Graph, Grid, Op, Routine, Span, Step, Tensor, Window};
 
 /// The most elements of a constant that are written out, unless the format is `{:#}`.
 const MAX_LISTED: usize = 16;
@@ -106,6 +106,9 @@ fn attributes(op: &Op, shape: &[usize]) -> Vec<String> {
         }
         Op::Normalize { axes, centered, epsilon } => {
             vec![list(axes), unless("centered", centered, false), unless("epsilon", number(*epsilon), 0)]
+        }
+        Op::Fourier(Fourier { length, inverse, parts, bins }) => {
+            vec![format!("{length} parts={parts} bins={bins}"), unless("inverse", inverse, false)]
         }
         Op::Reshape(numbers) | Op::Permute(numbers) | Op::Tile(numbers) => vec![list(numbers)],
         Op::Slice(spans) => vec![list(spans.iter().zip(shape).map(|(&part, &length)| span(part, length)))],

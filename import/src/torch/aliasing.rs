@@ -10,13 +10,14 @@ use super::walk::{Importer, Scope};
 use crate::torch::archive::schema::{Node, TensorMeta};
 
 impl<'b> Importer<'b> {
-    /// Puts a node's result, given by its position and name, in the memory that PyTorch would put it in.
+    /// Puts a node's result, given by its position and name, in the memory that PyTorch would put it in. Each part of a
+    /// complex tensor has a memory of its own.
     pub(super) fn place(
         &mut self,
         scope: &Scope<'_, 'b>,
         node: &Node,
         call: &Call,
-        (at, name): (usize, &str),
+        (at, name, is_imaginary): (usize, &str, bool),
         value: Val<'b>,
         refused: bool,
     ) -> View<'b> {
@@ -24,10 +25,15 @@ impl<'b> Importer<'b> {
         let mut tensors = out.into_iter().chain(&node.inputs).map(|input| input.arg.names());
         let sources = tensors.find(|names| !names.is_empty()).unwrap_or_default();
         let source = sources.get(at).or(sources.first()).copied();
-        let Some((source, view)) = source.and_then(|name| Some((name, scope.bindings.get(name)?.view)))
-        else {
+        let Some((source, binding)) = source.and_then(|name| Some((name, scope.bindings.get(name)?))) else {
             return self.memory.allocate(value);
         };
+        if call.name == "view_as_real" {
+            let pairs = self.memory.allocate(value);
+            binding.views().for_each(|part| self.memory.tie(pairs, part));
+            return pairs;
+        }
+        let view = binding.imaginary.filter(|_| is_imaginary || call.name == "imag").unwrap_or(binding.view);
         let aliasing = call.row.filter(|_| !call.copies).map_or(Aliasing::Never, |row| row.aliasing);
 
         if (call.in_place || out.is_some()) && aliasing == Aliasing::Never && view.ty() == value.ty() {

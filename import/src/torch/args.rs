@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use graph::compose::{Known, malformed};
+use graph::compose::{Complex, Known, malformed};
 use graph::{Builder, DType, Diagnostic, Tensor, Type, Val};
 
 use super::value::{FromValue, Value, promote, tensor_priority};
@@ -17,6 +17,8 @@ const ALWAYS_IGNORED: [&str; 8] =
 pub(super) struct Expected {
     pub(super) dtype: DType,
     pub(super) shape: Vec<Option<usize>>,
+    /// Whether it has two parts, each of this type.
+    pub(super) is_complex: bool,
     /// The refusal, if the core IR lacks its real element type.
     pub(super) untyped: Option<Diagnostic>,
 }
@@ -58,6 +60,21 @@ impl<'a, 'b> Args<'a, 'b> {
     ) -> Self {
         let values = values.into_iter().map(|(name, value)| (name, value, Cell::new(false))).collect();
         Self { builder, known, layout, values, spoiled: Cell::default(), copies: Cell::default(), results }
+    }
+
+    /// The same call with other values, none of which has been read.
+    pub(super) fn with_values(&self, change: impl Fn(&str, &Value<'b>) -> Value<'b>) -> Self {
+        let values = self.values.iter().map(|(name, value, _)| (*name, change(name, value))).collect();
+        Self::new(self.builder, self.known, self.layout, values, self.results)
+    }
+
+    /// How many complex tensors and numbers are among the arguments.
+    pub(super) fn complex_count(&self) -> usize {
+        self.values.iter().map(|entry| entry.1.complex_count()).sum()
+    }
+
+    pub(super) fn gives_complex(&self) -> bool {
+        self.results.iter().any(|result| result.is_complex)
     }
 
     pub(super) fn refuse(&self, problem: impl Into<String>) -> Diagnostic {
@@ -122,6 +139,11 @@ impl<'a, 'b> Args<'a, 'b> {
     /// Marks arguments that make no difference in inference, or that the result's shape already tells.
     pub(super) fn ignore(&self, names: &[&str]) {
         self.values.iter().filter(|entry| names.contains(&entry.0)).for_each(|entry| entry.2.set(true));
+    }
+
+    /// For a call that others, from [`Self::with_values`], have carried out.
+    pub(super) fn ignore_all(&self) {
+        self.values.iter().for_each(|entry| entry.2.set(true));
     }
 
     /// Marks arguments whose new contents the row does not compute, so that reading them later is refused.
@@ -209,6 +231,18 @@ impl<'a, 'b> Args<'a, 'b> {
     /// As `operand`, but float16 is widened: for rows of several steps, which PyTorch takes in float32.
     pub(super) fn wide(&self, name: &str) -> Result<Val<'b>> {
         self.cast(name, if self.dtype().is_float() { DType::F32 } else { self.dtype() })
+    }
+
+    /// A real or complex tensor or number, in float32.
+    pub(super) fn complex(&self, name: &str) -> Result<Complex<'b>> {
+        let part = |part: fn(&Value<'b>) -> Value<'b>| {
+            self.with_values(|_, value| part(value)).cast(name, DType::F32)
+        };
+        let is_complex = matches!(self.get(name)?, Value::Complex(_));
+        Ok(Complex {
+            re: part(Value::real_part)?,
+            im: is_complex.then(|| part(Value::imaginary_part)).transpose()?,
+        })
     }
 
     /// Two operands in the type that PyTorch promotes them to, for a row whose result has another.

@@ -28,7 +28,7 @@ impl<'b> Importer<'b> {
             }
             _ => match self.unrolled(scope, operator, &arguments)? {
                 Some(results) => {
-                    let bound = |value| Some(Binding { view: self.memory.allocate(value), untyped: None });
+                    let bound = |value| Some(Binding { view: self.memory.allocate(value), imaginary: None, untyped: None });
                     results.into_iter().map(bound).collect()
                 }
                 None => return Ok(false),
@@ -114,11 +114,14 @@ impl<'b> Importer<'b> {
         let merge = |(a, b): (Option<Binding<'b>>, Option<Binding<'b>>)| {
             let (a, b) = (a?, b?);
             let [x, y] = [a.view, b.view].map(|view| self.memory.read(view));
+            let imaginary =
+                a.imaginary.zip(b.imaginary).map(|(a, b)| [a, b].map(|view| self.memory.read(view)));
             let untyped = a.untyped.or(b.untyped).or_else(|| {
                 let problem = format!("has branches that give {} and {}", x.ty(), y.ty());
                 (x.ty() != y.ty()).then(|| Box::new(refuse(problem).help("give both branches one shape")))
             });
-            Some(Binding { view: self.memory.allocate(choose(x, y, untyped.as_deref())), untyped })
+            let mut chosen = |[x, y]: [Val<'b>; 2]| self.memory.allocate(choose(x, y, untyped.as_deref()));
+            Some(Binding { view: chosen([x, y]), imaginary: imaginary.map(chosen), untyped })
         };
         Ok(true_results.into_iter().zip(false_results).map(merge).collect())
     }

@@ -100,7 +100,7 @@ impl<'b> Importer<'b> {
         Ok(Some(carried.into_iter().chain((0..steps[0].len()).filter_map(stacked)).collect()))
     }
 
-    /// `None` unless every result is a tensor of a known type.
+    /// `None` unless every result is a real tensor of a known type.
     fn step(
         &mut self,
         scope: &Scope<'_, 'b>,
@@ -110,12 +110,12 @@ impl<'b> Importer<'b> {
         // What a symbol stands for in this step, it need not in the next.
         let symbols = self.symbols.clone();
         let bound =
-            operands.iter().map(|&value| Some(Binding { view: self.memory.allocate(value), untyped: None }));
+            operands.iter().map(|&value| Some(Binding { view: self.memory.allocate(value), imaginary: None, untyped: None }));
         let bound = bound.collect();
         let results = self.inline_bound(scope, body, bound)?;
         self.symbols = symbols;
         let read = |result: Option<Binding<'b>>| {
-            result.filter(|it| it.untyped.is_none()).map(|it| self.memory.read(it.view))
+            result.filter(|it| it.untyped.is_none() && it.imaginary.is_none()).map(|it| self.memory.read(it.view))
         };
         Ok(results.into_iter().map(read).collect())
     }

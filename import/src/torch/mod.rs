@@ -3,6 +3,7 @@
 mod aliasing;
 mod archive;
 mod args;
+mod complex;
 mod constants;
 mod control;
 mod formula;
@@ -50,6 +51,15 @@ pub(crate) fn import_from(file: impl Read + Seek, options: &ImportOptions) -> Re
     let quantized = graph.nodes().any(|(_, node)| matches!(node.op, Op::FakeQuant(_)));
     let replaced = replaced.into_iter().filter(|&name| !(quantized && name == "float64"));
     notes.extend(replaced.map(|name| format!("the model's {name} tensors are read as float32")));
+
+    let program = &archive.program.graph_module.graph;
+    let outputs = program.outputs.iter().flat_map(|port| port.names());
+    let mut ports = graph.inputs.iter().map(|port| &*port.name).chain(outputs);
+    if ports.any(|name| program.tensor_values.get(name).is_some_and(|meta| meta.dtype.part().is_some())) {
+        notes.push(
+            "a complex input or output has a last axis for its two parts, as in torch.view_as_real".into(),
+        );
+    }
 
     let examples = archive.examples.map(|all| all.iter().map(|example| options.held(example)).collect());
     let fits = |examples: &Vec<Tensor>| {

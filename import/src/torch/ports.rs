@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use graph::compose::Complex;
 use graph::{Builder, DType, Diagnostic, Graph, Op, Origin, State, Tensor, Type, Val};
 use itertools::Itertools;
 
@@ -170,13 +171,18 @@ impl<'b> Importer<'b> {
         }));
         let expected = self.expected(scope, name)?;
         let untyped = expected.untyped.clone().map(Box::new);
+        let mut ty = expected.stand_in();
+        ty.shape.extend(expected.is_complex.then_some(2));
         let value = match &untyped {
-            Some(refusal) => self.builder.add(Op::Opaque(expected.stand_in(), refusal.clone()), &[]),
-            None => make(expected.stand_in())?,
+            Some(refusal) => self.builder.add(Op::Opaque(ty, refusal.clone()), &[]),
+            None => make(ty)?,
         };
-        let view = self.memory.allocate(value);
-        scope.bindings.insert(name, Binding { view, untyped });
-        Ok(view)
+        let whole = self.memory.allocate(value);
+        let parts =
+            if expected.is_complex { Complex::unstacked(value, expected.shape.len()) } else { value.into() };
+        let mut view = |part| self.memory.view(whole, part);
+        scope.bindings.insert(name, Binding { view: view(parts.re), imaginary: parts.im.map(view), untyped });
+        Ok(whole)
     }
 
     /// Adds the user's outputs, and makes the writes that a functional graph returns as outputs.
@@ -191,13 +197,19 @@ impl<'b> Importer<'b> {
             match spec {
                 OutputSpec::User { arg } => results.push(match self.value(scope, arg)? {
                     Value::Tensor(tensor) => Some(tensor),
+                    complex @ Value::Complex(_) => complex
+                        .tensors()
+                        .into_iter()
+                        .collect_tuple()
+                        .map(|(re, im)| Complex::new(re, im).pairs()),
                     Value::Bool(truth) => Some(self.builder.scalar(DType::Bool, truth.into())),
                     Value::Int(number) => Some(self.builder.constant(Tensor::ints(&[], vec![number]))),
                     Value::Float(number) => Some(self.builder.scalar(DType::F32, number)),
                     _ => None,
                 }),
                 OutputSpec::Mutation { arg, target } => {
-                    let value = self.memory.read(scope.binding(&arg.name)?.view);
+                    let value = scope.binding(&arg.name)?.read(&self.memory);
+                    let value = if value.im.is_some() { value.pairs() } else { value.re };
                     writes.extend(
                         targets.iter().find(|(name, _)| name == target).map(|&(_, view)| (view, value)),
                     );

@@ -72,9 +72,7 @@ pub(super) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
 
 pub(super) fn element_type(builder: &Builder, kind: &str) -> Diagnostic {
     let help = match kind {
-        "complex" => {
-            "keep real and imaginary parts in real tensors; a Fourier transform is a product with a matrix"
-        }
+        "complex32" => "convert them to complex64 before exporting",
         "float8_e4m3fn" => {
             "lower it in float, for a target with their extension, such as TOSA-1.0+FP+fp8e4m3"
         }

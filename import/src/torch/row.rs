@@ -1,6 +1,7 @@
 //! One PyTorch operator: its names, and the function that builds it.
 
 use graph::Val;
+use graph::compose::Complex;
 
 use super::Result;
 use super::args::Args;
@@ -8,6 +9,8 @@ use super::args::Args;
 type One = for<'a, 'b> fn(&Args<'a, 'b>) -> Result<Val<'b>>;
 
 type Several = for<'a, 'b> fn(&Args<'a, 'b>) -> Result<Vec<Val<'b>>>;
+
+type OneComplex = for<'a, 'b> fn(&Args<'a, 'b>) -> Result<Complex<'b>>;
 
 pub struct Row {
     names: &'static str,
@@ -18,6 +21,7 @@ pub struct Row {
 enum Build {
     One(One),
     Several(Several),
+    Complex(OneComplex),
 }
 
 /// Whether a result shares memory with the first tensor argument. If so, the row moves it there step by step.
@@ -40,6 +44,11 @@ pub(super) const fn several(names: &'static str, build: Several) -> Row {
     Row { names, build: Build::Several(build), aliasing: Aliasing::Never }
 }
 
+/// A row that takes or gives complex numbers. `complex.rs` says what the other rows do with those.
+pub(super) const fn complex(names: &'static str, build: OneComplex) -> Row {
+    Row { names, build: Build::Complex(build), aliasing: Aliasing::Never }
+}
+
 impl Row {
     pub(super) const fn view(self) -> Self {
         Self { aliasing: Aliasing::Always, ..self }
@@ -58,10 +67,15 @@ impl Row {
         self.names.split_whitespace()
     }
 
-    pub(super) fn build<'b>(&self, args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
+    pub(super) fn takes_complex(&self) -> bool {
+        matches!(self.build, Build::Complex(_))
+    }
+
+    pub(super) fn build<'b>(&self, args: &Args<'_, 'b>) -> Result<Vec<Complex<'b>>> {
         match self.build {
-            Build::One(build) => build(args).map(|result| vec![result]),
-            Build::Several(build) => build(args),
+            Build::One(build) => build(args).map(|result| vec![result.into()]),
+            Build::Several(build) => Ok(build(args)?.into_iter().map(Complex::from).collect()),
+            Build::Complex(build) => build(args).map(|result| vec![result]),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The values of a node's arguments, the Rust types that they are read as, and PyTorch's type promotion.
 
-use graph::compose::Known;
+use graph::compose::{Known, filled};
 use graph::{DType, Tensor, Val};
 
 /// The most that a size among the arguments may be, so that the product of two never overflows.
@@ -13,6 +13,8 @@ pub(super) enum Value<'b> {
     Bool(bool),
     Int(i64),
     Float(f64),
+    /// The real and the imaginary part: two tensors, or two numbers.
+    Complex(Box<[Value<'b>; 2]>),
     Text(String),
     List(Vec<Value<'b>>),
     Other,
@@ -23,7 +25,38 @@ impl<'b> Value<'b> {
         match self {
             Self::Tensor(tensor) => vec![*tensor],
             Self::List(items) => items.iter().flat_map(Self::tensors).collect(),
+            Self::Complex(parts) => parts.iter().flat_map(Self::tensors).collect(),
             _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn complex_count(&self) -> usize {
+        match self {
+            Self::List(items) => items.iter().map(Self::complex_count).sum(),
+            _ => matches!(self, Self::Complex(_)).into(),
+        }
+    }
+
+    /// With each complex item replaced by the part that `choose` gives the place of.
+    pub(super) fn with_parts(&self, choose: &impl Fn() -> u32) -> Self {
+        match self {
+            Self::List(items) => Self::List(items.iter().map(|item| item.with_parts(choose)).collect()),
+            Self::Complex(parts) => parts[choose() as usize].clone(),
+            _ => self.clone(),
+        }
+    }
+
+    pub(super) fn real_part(&self) -> Self {
+        self.with_parts(&|| 0)
+    }
+
+    pub(super) fn imaginary_part(&self) -> Self {
+        match self {
+            Self::List(items) => Self::List(items.iter().map(Self::imaginary_part).collect()),
+            Self::Complex(parts) => parts[1].clone(),
+            Self::Tensor(real) => Self::Tensor(filled(*real, &real.shape(), 0.0)),
+            Self::Bool(_) | Self::Int(_) | Self::Float(_) => Self::Int(0),
+            Self::None | Self::Text(_) | Self::Other => self.clone(),
         }
     }
 

@@ -55,6 +55,15 @@ impl<'b> Importer<'b> {
             return Ok(false);
         }
 
+        if read.iter().any(|binding| binding.imaginary.is_some()) {
+            // Only the real part's padding would be looked after.
+            self.call(scope, node)?;
+            let results = outputs.iter().filter_map(|name| scope.bindings.get(name)).filter(|_| meets_padding);
+            for view in results.flat_map(Binding::views) {
+                self.memory.write(view, refused(self.memory.read(view)));
+            }
+            return Ok(true);
+        }
         let name = Call::of(origin::target(node)).name;
         if let Some(Made { results, count }) =
             self.along_padding(scope, node, &name, &outputs, &open_sizes)?
@@ -73,7 +82,7 @@ impl<'b> Importer<'b> {
                 };
                 let result = self.lengths.declared(result, extent);
                 let result = if extent == Extent::Spoiled { refused(result) } else { result };
-                scope.bindings.insert(name, Binding { view: self.memory.allocate(result), untyped: None });
+                scope.bindings.insert(name, Binding { view: self.memory.allocate(result), imaginary: None, untyped: None });
             }
             return Ok(true);
         }
@@ -101,9 +110,9 @@ impl<'b> Importer<'b> {
 
     /// Refuses a result unless it is padded just where PyTorch's length depends on the data.
     fn vet<'a>(&mut self, scope: &mut Scope<'a, 'b>, name: &'a str, sizes: &[(usize, &Recorded)]) {
-        let Some(view) = scope.bindings.get(name).map(|binding| binding.view) else { return };
+        let Some(&Binding { view, imaginary, .. }) = scope.bindings.get(name) else { return };
         let value = self.memory.read(view);
-        let is_uniform = || self.known.tensor(value).is_some_and(|tensor| tensor.uniform().is_some());
+        let is_uniform = || imaginary.is_none() && self.known.tensor(value).is_some_and(|tensor| tensor.uniform().is_some());
         match (self.lengths.extent(value), sizes) {
             _ if matches!(value.op(), Op::Opaque(..)) => {}
             (Extent::Fixed, []) => {}
@@ -113,7 +122,7 @@ impl<'b> Importer<'b> {
                 if let Some(count) = self.lengths.count(size).filter(|_| is_uniform()) =>
             {
                 let value = self.lengths.declared(value, Extent::Padded { axis, count: count.id() });
-                scope.bindings.insert(name, Binding { view: self.memory.allocate(value), untyped: None });
+                scope.bindings.insert(name, Binding { view: self.memory.allocate(value), imaginary: None, untyped: None });
             }
             _ => self.memory.write(view, refused(value)),
         }
@@ -140,7 +149,7 @@ impl<'b> Importer<'b> {
         let (axis, count) = self.lengths.padding(x)?;
         let view =
             self.memory.allocate(self.lengths.declared(filled(x, axis, count, neutral), Extent::Fixed));
-        Some((name, scope.bindings.insert(name, Binding { view, untyped: None })?))
+        Some((name, scope.bindings.insert(name, Binding { view, imaginary: None, untyped: None })?))
     }
 
     /// `None` if the operator's row is to be tried.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use graph::compose::Known;
+use graph::compose::{Complex, Known};
 use graph::{Builder, DType, Diagnostic, Op, Val};
 use itertools::Itertools;
 
@@ -13,7 +13,7 @@ use super::lengths::Lengths;
 use super::memory::{Memory, View};
 use super::table::Call;
 use super::value::Value;
-use super::{Result, origin, refusals};
+use super::{Result, complex, origin, refusals};
 use crate::ImportOptions;
 use crate::limits::{check_graph, check_type};
 use crate::torch::archive::ReadError;
@@ -31,8 +31,21 @@ pub(super) struct Importer<'b> {
 #[derive(Clone)]
 pub(super) struct Binding<'b> {
     pub(super) view: View<'b>,
+    /// For a complex tensor, whose `view` is its real part.
+    pub(super) imaginary: Option<View<'b>>,
     /// Why the core IR has no type for the tensor. Whatever reads it is refused for the same reason.
     pub(super) untyped: Option<Box<Diagnostic>>,
+}
+
+impl<'b> Binding<'b> {
+    pub(super) fn views(&self) -> impl Iterator<Item = View<'b>> {
+        std::iter::once(self.view).chain(self.imaginary)
+    }
+
+    /// What the tensor holds now.
+    pub(super) fn read(&self, memory: &Memory<'b>) -> Complex<'b> {
+        Complex { re: memory.read(self.view), im: self.imaginary.map(|view| memory.read(view)) }
+    }
 }
 
 /// A graph or a subgraph, with its tensors so far. A number computed from the data is a tensor of rank 0.
@@ -85,8 +98,12 @@ impl<'b> Importer<'b> {
     }
 
     pub(super) fn value(&self, scope: &Scope<'_, 'b>, argument: &Argument) -> Result<Value<'b>, ReadError> {
-        let tensor =
-            |name: &str| scope.binding(name).map(|binding| Value::Tensor(self.memory.read(binding.view)));
+        let tensor = |name: &str| {
+            scope.binding(name).map(|binding| match binding.read(&self.memory) {
+                Complex { re, im: None } => Value::Tensor(re),
+                Complex { re, im: Some(im) } => Value::Complex(Box::new([re, im].map(Value::Tensor))),
+            })
+        };
         Ok(match argument {
             Argument::None(_) => Value::None,
             Argument::Tensor(named) => tensor(&named.name)?,
@@ -97,6 +114,7 @@ impl<'b> Importer<'b> {
             Argument::Ints(all) => Value::List(all.iter().copied().map(Value::Int).collect()),
             Argument::Float(number) => Value::Float(number.0),
             Argument::Floats(all) => Value::List(all.iter().map(|number| Value::Float(number.0)).collect()),
+            Argument::Complex { real, imag } => Value::Complex(Box::new([real.0, imag.0].map(Value::Float))),
             Argument::Text(text) => Value::Text(text.clone()),
             Argument::Symbolic(name) => self.number(scope, name).map_or_else(|| tensor(name), Ok)?,
             Argument::Either(inner) => self.value(scope, inner)?,
@@ -110,7 +128,7 @@ impl<'b> Importer<'b> {
         let Some(meta) = scope.graph.tensor_values.get(name) else {
             let (dtype, _) =
                 scope.number(name).ok_or_else(|| ReadError::Damaged(format!("`{name}` has no type")))?;
-            return Ok(Expected { dtype, shape: Vec::new(), untyped: None });
+            return Ok(Expected { dtype, shape: Vec::new(), is_complex: false, untyped: None });
         };
         let shape = meta
             .sizes
@@ -119,7 +137,7 @@ impl<'b> Importer<'b> {
             .collect();
         let dtype = meta.dtype.among(&self.options.narrow_floats);
         let untyped = dtype.err().map(|kind| refusals::element_type(self.builder, kind));
-        let expected = Expected { dtype: dtype.unwrap_or(DType::F32), shape, untyped };
+        let expected = Expected { dtype: dtype.unwrap_or(DType::F32), shape, is_complex: meta.dtype.part().is_some(), untyped };
         check_type(name, &expected.stand_in())?;
         Ok(expected)
     }
@@ -149,18 +167,21 @@ impl<'b> Importer<'b> {
         let builder = self.builder;
         let opaque = |ty, refusal| builder.add(Op::Opaque(ty, Box::new(refusal)), &operands);
         for (at, (&name, expected)) in outputs.iter().zip(&expected).enumerate() {
-            let result = built.as_ref().map_err(Clone::clone);
-            let result = result.and_then(|results| self.checked(results.get(at).copied(), expected, at));
-            if let Ok(value) = result {
-                self.learn(scope, name, value);
-            }
-            let refusal = result.clone().err();
-            let value = result.unwrap_or_else(|refusal| opaque(expected.stand_in(), refusal));
-            let view = self.place(scope, node, &call, (at, name), value, refusal.is_some());
+            let mut part = |is_imaginary| {
+                let pick = |z: &Complex<'b>| if is_imaginary { z.imaginary() } else { z.re };
+                let result = built.as_ref().map_err(Clone::clone);
+                let result = result.and_then(|results| self.checked(results.get(at).map(pick), expected, at));
+                if let Ok(value) = result {
+                    self.learn(scope, name, value);
+                }
+                let refusal = result.clone().err();
+                let value = result.unwrap_or_else(|refusal| opaque(expected.stand_in(), refusal));
+                (self.place(scope, node, &call, (at, name, is_imaginary), value, refusal.is_some()), refusal)
+            };
+            let ((view, refusal), imaginary) = (part(false), expected.is_complex.then(|| part(true).0));
             let lacks_type = expected.untyped.is_some() || expected.shape.contains(&None);
-            scope
-                .bindings
-                .insert(name, Binding { view, untyped: refusal.filter(|_| lacks_type).map(Box::new) });
+            let untyped = refusal.filter(|_| lacks_type).map(Box::new);
+            scope.bindings.insert(name, Binding { view, imaginary, untyped });
         }
 
         // Nothing says which of its arguments a custom operator, or one without a result, writes to. ATen's take
@@ -172,9 +193,9 @@ impl<'b> Importer<'b> {
             .inputs
             .iter()
             .filter(|input| built.is_err() && may_write(input) || spoiled.contains(&&*input.name));
-        for binding in scope.bindings_in(written) {
+        for view in scope.bindings_in(written).flat_map(Binding::views) {
             let refusal = built.as_ref().err().cloned().unwrap_or_else(|| refusals::training(builder));
-            self.memory.write(binding.view, opaque(binding.view.ty(), refusal));
+            self.memory.write(view, opaque(view.ty(), refusal));
         }
         Ok(())
     }
@@ -224,9 +245,18 @@ impl<'b> Importer<'b> {
     }
 }
 
-fn build<'b>(call: &Call, args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
+fn build<'b>(call: &Call, args: &Args<'_, 'b>) -> Result<Vec<Complex<'b>>> {
     let row = call.row.filter(|_| args.result_count() > 0);
-    let results = row.ok_or_else(|| refusals::missing_operator(args.builder, &call.name))?.build(args);
+    let row = row.ok_or_else(|| refusals::missing_operator(args.builder, &call.name))?;
+    if row.takes_complex() || args.complex_count() == 0 && !args.gives_complex() {
+        return completed(row.build(args), args);
+    }
+    let real = |args: &Args<'_, 'b>| Ok(completed(row.build(args), args)?.iter().map(|z| z.re).collect());
+    completed(complex::build(row.name(), &call.name, args, real), args)
+}
+
+/// A row's results, unless it broke a rule of the core IR or left an argument unread.
+fn completed<'b>(results: Result<Vec<Complex<'b>>>, args: &Args<'_, 'b>) -> Result<Vec<Complex<'b>>> {
     let broken_rule = args.builder.take_error();
     let mut results = results?;
     if let Some(rule) = broken_rule {
@@ -237,8 +267,8 @@ fn build<'b>(call: &Call, args: &Args<'_, 'b>) -> Result<Vec<Val<'b>>> {
             .refuse(format!("has the argument `{name}`, which tosaic does not support"))
             .help("leave it at its default, and export again"));
     }
-    if let Some(first) = results.first_mut().filter(|first| first.dtype() == args.dtype()) {
-        *first = first.cast(args.result_dtype());
+    if let Some(first) = results.first_mut().filter(|first| first.re.dtype() == args.dtype()) {
+        *first = first.each(|part| part.cast(args.result_dtype()));
     }
     Ok(results)
 }

@@ -21,7 +21,10 @@ impl<'e> Operation<'_, 'e> {
     ) -> Lowering<Val<'e>> {
         self.check_windows(windows, "use two smaller convolutions, and export again")?;
         match (self.fixed_point(), weights) {
-            (Some(result), Some(weights)) => self.with_stored_weights(windows, groups, weights, result),
+            (Some(result), Some(weights)) if weights.fine_codes.is_empty() => {
+                self.with_stored_weights(self.codes(0, result), windows, groups, weights, result)
+            }
+            (Some(result), Some(weights)) => self.with_fine_weights(windows, groups, weights, result),
             (Some(result), None) => self.with_computed_weights(windows, groups, result),
             (None, _) => {
                 let [x, weight, bias] = [0, 1, 2].map(|index| self.float(index));
@@ -35,14 +38,13 @@ impl<'e> Operation<'_, 'e> {
 
     /// Calls `convolve` with each group's input, first output channel and number of outputs, and joins the
     /// results. TOSA knows no groups but those of a two-dimensional depthwise convolution.
-    fn by_group(
+    pub(super) fn by_group(
         &self,
         input: &Sliding<'e>,
         groups: usize,
         convolve: impl Fn(&Sliding<'e>, usize, usize) -> Val<'e>,
     ) -> Val<'e> {
-        let weight = self.operands[1].shape();
-        let (outputs, inputs) = (weight[0], weight[weight.len() - 1]);
+        let (outputs, inputs) = (self.node.ty.shape[self.node.ty.rank() - 1], input.channels() / groups);
         if inputs == 1 && input.kernel().len() == 2 {
             return convolve(input, 0, outputs);
         }
@@ -57,14 +59,14 @@ impl<'e> Operation<'_, 'e> {
             .cast(dtype)
     }
 
-    fn with_stored_weights(
+    pub(super) fn with_stored_weights(
         &self,
+        x: Codes<'e>,
         windows: &[Window],
         groups: usize,
         weights: &Weights,
         result: Quantization,
     ) -> Lowering<Val<'e>> {
-        let x = self.codes(0, result);
         let Codes { quantization, .. } = x;
         let is_affine = windows.is_empty() && weights.codes.len() == groups;
         let on_u85 = self.context.target.accelerator().is_some_and(|npu| npu.family == Family::U85);

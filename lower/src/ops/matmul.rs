@@ -6,7 +6,7 @@ use quant::{Quantization, Width};
 use super::Lowering;
 use super::operation::Operation;
 use crate::fixed::{Codes, Wide};
-use crate::support::WideProducts;
+use crate::target::WideProducts;
 use crate::value::Storage;
 
 impl<'e> Operation<'_, 'e> {

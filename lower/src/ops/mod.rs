@@ -15,6 +15,8 @@ mod ports;
 mod reduce;
 mod resize;
 mod softmax;
+mod wide;
+mod wide_convolution;
 mod window;
 
 use emit::Val;
@@ -34,6 +36,15 @@ impl<'e> Operation<'_, 'e> {
         if let Some(constant) = self.fold()? {
             return Ok(constant);
         }
+        let is_wide = plan.values[id] == Repr::Wide;
+        let plainly = |operation: &Operation<'_, 'e>| operation.plainly(id, plan, inputs);
+        match is_wide || self.operands.iter().any(|operand| operand.wide.is_some()) {
+            true => self.with_wide_values(is_wide, plan.weights.get(&id), plainly),
+            false => plainly(self),
+        }
+    }
+
+    fn plainly(&self, id: ValueId, plan: &Plan, inputs: &ports::Inputs<'e>) -> Lowering<Value<'e>> {
         if !self.needs_float32(plan) {
             return self.lower_as_stored(id, plan, inputs);
         }
@@ -95,6 +106,7 @@ impl<'e> Operation<'_, 'e> {
             Op::ArgMax { axis } => self.argmax(*axis),
             Op::Softmax { axis, log, empty_row } => self.softmax(*axis, *log, *empty_row),
             Op::Normalize { axes, centered, epsilon } => self.normalize(axes, *centered, *epsilon),
+            Op::Fourier(_) => return Err(self.refusal("is a transform that no pass has opened").into()),
             Op::Reshape(shape) => self.operand(0).reshape(shape),
             Op::Permute(order) => self.operand(0).transpose(order),
             Op::Slice(spans) => self.slice(spans),

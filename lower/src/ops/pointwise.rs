@@ -3,11 +3,12 @@
 use emit::{MAX_RANK, Val};
 use graph::{BinaryOp, Comparison, Function, Grid, Tensor};
 use itertools::Itertools;
-use quant::Repr;
+use quant::{Quantization, Repr};
 use tosa::{DType, Op, OpKind};
 
 use super::Lowering;
 use super::operation::Operation;
+use crate::fixed::Codes;
 use crate::float;
 use crate::value::{Storage, Value};
 
@@ -56,17 +57,22 @@ impl<'e> Operation<'_, 'e> {
     pub(super) fn map(&self, function: &Function) -> Val<'e> {
         match (self.operands[0].storage(), self.storage) {
             (Some(Storage::Quantized(_)), Storage::Quantized(result)) => {
-                let (y, missed) = self.codes(0, result).map(function, result);
-                self.warnings.borrow_mut().extend(missed.map(|steps| {
-                    self.refusal(format!("is off by up to {steps:.0} steps"))
-                        .limit("it changes faster over its input's range than 16-bit tables can follow")
-                        .help("give its input a narrower range, or make that int8, whose tables are exact")
-                }));
-                y.val
+                self.looked_up(self.codes(0, result), function, result).val
             }
             (_, Storage::Float(_)) => float::function(function, self.operand(0)),
             _ => self.rounded(float::function(function, self.float32(0))),
         }
+    }
+
+    /// With a warning if tables cannot follow the function.
+    pub(super) fn looked_up(&self, x: Codes<'e>, function: &Function, result: Quantization) -> Codes<'e> {
+        let (y, missed) = x.map(function, result);
+        self.warnings.borrow_mut().extend(missed.map(|steps| {
+            self.refusal(format!("is off by up to {steps:.0} steps"))
+                .limit("it changes faster over its input's range than 16-bit tables can follow")
+                .help("give its input a narrower range, or make that int8, whose tables are exact")
+        }));
+        y
     }
 
     /// A float result, in the storage that the plan chose.

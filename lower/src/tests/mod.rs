@@ -77,7 +77,12 @@ impl Case {
                     .flat_map(|(row, scale)| row.iter().map(move |x| (x / scale).round() as i8));
                 plan.weights.insert(
                     id,
-                    Weights { codes: codes.collect(), scales: scales.clone(), bias: bias.values().collect() },
+                    Weights {
+                        codes: codes.collect(),
+                        fine_codes: Vec::new(),
+                        scales: scales.clone(),
+                        bias: bias.values().collect(),
+                    },
                 );
             }
         }
@@ -92,11 +97,8 @@ impl Case {
     /// What the interpreter gives once the inputs and weights are rounded as the plan stores them.
     fn expected(&self, plan: &Plan) -> Vec<Tensor> {
         let mut stored: ValueMap<Option<Vec<f32>>> = self.graph.table(None);
-        for (&id, Weights { codes, scales, .. }) in &plan.weights {
-            let rows = codes.chunks(codes.len() / scales.len()).zip(scales);
-            let reals =
-                rows.flat_map(|(row, scale)| row.iter().map(move |&code| (f64::from(code) * scale) as f32));
-            stored[self.graph[id].operands[1]] = Some(reals.collect());
+        for (&id, weights) in &plan.weights {
+            stored[self.graph[id].operands[1]] = Some(weights.reals().map(|real| real as f32).collect());
         }
         let graph = self.graph.rewrite(|builder, id, _| {
             Some(builder.constant(Tensor::floats(&self.graph[id].ty.shape, stored[id].take()?)))
@@ -107,7 +109,7 @@ impl Case {
                     input.shape(),
                     input.values().map(|x| own.real(own.code(x)) as f32).collect(),
                 ),
-                Repr::Float | Repr::Exact | Repr::Bool => input.clone(),
+                Repr::Float | Repr::Wide | Repr::Exact | Repr::Bool => input.clone(),
             });
         Interpreter::new(&graph).run(&inputs.collect_vec()).unwrap()
     }

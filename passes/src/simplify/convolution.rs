@@ -1,7 +1,7 @@
 //! What a convolution does at no cost: constant matrices, scales, shifts and zero padding.
 
 use graph::masks::is_mask_bias;
-use graph::{BinaryOp, DType, Op, Tensor, Val};
+use graph::{BinaryOp, DType, Op, Tensor, Val, Window};
 
 use super::movement::hoist;
 use crate::patterns::{Affine, Pattern, axis_sources, finite, per_channel};
@@ -78,7 +78,7 @@ fn absorb_before<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
     let grouped = weight.reshape(&[*groups, outputs / groups, weight.size() / outputs / channels, channels]);
     let each = each.reshape(&[*groups, 1, 1, channels]);
     let shifted = || {
-        let unpadded = windows.iter().all(|window| window.before + window.after == 0);
+        let unpadded = Window::are_unpadded(windows);
         let small = constant.evaluated()?.values().all(|shift| shift.abs() <= MAX_SHIFT_BEFORE);
         let response = (grouped * each).reduce(graph::Reduction::Sum, &[2, 3]).reshape(&[outputs]);
         (unpadded && small && x.dtype() == DType::F32).then(|| finite(bias + response))?

@@ -4,9 +4,11 @@ mod groups;
 mod landmarks;
 mod sets;
 mod whole;
+mod wide;
 
 pub(crate) use groups::{Groups, Role};
 pub(crate) use sets::DisjointSets;
 pub(crate) use whole::{Demand, Whole, whole_values};
 
 pub(crate) use self::landmarks::{Landmarks, fills};
+pub(crate) use self::wide::{WideValues, has_logarithm, is_square};

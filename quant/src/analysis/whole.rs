@@ -164,6 +164,7 @@ fn gives_whole(op: &Op, operands: &[bool]) -> bool {
         | Op::Resize { .. }
         | Op::Reduce { .. }
         | Op::Softmax { .. }
+        | Op::Fourier(_)
         | Op::Normalize { .. } => false,
     }
 }

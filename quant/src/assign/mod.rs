@@ -4,12 +4,14 @@ mod constants;
 mod precision;
 mod ranges;
 mod sharing;
+mod wide;
 
 use graph::{Diagnostic, Interval, ValueId, ValueMap, before_jumps};
 
 use self::constants::place_constants;
 pub(crate) use self::precision::{has_long_rows, precisions};
 use self::sharing::{Need, SharedNeeds};
+pub(crate) use self::wide::fine_layers;
 use crate::analysis::{Demand, Landmarks, Role, Whole, fills, whole_values};
 use crate::observe::Extremes;
 use crate::options::Override;
@@ -22,6 +24,7 @@ pub(crate) fn assign(
     precisions: &ValueMap<Precision>,
 ) -> Result<ValueMap<Repr>, Error> {
     let Problem { graph, groups, .. } = problem;
+    let precisions = &wide::floats_spread(problem, precisions);
     let given = &graph.nodes().map(|(id, _)| given_range(problem, id)).collect();
     let ranges = ranges::ranges(problem, precisions, given);
     refuse_unbounded(problem, precisions, &ranges)?;
@@ -109,9 +112,8 @@ fn refuse_unbounded(
     let mut refusals = Vec::new();
     for (id, node) in graph.nodes() {
         let inherited = node.operands.iter().any(|&operand| tainted[operand]);
-        let unbounded = groups.roles[id] == Role::Leader
-            && precisions[id] != Precision::Float
-            && !ranges[id].is_bounded();
+        let unbounded =
+            groups.roles[id] == Role::Leader && precisions[id].width().is_some() && !ranges[id].is_bounded();
         tainted[id] = inherited || unbounded;
         if unbounded && !inherited {
             let refusal =

@@ -34,6 +34,7 @@ pub(crate) fn precisions(problem: Problem<'_>) -> ValueMap<Precision> {
             }
         });
     }
+    super::wide::widen(problem, &mut precisions);
     precisions
 }
 

@@ -20,7 +20,9 @@ pub(super) struct Need {
 
 impl Need {
     fn repr(self) -> Repr {
-        let Some(width) = self.precision.width() else { return Repr::Float };
+        let Some(width) = self.precision.width() else {
+            return if self.precision == Precision::Int32 { Repr::Wide } else { Repr::Float };
+        };
         let exact = || self.whole?.quantization(width);
         let marked = || self.landmarks.quantization(width, self.range);
         Repr::Quantized(
@@ -34,7 +36,7 @@ impl Need {
     /// Whether an operand loses little by sharing a quantization with the result that it is copied into.
     fn can_share_with(self, result: Self) -> bool {
         match (self.pin, result.pin) {
-            (Some(pin), None) => pin.range().contains(result.range) && result.precision != Precision::Float,
+            (Some(pin), None) => pin.range().contains(result.range) && result.precision.width().is_some(),
             (None, None) => {
                 let joint = self.range.hull(result.range).span();
                 let alike = joint <= MOST_COARSENING * self.range.span().min(result.range.span());

@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::first_format;
 use super::saved::{FIRST_FORMAT, SavedGains, SavedPlan, SavedValue, SavedWeights, checksum};
-use crate::analysis::Groups;
+use crate::analysis::{Groups, WideValues};
 use crate::options::Override;
 use crate::transform::{Gains, Transforms, channel_groups};
 use crate::weights::least_scale;
@@ -51,6 +51,7 @@ impl<'a> Replay<'a> {
         target: &dyn Target,
     ) -> Result<ValueMap<Override>, Error> {
         let mut overrides = graph.table(Override::default());
+        let wide = WideValues::new(graph, groups, target);
         for &SavedValue { ref name, precision, scale, zero_point, .. } in &self.saved.values {
             let refuse = |problem: &str| Err(Error::invalid(format!("in the plan, `{name}` {problem}")));
             let Some(leader) = self.find(graph, name)?.map(|id| groups.leader[id]) else { continue };
@@ -59,6 +60,9 @@ impl<'a> Replay<'a> {
             if !target.has(precision) && !is_possible_here {
                 let problem = format!("in the plan, `{name}` is {precision}, which the target lacks");
                 return Err(Error::Lacking { problem, precision });
+            }
+            if precision == Precision::Int32 && !wide.possible[leader] {
+                return refuse("is int32, which only squares and their sums can be");
             }
             let quantization = match (precision.width(), scale, zero_point.unwrap_or(0)) {
                 (None, ..) => None,
@@ -107,13 +111,19 @@ impl<'a> Replay<'a> {
     /// Puts the saved weights in the place of freshly rounded ones, and warns where that cannot be.
     pub(crate) fn restore_weights(&self, graph: &Graph, plan: &mut Plan) -> Result<Vec<Finding>, Error> {
         let mut warnings = Vec::new();
-        for SavedWeights { name, checksum: saved_checksum, scales, bias, codes } in &self.saved.weights {
+        for SavedWeights { name, checksum: saved_checksum, scales, bias, codes, fine_codes } in
+            &self.saved.weights
+        {
             let Some(id) = self.find(graph, name)? else { continue };
             let Some(fresh) = plan.weights.get_mut(&id) else { continue };
-            let codes = BASE64_STANDARD.decode(codes).map_err(|error| {
-                Error::invalid(format!("in the plan, the codes of `{name}` are damaged: {error}"))
-            })?;
+            let decode = |text| {
+                BASE64_STANDARD.decode(text).map_err(|error| {
+                    Error::invalid(format!("in the plan, the codes of `{name}` are damaged: {error}"))
+                })
+            };
+            let (codes, fine_codes) = (decode(codes)?, decode(fine_codes)?);
             let sized = codes.len() == fresh.codes.len()
+                && [0, codes.len()].contains(&fine_codes.len())
                 && [scales, bias, &fresh.bias].iter().map(|list| list.len()).all_equal();
             let usable = |(&scale, &bias): (&f64, &f64)| {
                 // The correction of a bias is small, but may take it a little past the limit.
@@ -128,6 +138,7 @@ impl<'a> Replay<'a> {
             } else {
                 *fresh = Weights {
                     codes: bytemuck::cast_slice(&codes).to_vec(),
+                    fine_codes: bytemuck::cast_slice(&fine_codes).to_vec(),
                     scales: scales.clone(),
                     bias: bias.clone(),
                 };

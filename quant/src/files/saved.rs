@@ -63,6 +63,8 @@ pub(super) struct SavedWeights {
     pub(super) bias: Vec<f64>,
     /// In Base64.
     pub(super) codes: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub(super) fine_codes: String,
 }
 
 impl FromStr for SavedPlan {
@@ -112,6 +114,7 @@ impl SavedPlan {
             let first = groups.members[leader][0];
             let (precision, scale, zero_point) = match plan.values[leader] {
                 Repr::Quantized(stored) => (stored.width.into(), Some(stored.scale), Some(stored.zero_point)),
+                Repr::Wide => (Precision::Int32, None, None),
                 Repr::Float | Repr::Exact | Repr::Bool => (Precision::Float, None, None),
             };
             let layer = Some(graph[first].origin.layer.clone()).filter(|layer| !layer.is_empty());
@@ -120,13 +123,15 @@ impl SavedPlan {
         let group_gains = |tied: Vec<ValueId>| {
             Some(SavedGains { name: name(tied[0]), channels: gains.get(&tied[0])?.clone() })
         };
-        let weights = |(&id, Weights { codes, scales, bias }): (&ValueId, &Weights)| SavedWeights {
-            name: name(id),
-            checksum: checksum(graph, id),
-            scales: scales.clone(),
-            bias: bias.clone(),
-            codes: BASE64_STANDARD.encode(bytemuck::cast_slice(codes)),
-        };
+        let weights =
+            |(&id, Weights { codes, fine_codes, scales, bias }): (&ValueId, &Weights)| SavedWeights {
+                name: name(id),
+                checksum: checksum(graph, id),
+                scales: scales.clone(),
+                bias: bias.clone(),
+                codes: BASE64_STANDARD.encode(bytemuck::cast_slice(codes)),
+                fine_codes: BASE64_STANDARD.encode(bytemuck::cast_slice(fine_codes)),
+            };
         Self {
             format: FORMAT,
             revision: graph.revision.number(),

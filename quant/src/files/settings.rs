@@ -70,7 +70,7 @@ impl Rule {
                 "sets none of `activations`, `weight_bits` and `range`".to_owned()
             }
             Self { weight_bits: Some(wanted), .. } if !bits.contains(&wanted) => {
-                format!("has `weight_bits = {wanted}`; choose from {} to {}", bits.start(), bits.end())
+                format!("has `weight_bits = {wanted}`; {}", Options::WEIGHT_BITS_ADVICE)
             }
             Self { range: Some([low, high]), .. }
                 if !(low < high && Interval::new(low, high).is_bounded()) =>

@@ -9,21 +9,22 @@ use graph::{ValueId, ValueMap};
 use itertools::Itertools;
 
 pub(crate) use self::simulate::Simulator;
-use crate::assign::{assign, precisions};
+use crate::assign::{assign, fine_layers, precisions};
 use crate::problem::Problem;
-use crate::weights::round;
+use crate::weights::{has_free_width, round};
 use crate::{Error, Plan, Precision, Remedy, Repr, Samples, Weights};
 
 /// The integer arithmetic inside a softmax or a norm is not simulated, so the search aims this much higher.
 const MARGIN_DB: f64 = 0.5;
-/// How many samples rank the layers.
+/// How many samples rank the layers: at least so many, and one in so many.
 const RANKING_SAMPLES: usize = 4;
+const RANKING_SHARE: usize = 8;
 
 /// What the search for mixed precision did.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Raised {
     /// The layers by name, the most harmful first.
-    pub layers: Vec<(String, Precision)>,
+    pub layers: Vec<(String, Refinement)>,
     /// The worst output's signal-to-noise ratio on the calibration data, as simulated, in dB.
     pub before: f64,
     pub after: f64,
@@ -40,9 +41,59 @@ impl fmt::Display for Raised {
     }
 }
 
+/// What the search can do for one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Refinement {
+    /// For a leader.
+    Precision(Precision),
+    /// For a convolution: 16-bit weights.
+    Weights,
+}
+
+impl fmt::Display for Refinement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Precision(precision) => precision.fmt(f),
+            Self::Weights => f.pad("16-bit weights"),
+        }
+    }
+}
+
+/// The rounds of the search, from the cheapest to the dearest.
+const ROUNDS: [&[Refinement]; 3] = [
+    &[Refinement::Precision(Precision::Int16)],
+    &[Refinement::Precision(Precision::Int32), Refinement::Weights],
+    &[Refinement::Precision(Precision::Float)],
+];
+
+/// All that the search decides.
+#[derive(Clone)]
+struct Choice {
+    precisions: ValueMap<Precision>,
+    /// The convolutions that have 16-bit weights.
+    fine: ValueMap<bool>,
+}
+
+impl Choice {
+    fn refine(&mut self, id: ValueId, refinement: Refinement) {
+        match refinement {
+            Refinement::Precision(precision) => self.precisions[id] = precision,
+            Refinement::Weights => self.fine[id] = true,
+        }
+    }
+
+    /// The refinement of the same kind that the value ended with.
+    fn last(&self, id: ValueId, refinement: Refinement) -> Refinement {
+        match refinement {
+            Refinement::Precision(_) => Refinement::Precision(self.precisions[id]),
+            Refinement::Weights => refinement,
+        }
+    }
+}
+
 /// One plan that was tried.
 struct Trial {
-    precisions: ValueMap<Precision>,
+    choice: Choice,
     plan: Plan,
     sqnr: f64,
 }
@@ -52,26 +103,28 @@ struct Search<'a> {
     simulator: Simulator<'a>,
 }
 
-/// Raises values to int16, and then to float where the target has it, until the outputs reach `least` dB.
+/// Refines the most harmful values, round by round, until the outputs reach `least` dB.
 pub(crate) fn raise(
     problem: Problem<'_>,
     samples: &dyn Samples,
     least: f64,
 ) -> Result<(Plan, Raised), Error> {
     let search = Search { problem, simulator: Simulator::new(problem.graph, problem.target, samples)? };
-    let mut best = search.trial(precisions(problem), &BTreeMap::new())?;
+    let precisions = precisions(problem);
+    let mut best =
+        search.trial(Choice { fine: fine_layers(problem, &precisions), precisions }, &BTreeMap::new())?;
     let (before, goal) = (best.sqnr, least + MARGIN_DB);
     let mut raised = Vec::new();
-    for precision in [Precision::Int16, Precision::Float] {
+    for refinements in ROUNDS {
         if best.sqnr >= goal {
             break;
         }
-        let ranking = search.ranking(&best, precision)?;
-        let (start, weights) = (best.precisions.clone(), best.plan.weights.clone());
+        let ranking = search.ranking(&best, refinements)?;
+        let (start, weights) = (best.choice.clone(), best.plan.weights.clone());
         let with_first = |count: usize| {
-            let mut precisions = start.clone();
-            ranking[..count].iter().for_each(|&id| precisions[id] = precision);
-            search.trial(precisions, &weights)
+            let mut choice = start.clone();
+            ranking[..count].iter().for_each(|&(id, refinement)| choice.refine(id, refinement));
+            search.trial(choice, &weights)
         };
         let (mut too_few, mut enough) = (0, ranking.len());
         best = with_first(enough)?;
@@ -92,46 +145,71 @@ pub(crate) fn raise(
         };
         return Err(Error::OutOfReach { wanted: least, reached: best.sqnr, remedies });
     }
-    let label = |leader: ValueId| problem.graph[problem.groups.members[leader][0]].origin.label().to_owned();
-    let layers = raised.into_iter().map(|leader| (label(leader), best.precisions[leader]));
+    let Problem { graph, groups, .. } = problem;
+    let label =
+        |id: ValueId| graph[groups.members[id].first().copied().unwrap_or(id)].origin.label().to_owned();
+    let layers = raised.into_iter().map(|(id, refinement)| (label(id), best.choice.last(id, refinement)));
     Ok((best.plan, Raised { layers: layers.unique().collect(), before, after: best.sqnr }))
 }
 
 impl Search<'_> {
     fn trial(
         &self,
-        precisions: ValueMap<Precision>,
+        choice: Choice,
         earlier: &BTreeMap<ValueId, Weights>,
     ) -> Result<Trial, Error> {
-        let values = assign(self.problem, &precisions)?;
-        let weights = round(self.problem, &values, earlier);
+        let values = assign(self.problem, &choice.precisions)?;
+        let weights = round(self.problem, &values, &choice.fine, earlier);
         let plan = Plan::new(values, weights);
         let sqnr = -10.0 * self.simulator.noise(&plan, |_| true, usize::MAX)?.log10();
-        Ok(Trial { precisions, plan, sqnr })
+        Ok(Trial { choice, plan, sqnr })
     }
 
-    /// The leaders that may be raised to `precision`, by the noise that this would take from the outputs.
-    fn ranking(&self, trial: &Trial, precision: Precision) -> Result<Vec<ValueId>, Error> {
-        let Problem { graph, groups, overrides, target, .. } = self.problem;
-        let mut plan = trial.plan.clone();
-        if precision != Precision::Float {
-            // Wider values leave the weights as they are.
-            plan.weights.clear();
+    /// The values that may have one of `refinements`, by the noise that this would take from the outputs.
+    fn ranking(
+        &self,
+        trial: &Trial,
+        refinements: &[Refinement],
+    ) -> Result<Vec<(ValueId, Refinement)>, Error> {
+        let groups = self.problem.groups;
+        let (mut harms, samples) =
+            (Vec::new(), RANKING_SAMPLES.max(self.simulator.sample_count() / RANKING_SHARE));
+        for &refinement in refinements {
+            // Wider values leave the weights as they are, and wider weights the values.
+            let mut plan = trial.plan.clone();
+            match refinement {
+                Refinement::Precision(Precision::Float) => {}
+                Refinement::Precision(_) => plan.weights.clear(),
+                Refinement::Weights => plan.values = Plan::float(self.problem.graph).values,
+            }
+            for id in self.candidates(trial, refinement) {
+                let is_part =
+                    |other| other == id || groups.leader[other] == id && refinement != Refinement::Weights;
+                harms.push((self.simulator.noise(&plan, is_part, samples)?, (id, refinement)));
+            }
         }
+        harms.sort_by(|a, b| b.0.total_cmp(&a.0));
+        Ok(harms.into_iter().map(|(_, candidate)| candidate).collect())
+    }
+
+    fn candidates(&self, trial: &Trial, refinement: Refinement) -> Vec<ValueId> {
+        let problem @ Problem { graph, groups, overrides, target, .. } = self.problem;
+        let Refinement::Precision(precision) = refinement else {
+            let layers = trial.plan.weights.keys().copied();
+            return layers.filter(|&id| !trial.choice.fine[id] && has_free_width(problem, id)).collect();
+        };
+        let wide = problem.wide_values();
         let allowed = |&id: &ValueId| {
             let free = overrides[id].precision.is_none() && graph[id].op.grid().is_none();
-            let possible = if precision == Precision::Float {
-                target.has(precision)
-            } else {
-                self.problem.allows_int16(id)
+            let possible = match precision {
+                Precision::Int8 | Precision::Int16 => problem.allows_int16(id),
+                Precision::Int32 => wide.possible[id] && !overrides[id].has_range(),
+                Precision::Float => target.has(precision),
             };
-            free && possible && trial.precisions[id] < precision && plan.values[id] != Repr::Float
+            free && possible
+                && trial.choice.precisions[id] < precision
+                && trial.plan.values[id] != Repr::Float
         };
-        let harm = |leader| {
-            Ok((self.simulator.noise(&plan, |id| groups.leader[id] == leader, RANKING_SAMPLES)?, leader))
-        };
-        let mut harms = groups.leaders().filter(allowed).map(harm).collect::<Result<Vec<_>, Error>>()?;
-        harms.sort_by(|a, b| b.0.total_cmp(&a.0));
-        Ok(harms.into_iter().map(|(_, leader)| leader).collect())
+        groups.leaders().filter(allowed).collect()
     }
 }

@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 use graph::{Graph, Interpreter, Op, Tensor, ValueId};
 use rayon::prelude::*;
 
-use crate::{Error, Plan, Quantization, Repr, Samples, Target, Weights, Width};
+use crate::{Error, Plan, Quantization, Repr, Samples, Target, Weights, WideGrid, Width};
 
 /// No more samples than this are simulated.
 const MOST_SAMPLES: usize = 32;
+/// The start of a stream is seldom typical of it. So a small model runs on, until it has met this many elements.
+const STREAM_ELEMENTS: usize = 1 << 28;
+const MOST_CALLS: usize = 1024;
 
 pub(crate) struct Simulator<'a> {
     graph: &'a Graph,
@@ -21,7 +24,9 @@ pub(crate) struct Simulator<'a> {
 
 impl<'a> Simulator<'a> {
     pub(crate) fn new(graph: &'a Graph, target: &'a dyn Target, data: &dyn Samples) -> Result<Self, Error> {
-        let count = data.count().min(MOST_SAMPLES);
+        let elements: usize = graph.nodes().map(|(_, node)| node.ty.size()).sum();
+        let calls = (STREAM_ELEMENTS / elements.max(1)).clamp(MOST_SAMPLES, MOST_CALLS);
+        let count = data.count().min(if graph.states.is_empty() { MOST_SAMPLES } else { calls });
         // A model with state needs its samples in their order; for another they are spread over the data.
         let stride = if graph.states.is_empty() { data.count() / count.max(1) } else { 1 };
         let samples = (0..count).map(|at| data.get(at * stride)).collect::<Result<_, _>>()?;
@@ -29,6 +34,10 @@ impl<'a> Simulator<'a> {
             Self { graph, target, interpreter: Interpreter::new(graph), samples, expected: Vec::new() };
         simulator.expected = simulator.run(&Plan::float(graph), |_| false, count)?;
         Ok(simulator)
+    }
+
+    pub(crate) fn sample_count(&self) -> usize {
+        self.samples.len()
     }
 
     /// The worst output's ratio of noise to signal, on the first `count` samples, when only the values that are
@@ -68,6 +77,8 @@ impl<'a> Simulator<'a> {
             .filter(|&(id, _)| chosen(id))
             .filter_map(|(id, _)| Some((id, Table::of(graph, plan, id, self.target)?)))
             .collect();
+        let has_wide = plan.values.iter().any(|(id, &repr)| repr == Repr::Wide && chosen(id));
+        let wide = if has_wide { self.target.wide_grids(graph, plan) } else { BTreeMap::new() };
         let mut waiting = graph.table(0);
         layers.keys().chain(tables.keys()).for_each(|&id| waiting[graph[id].operands[0]] += 1);
         let call = |inputs: &[Tensor], state: &mut Vec<Tensor>| {
@@ -90,6 +101,9 @@ impl<'a> Simulator<'a> {
                     let round = |x: &mut f32| *x = quantization.real(quantization.code(f64::from(*x))) as f32;
                     *value = value.clone().map_floats(|values| values.iter_mut().for_each(round));
                 }
+                if let Some(grid) = wide.get(&id).filter(|_| chosen(id)) {
+                    *value = value.clone().map_floats(|values| round_wide(grid, values));
+                }
                 held[id] = vec![value.clone(); waiting[id]];
             })
         };
@@ -106,12 +120,17 @@ impl<'a> Simulator<'a> {
     /// The weight and the bias that a layer's codes stand for.
     fn dequantized(&self, id: ValueId, weights: &Weights) -> [Tensor; 2] {
         let ty = &self.graph[self.graph[id].operands[1]].ty;
-        let rows = weights.codes.chunks(weights.codes.len() / weights.scales.len()).zip(&weights.scales);
-        let values =
-            rows.flat_map(|(row, &scale)| row.iter().map(move |&code| f32::from(code) * scale as f32));
+        let values = weights.reals().map(|real| real as f32);
         let bias = weights.bias.iter().map(|&bias| bias as f32).collect();
         [Tensor::floats(&ty.shape, values.collect()), Tensor::floats(&ty.shape[..1], bias)]
             .map(|x| x.cast(ty.dtype))
+    }
+}
+
+fn round_wide(WideGrid { scale, offset, gains }: &WideGrid, values: &mut [f32]) {
+    for (x, gain) in values.iter_mut().zip(gains.iter().cycle().chain(std::iter::repeat(&1.0))) {
+        let step = scale / f64::from(*gain);
+        *x = (((f64::from(*x) - offset) / step).round() * step + offset) as f32;
     }
 }
 

@@ -95,7 +95,7 @@ const OFFSET: &str =
 fn only_the_harmful_layer_is_raised() {
     let quantized = Case::new(OFFSET).on(INT16).with(|options| options.min_sqnr = Some(30.0)).run();
     let raised = quantized.raised.as_ref().unwrap();
-    assert_eq!(raised.layers, [("loud".to_owned(), Precision::Int16)]);
+    assert_eq!(raised.layers, [("loud".to_owned(), crate::Refinement::Precision(Precision::Int16))]);
     assert!(raised.before < 20.0 && raised.after >= 30.0);
     assert_eq!(quantized.stored("s").width, Width::Int8);
 }

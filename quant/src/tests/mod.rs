@@ -5,6 +5,7 @@ mod annotations;
 mod files;
 mod findings;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use graph::{Graph, Interval, Op, Tensor, ValueId};
@@ -35,7 +36,7 @@ const INT16: Chip = Chip { int16: Support::Doubled, int16_tables: Support::Doubl
 
 impl Target for Chip {
     fn has(&self, precision: Precision) -> bool {
-        [true, self.int16 != Support::Lacking, self.float][precision as usize]
+        [true, self.int16 != Support::Lacking, true, self.float][precision as usize]
     }
 
     fn int16(&self, usage: Use<'_>) -> Support {
@@ -51,6 +52,11 @@ impl Target for Chip {
             Use::Operand(Op::Map(_), _) => self.int16_tables,
             _ => self.int16,
         }
+    }
+
+    /// Exactly.
+    fn wide_grids(&self, _: &Graph, _: &crate::Plan) -> BTreeMap<ValueId, crate::WideGrid> {
+        BTreeMap::new()
     }
 
     /// A coarse table, with one entry for every 128 codes.

@@ -42,24 +42,32 @@ pub(crate) fn quotas(graph: &Graph, overrides: &ValueMap<Override>, options: &Op
 
 /// The weights of each quantized convolution. Those that share a weight share its codes too, so that it is stored once.
 ///
-/// `earlier` is the result for other `reprs`. Fitting is slow, so a layer whose scales stay the same keeps its codes.
+/// The layers that are `fine` get 16 bits, unless the user chose a width. `earlier` is the result for other `reprs`. Fitting is slow, so a layer whose scales stay the same keeps its codes.
 pub(crate) fn round(
     problem: Problem<'_>,
     reprs: &ValueMap<Repr>,
+    fine: &ValueMap<bool>,
     earlier: &BTreeMap<ValueId, Weights>,
 ) -> BTreeMap<ValueId, Weights> {
     let shared: Vec<_> = users(problem.graph).into_iter().collect();
     let each = shared.into_par_iter().with_max_len(1).filter_map(|(weight, mut users)| {
         users.retain(|&id| reprs[id] != Repr::Float);
-        shared_weights(problem, reprs, weight, &users, earlier)
+        let is_fine = users.iter().any(|&id| fine[id] && has_free_width(problem, id));
+        shared_weights(problem, reprs, (weight, is_fine), &users, earlier)
     });
     each.flatten_iter().collect()
+}
+
+/// Whether a convolution's weights have 8 bits only because nothing else was asked for.
+pub(crate) fn has_free_width(problem: Problem<'_>, id: ValueId) -> bool {
+    let is_annotated = is_annotated(problem.graph, problem.graph[id].operands[1]);
+    problem.overrides[id].weight_bits.is_none() && problem.options.weight_bits == 8 && !is_annotated
 }
 
 fn shared_weights(
     problem: Problem<'_>,
     reprs: &ValueMap<Repr>,
-    weight: ValueId,
+    (weight, is_fine): (ValueId, bool),
     users: &[ValueId],
     earlier: &BTreeMap<ValueId, Weights>,
 ) -> Option<Vec<(ValueId, Weights)>> {
@@ -70,8 +78,8 @@ fn shared_weights(
     let matrix = Matrix { values, depth: values.len() / shape[0], width: *shape.last()?, groups };
 
     let asked = asked_bits(problem.overrides, users);
-    let bits = asked.unwrap_or(problem.options.weight_bits);
-    let limit = f32::from((1u8 << (bits - 1)) - 1);
+    let bits = asked.unwrap_or(if is_fine { 16 } else { problem.options.weight_bits });
+    let limit = f32::from((1u8 << (bits.min(8) - 1)) - 1);
     let grid = graph[weight].op.grid().filter(|grid| asked.is_none() && is_storable(grid));
     let mut scales = match grid {
         Some(grid) => grid.scales.iter().cycle().take(shape[0]).map(|&scale| scale.into()).collect(),
@@ -83,8 +91,26 @@ fn shared_weights(
         }
     }
 
-    let unchanged =
-        |id: &ValueId| Some((*id, earlier.get(id).filter(|weights| weights.scales == scales)?.clone()));
+    // Fitting and bias correction trade errors by their size in the loudest rows, and would bury the quiet ones.
+    let is_wide = |&id: &ValueId| [graph[id].operands[0], id].iter().any(|&x| reprs[x] == Repr::Wide);
+    if grid.is_none() && (bits == 16 || users.iter().any(is_wide)) {
+        let codes = matrix.nearest_codes(&scales, [-f64::from(limit), limit.into()]);
+        let fine_codes = if bits == 16 { matrix.fine_codes(&codes, &scales) } else { Vec::new() };
+        let weights = Weights { codes, fine_codes, scales, bias: Vec::new() };
+        return Some(
+            users.iter().map(|&id| (id, Weights { bias: bias(graph, id), ..weights.clone() })).collect(),
+        );
+    }
+
+    let unchanged = |id: &ValueId| {
+        Some((
+            *id,
+            earlier
+                .get(id)
+                .filter(|weights| weights.scales == scales && weights.fine_codes.is_empty())?
+                .clone(),
+        ))
+    };
     if let unchanged @ Some(_) = users.iter().map(unchanged).collect() {
         return unchanged;
     }
@@ -108,7 +134,7 @@ fn shared_weights(
         if !gives_exact_zeros(graph, id, &bias) {
             bias.iter_mut().zip(&shifts).for_each(|(bias, shift)| *bias -= shift);
         }
-        (id, Weights { codes, scales: scales.clone(), bias })
+        (id, Weights { codes, fine_codes: Vec::new(), scales: scales.clone(), bias })
     });
     Some(stored.collect())
 }

@@ -3,6 +3,7 @@
 use kernels::Feedback;
 
 use super::patches::Patches;
+use crate::Weights;
 
 /// A weight as a matrix with one row for each output channel.
 pub(super) struct Matrix<'a> {
@@ -49,6 +50,15 @@ impl Matrix<'_> {
             );
         }
         codes
+    }
+
+    /// What the nearest `codes` leave. Empty if that is nothing, as in a row of one weight.
+    pub(super) fn fine_codes(&self, codes: &[i8], scales: &[f64]) -> Vec<i8> {
+        let rest = |(at, (&w, &code)): (usize, (&f32, &i8))| {
+            ((f64::from(w) / scales[at / self.depth] - f64::from(code)) * Weights::FINE_STEPS).round() as i8
+        };
+        let fine: Vec<_> = self.values.iter().zip(codes).enumerate().map(rest).collect();
+        if fine.iter().all(|&code| code == 0) { Vec::new() } else { fine }
     }
 
     /// The codes with the least error at the layer's output, found in blocks of at most `block` columns.

@@ -101,6 +101,7 @@ impl<R: Read + Seek> Members<R> {
     }
 
     pub(super) fn tensor(&mut self, stored: &Stored) -> Result<Tensor, ReadError> {
+        let stored = &stored.in_reals();
         if let Some(tensor) = self.tensors.get(stored) {
             return Ok(tensor.clone());
         }

@@ -16,6 +16,8 @@ impl ScalarType {
     pub(super) const HALF: Self = Self(6);
     pub(super) const FLOAT: Self = Self(7);
     pub(super) const DOUBLE: Self = Self(8);
+    const COMPLEX_FLOAT: Self = Self(10);
+    const COMPLEX_DOUBLE: Self = Self(11);
     pub(super) const BOOL: Self = Self(12);
     pub(super) const BFLOAT16: Self = Self(13);
     pub(super) const FLOAT8_E4M3FN: Self = Self(29);
@@ -32,15 +34,26 @@ impl ScalarType {
             "Half" => Self::HALF,
             "Float" => Self::FLOAT,
             "Double" => Self::DOUBLE,
+            "ComplexFloat" => Self::COMPLEX_FLOAT,
+            "ComplexDouble" => Self::COMPLEX_DOUBLE,
             "Bool" => Self::BOOL,
             "BFloat16" => Self::BFLOAT16,
             _ => return None,
         })
     }
 
+    /// The type of each part, if this one is complex.
+    pub(crate) fn part(self) -> Option<Self> {
+        match self {
+            Self::COMPLEX_FLOAT => Some(Self::FLOAT),
+            Self::COMPLEX_DOUBLE => Some(Self::DOUBLE),
+            _ => None,
+        }
+    }
+
     /// The type that stands for this one in the core IR, or else the name of its kind.
     pub(crate) fn imported(self) -> Result<DType, &'static str> {
-        match self {
+        match self.part().unwrap_or(self) {
             Self::BYTE => Ok(DType::U8),
             Self::CHAR => Ok(DType::I8),
             Self::SHORT => Ok(DType::I16),
@@ -52,7 +65,7 @@ impl ScalarType {
             Self::FLOAT8_E4M3FN => Ok(DType::F8E4M3),
             Self::FLOAT8_E5M2 => Ok(DType::F8E5M2),
             Self::BOOL => Ok(DType::Bool),
-            Self(9..=11) => Err("complex"),
+            Self(9) => Err("complex32"),
             Self(31..=33) => Err("float8"),
             Self(28 | 34 | 35) => Err("wide unsigned"),
             Self(_) => Err("unknown"),
@@ -82,7 +95,7 @@ impl ScalarType {
 
     /// The name of a float type that is imported as float32 without being it.
     pub(crate) fn replaced(self, narrow_floats: &[DType]) -> Option<&'static str> {
-        match self {
+        match self.part().unwrap_or(self) {
             Self::DOUBLE => Some("float64"),
             Self::BFLOAT16 if !narrow_floats.contains(&DType::BF16) => Some("bfloat16"),
             _ => None,

@@ -124,6 +124,8 @@ pub(crate) enum Argument {
     Float(Float),
     #[serde(rename = "as_floats")]
     Floats(Vec<Float>),
+    #[serde(rename = "as_complex")]
+    Complex { real: Float, imag: Float },
     #[serde(rename = "as_string")]
     Text(String),
     /// A number that another node computes.
@@ -146,7 +148,7 @@ pub(crate) enum Argument {
     #[serde(rename = "as_graph")]
     Graph(Box<Subgraph>),
     #[serde(rename = "as_scalar_type", alias = "as_memory_format", alias = "as_layout", alias = "as_device")]
-    #[serde(alias = "as_strings", alias = "as_custom_obj", alias = "as_operator", alias = "as_complex")]
+    #[serde(alias = "as_strings", alias = "as_custom_obj", alias = "as_operator")]
     #[serde(alias = "as_nested_tensors", alias = "as_int_lists", alias = "as_float_lists")]
     #[serde(alias = "as_string_to_argument")]
     Other(IgnoredAny),

@@ -36,6 +36,18 @@ impl Stored {
         Ok(Self { offset: number(&meta.storage_offset)?, member, dtype: meta.dtype, shape, strides })
     }
 
+    /// The same memory, with a last axis for the two parts if it holds complex numbers.
+    pub(super) fn in_reals(&self) -> Self {
+        let Some(dtype) = self.dtype.part() else { return self.clone() };
+        Self {
+            member: self.member.clone(),
+            dtype,
+            shape: [&self.shape[..], &[2]].concat(),
+            strides: self.strides.iter().map(|stride| stride.saturating_mul(2)).chain([1]).collect(),
+            offset: self.offset.saturating_mul(2),
+        }
+    }
+
     pub(super) fn size(&self) -> usize {
         product(&self.shape)
     }

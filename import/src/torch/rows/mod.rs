@@ -8,6 +8,7 @@ mod creation;
 mod distance;
 mod einsum;
 mod extent;
+mod fourier;
 mod function;
 mod gather;
 mod grid_sample;
@@ -60,6 +61,7 @@ pub(super) const FAMILIES: &[(&str, &[Row])] = &[
     ("Recurrent layers", recurrent::ROWS),
     ("Reductions", reduction::ROWS),
     ("Norms and distances", distance::ROWS),
+    ("Fourier transforms and complex numbers", fourier::ROWS),
     ("Sorting and searching", ordering::ROWS),
     ("Losses", loss::ROWS),
     ("Views and copies", view::ROWS),

@@ -96,7 +96,7 @@ fn damage_and_excess_are_named() {
         edited("rows/embedding", "weights_config.json", r#""as_int": 5"#, r#""as_int": 99999999999"#),
         edited("rows/exp", "model.json", r#"{"as_int":3}"#, r#"{"as_int":99999999999}"#),
         edited("rows/exp", "model.json", r#""sizes":["#, &format!(r#""sizes":[{axes}"#)),
-        edited("models/streaming", "model.json", r#""b_hidden":{"dtype":7"#, r#""b_hidden":{"dtype":10"#),
+        edited("models/streaming", "model.json", r#""b_hidden":{"dtype":7"#, r#""b_hidden":{"dtype":9"#),
         edited("rows/exp", "model.json", r#""major":8"#, r#""major":9"#),
     ];
     let errors = files.map(|file| read(&file).unwrap_err().to_string());

@@ -11,10 +11,18 @@ use crate::{ImportOptions, Imported, ReadError, import};
 #[test]
 fn the_quirks_of_export_give_pytorchs_answers() {
     let names = "integers writes_through_views promotions special_values empty_and_lone ports blocks weights weights_2_7 \
-                 weights_2_8 ranges transformer transformer_decomposed";
+                 weights_2_8 ranges transformer transformer_decomposed complex_arithmetic complex_writes \
+                 spectral_decomposed";
     for name in names.split_whitespace().map(|name| format!("models/{name}")) {
         assert_agrees(&name, &imported(&name));
     }
+}
+
+#[test]
+fn a_write_through_view_as_real_is_refused_where_the_complex_numbers_are_read_again() {
+    let graph = imported("models/write_to_pairs").graph;
+    let is_refusal = |op: &Op| matches!(op, Op::Opaque(_, why) if why.problem.contains("view_as_real"));
+    assert!(graph.nodes().any(|(_, node)| is_refusal(&node.op)));
 }
 
 #[test]
@@ -121,9 +129,9 @@ fn every_needed_layer_that_cannot_be_imported_is_reported() {
         layer `randn_like` (aten.randn_like) draws random numbers, which TOSA has no source of
           at models.py:205: noise = torch.randn_like(x)
           help: pass the noise in as an input; if only training needs it, call model.eval() before exporting
-        layer `fft_rfft` (aten.fft_rfft) holds complex numbers, which tosaic has no type for
-          at models.py:206: spectrum = torch.fft.rfft(x).abs()
-          help: keep real and imaginary parts in real tensors; a Fourier transform is a product with a matrix
+        layer `sin` (aten.sin) works on complex numbers, which tosaic cannot do for this operator
+          at models.py:206: spectrum = torch.fft.rfft(x).sin()
+          help: write it with `.real` and `.imag`, and join the results with torch.complex
         layer `max_1` (aten.max) has the argument `max`, which tosaic does not support
           at models.py:208: torch.max(x, 0, out=(peaks[0], torch.zeros(3, dtype=torch.int64)))
           help: leave it at its default, and export again
