@@ -30,6 +30,7 @@
 #![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "some helpers serve only the command line"))]
 
 mod array;
+mod assembly;
 mod binary;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
@@ -42,12 +43,14 @@ mod error;
 mod files;
 mod interface;
 mod json;
+mod open;
 mod options;
 mod pipeline;
 mod pixels;
 mod plan;
 mod program;
 mod quantization;
+mod split;
 mod spot;
 mod tally;
 mod target;
@@ -58,7 +61,7 @@ pub use compare::{Comparison, LayerReport, OutputReport, compare};
 pub use data::Data;
 pub use deploy::{Deployment, Estimate, LayerEstimate};
 pub use error::{Diagnostic, Error, ErrorKind};
-pub use interface::{Interface, Port, State};
+pub use interface::{CpuLayer, Interface, Padding, Port, State};
 pub use options::{Effort, Layout, NarrowFloat, Options, Precision};
 pub use pipeline::{check, lower};
 pub use pixels::Pixels;

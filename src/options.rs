@@ -42,6 +42,11 @@ pub struct Options {
     pub min_sqnr: Option<f64>,
     /// Quantize as this plan says, in place of calibrating.
     pub plan: Option<Plan>,
+    /// The layers to run on the CPU, in float: modules' paths or nodes' names. The word `auto` stands for those that
+    /// the target cannot run, or only at an absurd cost.
+    pub cpu: Vec<String>,
+    /// The length to which an output is cut or padded if the data decides its own. The default is 100.
+    pub max_rows: usize,
     /// A plan brings its own.
     pub(crate) revision: graph::Revision,
     pub(crate) trace: graph::Trace,
@@ -66,6 +71,8 @@ impl Options {
             settings: None,
             min_sqnr: None,
             plan: None,
+            cpu: Vec::new(),
+            max_rows: graph::CpuChoice::default().max_rows,
             revision: graph::Revision::Current,
             trace: graph::Trace::default(),
         }
@@ -82,6 +89,14 @@ impl Options {
         let is_quantized = self.quantize.is_some() || self.plan.is_some();
         self.target.0.has(extension) && self.revision().is_current() && !is_quantized
     }
+
+    pub(crate) fn cpu_choice(&self) -> graph::CpuChoice {
+        let (auto, layers): (Vec<_>, _) =
+            self.cpu.iter().cloned().partition(|name| name.eq_ignore_ascii_case("auto"));
+        graph::CpuChoice { auto: !auto.is_empty(), layers, max_rows: self.max_rows.clamp(1, Self::MOST_ROWS) }
+    }
+
+    pub(crate) const MOST_ROWS: usize = 1 << 20;
 
     pub(crate) fn revision(&self) -> graph::Revision {
         self.plan.as_ref().map_or(self.revision, |plan| plan.0.revision())

@@ -2,38 +2,29 @@
 
 use std::path::Path;
 
-use graph::{DType, Graph, Op, Tensor};
+use graph::{DType, Graph, Interpreter, Op, Tensor};
 use import::{Format, ImportOptions, Imported};
+use itertools::Itertools;
 use passes::{IoLayout, Optimized, Pipeline};
-use quant::{Plan, Quantized};
+use quant::{Plan, Quantized, ReferenceRun};
 use tosa::Feature;
 
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
+use crate::quantization::{Calibration, Lead};
+use crate::split::Split;
 use crate::spot::spot_check;
-use crate::{Interface, Layout, Options, Precision, Program, quantization};
+use crate::{Layout, Options, Precision, Program, assembly, quantization};
 
 /// Compiles a `.pt2` of `torch.export.save`, an `.onnx` or a `.tflite`. A refusal names every layer at fault.
 pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let model = model.as_ref();
     let options = &suited(model, options);
-    let Core { graph, example, is_integer, mut notes, bugs } = Core::build(model, options)?;
-    // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
-    if is_integer && graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..))) {
-        to_tosa(model, &graph, &quantization::dry_run(&graph, None, options)?.plan, options)?;
-    }
-    let quantized = match is_integer {
-        true => quantization::quantize(graph, example, options, &mut notes)?,
-        false => quantization::in_float(graph, example, options, &mut notes)?,
-    };
-    let mut lowered = to_tosa(model, &quantized.graph, &quantized.plan, options)?;
-    lowered.warnings.splice(..0, quantized.warnings.iter().cloned().map(quantization::worded));
-    lowered.warnings.extend(bugs);
-    let mut interface = Interface::describe(&quantized, &lowered, options, notes);
+    let mut program = compile(model, options, Ranges::Measured)?;
     if is_channels_last(model) {
-        interface.mark_channels_last();
+        program.interface.mark_channels_last();
     }
-    let mut program = Program::lowered(lowered, interface, is_integer.then_some(quantized));
-    let far_outputs = program.reference().map_or(Vec::new(), |reference| spot_check(&program, reference));
+    let far_outputs =
+        program.reference.as_ref().map_or(Vec::new(), |reference| spot_check(&program, reference));
     // These matter most, and the command line shows only the first few warnings.
     program.warnings.splice(..0, far_outputs);
     Ok(program)
@@ -45,19 +36,79 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
     let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..suited(model, options) };
-    let Core { graph, example, is_integer, mut notes, bugs } = Core::build(model, options)?;
-    let Quantized { graph, plan, warnings, .. } = if is_integer {
-        quantization::dry_run(&graph, example, options)?
-    } else {
-        quantization::in_float(graph, example, options, &mut notes)?
+    let Program { interface, warnings, .. } = compile(model, options, Ranges::MadeUp)?;
+    let on_cpu = interface
+        .cpu_layers
+        .iter()
+        .map(|it| format!("layer `{}` ({}) runs on the CPU, as {}", it.layer, it.operator, it.reason));
+    Ok(interface.notes.iter().cloned().chain(on_cpu).map(Diagnostic::new).chain(warnings).collect())
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ranges {
+    Measured,
+    MadeUp,
+}
+
+fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
+    let Core { graph, head, mut example, is_integer, mut notes, bugs } = Core::build(model, options)?;
+    let has = |is_kind: fn(&Op) -> bool| graph.nodes().any(|(_, node)| is_kind(&node.op));
+    let is_imported = !has(|op| matches!(op, Op::Opaque(..)));
+    let split = options.trace.stage("place", || Split::choose(&graph, is_integer, options))?;
+    // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
+    if !is_imported || split.is_none() && has(|op| matches!(op, Op::Routine(_))) {
+        let on_cpu = |id| split.as_ref().is_some_and(|split| split.placement.reasons[id].is_some());
+        let unimported = graph.nodes().filter_map(|(id, node)| match &node.op {
+            Op::Opaque(_, refusal) if on_cpu(id) => Some((**refusal).clone()),
+            _ => None,
+        });
+        let npu = split.as_ref().map_or(&graph, |split| &split.npu);
+        let plan = if is_integer { quantization::made_up(npu, options)?.plan } else { Plan::float(npu) };
+        let refused = lower::lower(npu, &plan, &options.target.0, &options.trace)
+            .err()
+            .filter(|_| npu.leaving().next().is_some());
+        let refusals =
+            unimported.chain(refused.into_iter().flatten()).unique_by(ToString::to_string).collect_vec();
+        if !refusals.is_empty() {
+            return Err(refusal(model, refusals, options));
+        }
+    }
+
+    let lead = Lead { head: head.as_ref(), feeder: split.as_ref().map(|split| &split.feeder) };
+    if let Some(feeder) = lead.feeder {
+        example = example.and_then(|inputs| Interpreter::new(feeder).run(&inputs).ok());
+    }
+    let npu = split.as_ref().map_or(graph, |split| split.npu.clone());
+    let is_quantized = is_integer && npu.leaving().next().is_some();
+    let quantized = match (is_quantized, ranges) {
+        (true, Ranges::Measured) => quantization::quantize(npu, example, lead, options, &mut notes)?,
+        (true, Ranges::MadeUp) => quantization::dry_run(&npu, example, options)?,
+        (false, _) => quantization::in_float(npu, example, lead, options, &mut notes)?,
     };
-    let warnings = warnings
-        .into_iter()
-        .map(quantization::worded)
-        .chain(to_tosa(model, &graph, &plan, options)?.warnings)
-        .chain(bugs)
-        .map(Diagnostic::about_layer);
-    Ok(notes.into_iter().map(Diagnostic::new).chain(warnings).collect())
+    let to_tosa = |Quantized { graph, plan, .. }: &Quantized| {
+        lower::lower(graph, plan, &options.target.0, &options.trace)
+            .map_err(|refusals| refusal(model, refusals, options))
+    };
+    let (mut program, reference) = match &split {
+        None => {
+            (assembly::whole(&quantized, to_tosa(&quantized)?, options, notes), quantized.reference.clone())
+        }
+        Some(split) => {
+            let reference = reference_run(&split.whole, Lead { feeder: None, ..lead }, options);
+            (assembly::in_parts(split, &quantized, to_tosa, options, notes)?, reference)
+        }
+    };
+    let findings = quantized.warnings.iter().cloned().map(quantization::worded);
+    program.warnings.splice(..0, findings.map(Diagnostic::about_layer));
+    program.warnings.extend(bugs.into_iter().map(Diagnostic::about_layer));
+    Ok(Program { reference, quantized: is_quantized.then(|| quantized.into()), ..program })
+}
+
+/// The first calibration sample, and what the whole float model makes of it.
+fn reference_run(graph: &Graph, lead: Lead<'_>, options: &Options) -> Option<ReferenceRun> {
+    let inputs =
+        Calibration::new(options.calibration.as_ref()?, graph, lead, options).ok()?.sample(0).ok()?;
+    Some(ReferenceRun { outputs: Interpreter::new(graph).run(&inputs).ok()?, inputs })
 }
 
 fn is_channels_last(model: &Path) -> bool {
@@ -73,6 +124,8 @@ fn suited(model: &Path, options: &Options) -> Options {
 /// The core graph after every pass that needs no data.
 pub(crate) struct Core {
     pub(crate) graph: Graph,
+    /// What `--inputs` cut off, giving the graph's inputs.
+    head: Option<Graph>,
     /// The inputs that the model was exported with, as the graph takes them.
     example: Option<Vec<Tensor>>,
     /// Whether it is to be quantized, and not lowered in float.
@@ -83,12 +136,12 @@ pub(crate) struct Core {
 
 impl Core {
     pub(crate) fn build(model: &Path, options: &Options) -> Result<Self> {
-        let Imported { mut graph, mut notes, mut examples } = import(model, options)?;
+        let (Imported { mut graph, mut notes, mut examples }, mut head) = import(model, options)?;
         if let Some(pixels) = &options.pixels {
             let (folded, note) = pixels.fold_into(&graph)?;
             graph = folded;
             notes.push(note);
-            examples = None;
+            (examples, head) = (None, None);
         }
         let io_layout = match options.io_layout {
             Layout::Nchw => IoLayout::Torch,
@@ -105,27 +158,44 @@ impl Core {
             None => Some(input),
         };
         let example = examples.and_then(|inputs| inputs.into_iter().map(laid_out).collect());
-        Ok(Self { graph, example, is_integer, notes, bugs })
+        if let Some(head) = &mut head {
+            for place in 0..head.outputs.len() {
+                let node = &head[head.outputs[place].value];
+                let (order, origin) = (io_layout.order(node.ty.rank()), node.origin.clone());
+                head.outputs[place].value =
+                    head.add(Op::Permute(order), &[head.outputs[place].value], origin).map_err(Error::bug)?;
+            }
+        }
+        Ok(Self { graph, head, example, is_integer, notes, bugs })
     }
 }
 
-/// The part of the model that the user asked for.
-fn import(model: &Path, options: &Options) -> Result<Imported> {
+/// The part of the model that the user asked for, and what `--inputs` cut off.
+fn import(model: &Path, options: &Options) -> Result<(Imported, Option<Graph>)> {
     let imported = options.trace.pass(
         "import",
         || import::import(model, &import_options(options)),
         |imported| Some(&imported.as_ref().ok()?.graph),
     );
-    let mut imported = imported.map_err(|cause| {
+    let imported = imported.map_err(|cause| {
         let kind = if cause.is_unsupported() { ErrorKind::Unsupported } else { ErrorKind::BadInput };
         Error::reading(model, cause).of_kind(kind)
     })?;
-    if !(options.inputs.is_empty() && options.outputs.is_empty()) {
-        imported.graph =
-            passes::cut(&imported.graph, &options.inputs, &options.outputs).map_err(Error::new)?;
-        imported.examples = None;
+    for name in options.cpu_choice().layers {
+        passes::expect_layer(&imported.graph, &name).map_err(Error::new)?;
     }
-    Ok(imported)
+    if options.inputs.is_empty() && options.outputs.is_empty() {
+        return Ok((imported, None));
+    }
+    let [head, graph] =
+        passes::cut_with_head(&imported.graph, &options.inputs, &options.outputs).map_err(Error::new)?;
+    if !options.outputs.is_empty()
+        && graph.nodes().any(|(_, node)| matches!(node.op, Op::Routine(it) if it.pads()))
+    {
+        let error = Error::unsupported("--outputs cannot cut after a layer whose length depends on the data");
+        return Err(error.help("cut before that layer, or return these tensors from the model"));
+    }
+    Ok((Imported { graph, examples: None, ..imported }, (!options.inputs.is_empty()).then_some(head)))
 }
 
 fn import_options(options: &Options) -> ImportOptions {
@@ -137,15 +207,19 @@ fn import_options(options: &Options) -> ImportOptions {
         fixed: options.fixed.clone(),
         revision: options.revision(),
         narrow_floats: floats.map(|(_, dtype)| dtype).collect(),
-        ..ImportOptions::default()
+        cpu: options.cpu_choice(),
     }
 }
 
-/// The result has passed the validator.
-fn to_tosa(model: &Path, graph: &Graph, plan: &Plan, options: &Options) -> Result<lower::Lowered> {
-    lower::lower(graph, plan, &options.target.0, &options.trace).map_err(|refusals| {
-        // Cuts go by the user's layers, some of which the passes have merged.
-        let cuts = import(model, options).map(|whole| passes::suggest_cuts(&whole.graph, &refusals));
-        cuts.into_iter().flatten().fold(Error::about_layers(refusals), Error::help)
-    })
+/// With the flags that get around the refused layers.
+fn refusal(model: &Path, refusals: Vec<graph::Diagnostic>, options: &Options) -> Error {
+    let quiet = Options { trace: Default::default(), ..options.clone() };
+    // Cuts go by the user's layers, some of which the passes have merged.
+    let cuts = import(model, &quiet).map(|(whole, _)| passes::suggest_cuts(&whole.graph, &refusals));
+    let auto = Options { cpu: [&options.cpu[..], &["auto".to_owned()]].concat(), plan: None, ..quiet };
+    let cpu_helps =
+        options.target.0.accelerator().is_some() && !options.cpu_choice().auto && check(model, &auto).is_ok();
+    let flags = cpu_helps.then(|| "or let the CPU run what the NPU cannot, with --cpu auto".to_owned());
+    let flags = flags.into_iter().chain(cuts.into_iter().flatten().map(|cut| cut.to_string()));
+    flags.fold(Error::about_layers(refusals), Error::help)
 }

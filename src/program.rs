@@ -1,86 +1,51 @@
-//! A lowered model: storing it, opening it, and running it as the NPU would.
+//! A lowered model, and running it as the board would.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use graph::{Origin, Tensor};
+use graph::{Op, Span, Tensor};
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use crate::Layout;
 use crate::array::{Array, joined};
-use crate::binary::Format;
 use crate::data::{Data, Purpose, Samples, Slot};
-use crate::engine::{Code, Engine, Observer};
-use crate::error::{Diagnostic, Error, Result};
-use crate::interface::{Interface, Port, sha256};
-use crate::{Layout, files};
+use crate::engine::{Body, Code, Engine, Observer};
+use crate::error::{Diagnostic, Result};
+use crate::interface::{Interface, Padding, Part, Port};
 
-/// A TOSA graph, or what Vela compiled for an Ethos-U, with the interface that says how to call it.
+/// A TOSA graph, or what Vela compiled for an Ethos-U, with the interface that says how to call it. With
+/// [`Options::cpu`](crate::Options::cpu) it may be several such parts, and parts for the CPU between them.
 #[derive(Clone)]
 pub struct Program {
     pub(crate) code: Code,
     pub(crate) interface: Interface,
-    /// The layer that each tensor was made for, by the tensor's name. An opened file has none.
-    pub(crate) origins: HashMap<String, Arc<Origin>>,
     pub(crate) warnings: Vec<Diagnostic>,
-    quantized: Option<Arc<quant::Quantized>>,
+    /// Of all that the NPU runs.
+    pub(crate) quantized: Option<Arc<quant::Quantized>>,
+    pub(crate) reference: Option<quant::ReferenceRun>,
 }
 
 impl Program {
-    pub(crate) fn lowered(
-        lowered: lower::Lowered,
-        interface: Interface,
-        quantized: Option<quant::Quantized>,
-    ) -> Self {
-        let warnings = lowered.warnings.into_iter().map(Diagnostic::about_layer).collect();
-        let quantized = quantized.map(Arc::new);
-        Self { code: Code::Tosa(lowered.graph), interface, origins: lowered.origins, warnings, quantized }
+    pub(crate) fn new(code: Code, interface: Interface) -> Self {
+        Self { code, interface, warnings: Vec::new(), quantized: None, reference: None }
     }
 
-    /// Reads a `.tosa`, or a `.tflite` or `.pte` for an Ethos-U, with the `.io.json` beside it. A stale one is
-    /// refused. Without one, the ports are the file's own, with the scales that it has.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let beside = Interface::path_beside(path.as_ref()).filter(|beside| beside.exists());
-        Self::read(path.as_ref(), beside.as_deref())
+    pub(crate) fn has_cpu_parts(&self) -> bool {
+        self.interface.wiring.is_some()
     }
 
-    /// Reads such a file alone. Its ports then take and give what the file holds, such as quantized codes.
-    pub fn open_raw(path: impl AsRef<Path>) -> Result<Self> {
-        let program = Self::read(path.as_ref(), None)?;
-        Ok(Self { interface: program.interface.raw(), ..program })
-    }
-
-    /// `description` is the path of the `.io.json` to use.
-    pub(crate) fn read(path: &Path, description: Option<&Path>) -> Result<Self> {
-        let contents = files::contents(path).map_err(|cause| Error::reading(path, cause))?;
-        let bytes: &[u8] = &contents;
-        let (code, interface) = match Format::of(path, bytes) {
-            Some(format) => {
-                let file = format
-                    .read(bytes)
-                    .map_err(|cause| cause.within(format!("cannot read {}", path.display())))?;
-                let interface = match description {
-                    Some(description) => Interface::read(description, &file.binary.ports(), || file.source)?,
-                    None => file.interface,
-                };
-                (Code::Compiled(Arc::new(file.binary), path.to_owned()), interface)
-            }
-            None => {
-                let graph = read_graph(path, bytes)?;
-                let interface = match (description, bare_ports(&graph)) {
-                    (Some(description), ports) => {
-                        Interface::read(description, &ports, || Some(sha256(bytes)))?
-                    }
-                    (None, [inputs, outputs]) => {
-                        Interface::of_ports(inputs.into_iter().map(Some).collect(), outputs)
-                    }
-                };
-                (Code::Tosa(graph), interface)
-            }
+    /// Each part that the NPU runs, as a program of its own.
+    pub(crate) fn npu_parts(&self) -> Vec<Self> {
+        if !self.has_cpu_parts() {
+            return vec![self.clone()];
+        }
+        let program = |part: &Part<Body>| {
+            let [inputs, outputs] = self.code.ports_of(part);
+            let interface = Interface::of_ports(inputs.iter().cloned().map(Some).collect(), outputs.clone());
+            Self::new(Code::whole(part.body.clone(), [inputs, outputs]), interface)
         };
-        Ok(Self { code, interface, origins: HashMap::new(), warnings: Vec::new(), quantized: None })
+        self.code.parts.iter().filter(|part| !matches!(part.body, Body::Cpu(_))).map(program).collect()
     }
 
     /// What the user should look into, although the model was lowered.
@@ -93,22 +58,16 @@ impl Program {
         Some(crate::Plan(self.quantized.as_ref()?.save()))
     }
 
-    /// The TOSA graph. A `.tflite` or a `.pte` holds none, and gives an empty one.
+    /// The TOSA graph. A `.tflite` or a `.pte` holds none, and gives an empty one. Of a model with CPU parts, it is
+    /// the first NPU part.
     pub fn graph(&self) -> &tosa::Graph {
         static EMPTY: LazyLock<tosa::Graph> = LazyLock::new(tosa::Graph::new);
-        match &self.code {
-            Code::Tosa(graph) => graph,
-            Code::Compiled(..) => &EMPTY,
-        }
-    }
-
-    pub(crate) fn reference(&self) -> Option<&quant::ReferenceRun> {
-        self.quantized.as_ref()?.reference.as_ref()
+        self.code.graphs().next().unwrap_or(&EMPTY)
     }
 
     /// The first one, with a tensor for each input that the file has.
     pub(crate) fn calibration_sample(&self) -> Option<Vec<Tensor>> {
-        let inputs = self.reference()?.inputs.iter().zip(&self.interface.inputs);
+        let inputs = self.reference.as_ref()?.inputs.iter().zip(&self.interface.inputs);
         Some(inputs.filter(|(_, port)| port.is_some()).map(|(input, _)| input.clone()).collect())
     }
 
@@ -121,7 +80,8 @@ impl Program {
     ///
     /// Integer results are those of TOSA's specification, bit for bit, or for a `.tflite` or a `.pte` those of the
     /// simulated NPU. State is carried from one sample to the next.
-    /// Results are arranged as the samples were: along the batch axis, or along one more axis in front.
+    /// Results are arranged as the samples were: along the batch axis, or along one more axis in front. For a
+    /// single sample, an output that is [padded](Port::padded) has only its real rows.
     pub fn run(&self, data: &Data) -> Result<Vec<Array>> {
         self.run_samples(&self.samples(data, Purpose::Inference)?)
     }
@@ -146,7 +106,14 @@ impl Program {
         let results: Vec<_> = results.into_iter().try_collect()?;
         let whole = |(index, port): (usize, &Port)| {
             let parts = results.iter().map(|outputs| outputs[index].clone()).collect_vec();
-            Array(joined(port.torch_type().dtype, &samples.shape_of_all(&port.shape), &parts))
+            let all = joined(port.torch_type().dtype, &samples.shape_of_all(&port.shape), &parts);
+            Array(match (port.padded, &results[..]) {
+                (Some(Padding { axis, count }), [only]) => {
+                    let rows = only[count].values().next().unwrap_or_default() as usize;
+                    first_rows(&all, axis + all.shape().len() - port.shape.len(), rows)
+                }
+                _ => all,
+            })
         };
         Ok(self.interface.outputs.iter().enumerate().map(whole).collect())
     }
@@ -177,19 +144,12 @@ impl fmt::Debug for Program {
     }
 }
 
-/// `bytes` are those of the file at `path`.
-pub(crate) fn read_graph(path: &Path, bytes: &[u8]) -> Result<tosa::Graph> {
-    tosa::Graph::from_bytes(bytes).map_err(|cause| match cause {
-        tosa::ReadError::NotTosa => {
-            Error::reading(path, cause).help("`tosaic lower MODEL -o MODEL.tosa` makes the file to give here")
-        }
-        cause => Error::reading(path, cause),
-    })
-}
-
-/// The graph's inputs and outputs, with no meaning attached.
-pub(crate) fn bare_ports(graph: &tosa::Graph) -> [Vec<Port>; 2] {
-    [graph.inputs(), graph.outputs()].map(|ids| ids.iter().map(|&id| Port::bare(&graph[id])).collect())
+fn first_rows(tensor: &Tensor, axis: usize, rows: usize) -> Tensor {
+    let span =
+        |(at, &length): (usize, &usize)| Span::new(0, if at == axis { rows.min(length) } else { length });
+    Op::Slice(tensor.shape().iter().enumerate().map(span).collect())
+        .evaluate(&[tensor])
+        .expect("the spans lie within it")
 }
 
 /// A program made ready to run.

@@ -29,10 +29,14 @@ pub(crate) fn spot_check(program: &Program, reference: &ReferenceRun) -> Vec<Dia
 }
 
 fn judge((port, got, expected): (&Port, &Tensor, &Tensor)) -> Option<Diagnostic> {
+    // One row more or fewer moves all that follow it.
+    port.padded.is_none().then_some(())?;
     let pairs = || got.values().zip(expected.values());
     let figure = if got.dtype().is_float() {
-        let codes = port.dtype.core().range()?;
-        let (noise, range) = (Noise::of(pairs()), port.scale? * (codes.end() - codes.start()) as f64);
+        let steps = port.dtype.core().range().map(|codes| (codes.end() - codes.start()) as f64);
+        let largest = || expected.values().fold(0.0, |most, x| x.abs().max(most));
+        let (noise, range) =
+            (Noise::of(pairs()), port.scale.zip(steps).map_or_else(largest, |(scale, steps)| scale * steps));
         let is_far = noise.sqnr_db() < LEAST_SQNR_DB && noise.largest > LEAST_SHARE_OF_RANGE * range;
         is_far.then(|| format!("{:.1} dB", noise.sqnr_db()))?
     } else {

@@ -66,6 +66,18 @@ impl Quantized {
         }
     }
 
+    /// The [part](Graph::part) of the graph between these ports, with its share of the plan.
+    pub fn part(&self, inputs: &[graph::Port], outputs: &[graph::Port]) -> Self {
+        let (graph, moved) = self.graph.part(inputs, outputs);
+        let values = self.plan.values.iter().filter(|&(id, _)| moved[id].is_some()).map(|(_, &repr)| repr);
+        let weights =
+            self.plan.weights.iter().filter_map(|(&id, weights)| Some((moved[id]?, weights.clone())));
+        let gains = self.transforms.gains.iter().filter_map(|(&id, gains)| Some((moved[id]?, gains.clone())));
+        let narrowed = self.plan.narrowed.iter().filter_map(|(&id, &dtype)| Some((moved[id]?, dtype)));
+        let plan = Plan { values: values.collect(), weights: weights.collect(), narrowed: narrowed.collect() };
+        Self { transforms: Transforms { gains: gains.collect() }, ..Self::plain(graph, plan) }
+    }
+
     pub fn save(&self) -> SavedPlan {
         SavedPlan::new(&self.graph, &self.plan, &self.transforms)
     }

@@ -34,6 +34,12 @@ pub(crate) struct Placed {
     pub(crate) port: Port,
 }
 
+/// What a part of a program is written from: what a tool made for the NPU, or the CPU's graph.
+pub(crate) enum Unit<'u, Made> {
+    Npu(&'u Made),
+    Cpu(&'u graph::Graph),
+}
+
 /// All that a `.tflite` or a `.pte` says.
 pub(crate) struct File {
     pub(crate) binary: Binary,
@@ -71,13 +77,20 @@ impl Format {
             Self::Tflite => tflite::read(bytes),
             Self::Pte => pte::read(bytes),
         };
-        let file = file.map_err(|cause| match cause.downcast::<Error>() {
-            Ok(refusal) => *refusal,
-            Err(cause) => damaged(cause.to_string().lines().next().unwrap_or_default()),
-        })?;
+        let file = file.map_err(worded)?;
         file.binary.check_ports()?;
         file.interface.check(&file.binary.ports()).map_err(damaged)?;
         Ok(file)
+    }
+
+    /// The NPU parts of a file that tosaic wrote with CPU parts, which should have these ports; and its source's hash.
+    pub(crate) fn read_parts(self, bytes: &[u8], ports: &[[Vec<Port>; 2]]) -> Result<(Vec<Binary>, String)> {
+        let parts = match self {
+            Self::Tflite => tflite::read_parts(bytes),
+            Self::Pte => pte::read_parts(bytes, ports),
+        };
+        let (binaries, source) = parts.map_err(worded)?;
+        binaries.iter().try_for_each(Binary::check_ports).map(|()| (binaries, source))
     }
 }
 
@@ -99,6 +112,35 @@ impl Binary {
         }
         Ok(())
     }
+}
+
+fn worded(cause: Box<dyn std::error::Error>) -> Error {
+    match cause.downcast::<Error>() {
+        Ok(refusal) => *refusal,
+        Err(cause) => damaged(cause.to_string().lines().next().unwrap_or_default()),
+    }
+}
+
+/// For a step of a CPU layer that a runtime has no operator for.
+fn lacking(node: &graph::Node, runtime: &str, other_routes: &str) -> Error {
+    let step = match &node.op {
+        graph::Op::Map(function) => function.into(),
+        graph::Op::Routine(routine) => routine.into(),
+        op => op.name(),
+    };
+    let refusal = graph::Diagnostic::new(
+        &node.origin,
+        format!("needs a `{step}` of {} that {runtime} has no operator for", node.ty),
+    );
+    Error::about_layers([refusal.help(format!("write {other_routes} instead, which can hold this layer"))])
+}
+
+/// A constant's elements, as a runtime keeps them.
+fn bytes_of(tensor: &graph::Tensor) -> Vec<u8> {
+    let width = crate::ElementType::of_core(tensor.dtype()).bytes();
+    let ints =
+        tensor.as_ints().unwrap_or_default().iter().flat_map(|int| int.to_le_bytes().into_iter().take(width));
+    ints.chain(tensor.as_floats().unwrap_or_default().iter().flat_map(|float| float.to_le_bytes())).collect()
 }
 
 fn damaged(cause: impl std::fmt::Display) -> Error {

@@ -55,7 +55,7 @@ impl<'b> Npu<'b> {
     }
 }
 
-fn element(dtype: ElementType, bytes: &[u8]) -> i64 {
+pub(super) fn element(dtype: ElementType, bytes: &[u8]) -> i64 {
     let is_negative = dtype != ElementType::Uint8 && bytes.last().is_some_and(|top| top.cast_signed() < 0);
     bytes.iter().rfold(-i64::from(is_negative), |high, &byte| high << u8::BITS | i64::from(byte))
 }

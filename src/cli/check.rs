@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{model, quantization, terminal, trace};
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
-use crate::program::read_graph;
+use crate::open::read_graph;
 use crate::{Options, Target, files};
 
 #[derive(clap::Args)]

@@ -33,6 +33,9 @@ pub(super) struct Args {
     /// Give a .pte the quantized ports of the TOSA graph, instead of float ones
     #[arg(long)]
     integer_ports: bool,
+    /// Let a .pte keep the model's state inside, instead of taking and giving it
+    #[arg(long)]
+    keep_state: bool,
     /// Do not run what Vela makes on the simulator, to compare it with the TOSA graph
     #[arg(long)]
     no_verify: bool,
@@ -56,6 +59,7 @@ impl Args {
             max_flash: self.max_flash,
             estimate: self.layer_cycles,
             integer_ports: self.integer_ports,
+            keep_state: self.keep_state,
             no_verify: self.no_verify,
         }
     }

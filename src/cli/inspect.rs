@@ -28,18 +28,23 @@ impl Args {
         let Program { code, interface, .. } = Program::open(&self.file).or_else(|unusable| {
             Program::read(&self.file, None).inspect(|_| terminal::report("warning", unusable.diagnostics()))
         })?;
-        match code {
-            Code::Tosa(graph) => self.show_graph(&graph, &interface),
-            Code::Compiled(binary, _) => self.show_binary(&binary, &interface),
+        match code.binaries().map(|(binary, _)| binary).collect_vec() {
+            binaries if binaries.is_empty() => self.show_graphs(&code, &interface),
+            binaries => self.show_binaries(&binaries, &interface),
         }
     }
 
-    fn show_binary(&self, binary: &Binary, interface: &Interface) -> Result<()> {
+    /// The NPU parts share their memory.
+    fn show_binaries(&self, binaries: &[&Binary], interface: &Interface) -> Result<()> {
+        let sum = |bytes: fn(&Binary) -> usize| binaries.iter().copied().map(bytes).sum::<usize>();
+        let (commands, weights) = (sum(|binary| binary.commands.len()), sum(|binary| binary.weights.len()));
+        let arena = binaries.iter().map(|binary| binary.arena).max().unwrap_or(0);
+        let cache = binaries.iter().filter_map(|binary| binary.cache).max();
         if self.graph {
             let error = Error::new(format!("{} is compiled, and holds no TOSA graph", self.file.display()));
             return Err(error.help("lower the model to a .tosa, and inspect that"));
         }
-        let target = match Npu::load(binary) {
+        let target = match Npu::load(binaries[0]) {
             Ok(npu) => Some(npu.accelerator()),
             Err(failure) if failure.is_simulators_limit() => {
                 terminal::report("warning", [format!("the simulator cannot run the model: {failure}")]);
@@ -52,38 +57,40 @@ impl Args {
                 "inputs": interface.inputs,
                 "outputs": interface.outputs,
                 "state": interface.state,
+            "cpu_layers": interface.cpu_layers,
                 "target": target,
                 "memory_mode": interface.memory_mode,
-                "command_bytes": binary.commands.len(),
-                "weight_bytes": binary.weights.len(),
-                "arena_bytes": binary.arena,
-                "cache_bytes": binary.cache,
+                "command_bytes": commands,
+                "weight_bytes": weights,
+                "arena_bytes": arena,
+                "cache_bytes": cache,
             }));
         }
         let bytes = |count: usize| format!("{count} bytes");
         let facts = [
             ("target", target),
             ("memory mode", interface.memory_mode.clone()),
-            ("commands", Some(bytes(binary.commands.len()))),
-            ("weights", Some(bytes(binary.weights.len()))),
-            ("arena", Some(bytes(binary.arena))),
-            ("cache", binary.cache.filter(|&cache| cache > 0).map(bytes)),
+            ("commands", Some(bytes(commands))),
+            ("weights", Some(bytes(weights))),
+            ("arena", Some(bytes(arena))),
+            ("cache", cache.filter(|&cache| cache > 0).map(bytes)),
         ];
         let lines = facts.into_iter().filter_map(|(fact, value)| Some(format!("{fact}: {}\n", value?)));
         terminal::print(format!("{interface}{}", lines.format("")))
     }
 
-    fn show_graph(&self, graph: &tosa::Graph, interface: &Interface) -> Result<()> {
+    fn show_graphs(&self, code: &Code, interface: &Interface) -> Result<()> {
         if self.graph {
-            return terminal::print(graph);
+            return terminal::print(code.graphs().join("\n"));
         }
-        let summary = graph.summary();
+        let summary = code.summary();
         if self.json {
             let operators = summary.operators.iter().map(|(kind, count)| (kind.to_string(), json!(count)));
             return terminal::print_json(&json!({
                 "inputs": interface.inputs,
                 "outputs": interface.outputs,
                 "state": interface.state,
+            "cpu_layers": interface.cpu_layers,
                 "operators": serde_json::Map::from_iter(operators),
                 "weight_bytes": summary.weight_bytes,
                 "macs": summary.macs,

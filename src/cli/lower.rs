@@ -61,7 +61,7 @@ impl Args {
             plan.save(path)?;
         }
 
-        let (summary, interface) = (program.graph().summary(), Interface::path_beside(&self.output));
+        let (summary, interface) = (program.code.summary(), Interface::path_beside(&self.output));
         let operators: usize = summary.operators.values().sum();
         if self.json {
             return terminal::print_json(&json!({
@@ -71,6 +71,7 @@ impl Args {
                 "operators": operators,
                 "weight_bytes": summary.weight_bytes,
                 "macs": summary.macs,
+                "cpu_layers": program.interface.cpu_layers,
                 "estimate": estimate,
                 "verified": estimate.as_ref().map(|estimate| estimate.verified),
                 "notes": program.interface.notes,
@@ -79,7 +80,7 @@ impl Args {
         }
         terminal::print(format!(
             "wrote {} for {}\n{}  {operators} operators, {} bytes of weights, {} multiply-accumulates\n",
-            [&self.output].into_iter().chain(&interface).map(|path| path.display()).format(" and "),
+            program.files(&self.output).iter().chain(&interface).map(|path| path.display()).format(" and "),
             self.target,
             program.interface.to_string().lines().format_with("", |line, f| f(&format_args!("  {line}\n"))),
             summary.weight_bytes,

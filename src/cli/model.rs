@@ -35,6 +35,13 @@ pub(super) struct Args {
     /// Cut off the tail: end with these layers, and give their results as the outputs
     #[arg(long, value_name = "LAYER,...", value_delimiter = ',')]
     outputs: Vec<String>,
+    /// Run these layers on the CPU, in float; `auto` takes what the NPU cannot run, and sorts
+    #[arg(long, value_name = "auto|LAYER,...", value_delimiter = ',')]
+    cpu: Vec<String>,
+    /// Pad an output whose length depends on the data to this many rows [default: 100]
+    #[arg(long, value_name = "COUNT", requires = "cpu")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=Options::MOST_ROWS as i64))]
+    max_rows: Option<u32>,
 }
 
 impl Args {
@@ -43,7 +50,8 @@ impl Args {
         options.fixed = self.fix;
         options.io_layout = self.io_layout;
         options.pixels = self.input_type.map(|_| Pixels::new(self.mean, self.std));
-        [options.inputs, options.outputs] = [self.inputs, self.outputs]
+        options.max_rows = self.max_rows.map_or(options.max_rows, |rows| rows as usize);
+        [options.inputs, options.outputs, options.cpu] = [self.inputs, self.outputs, self.cpu]
             .map(|names| names.iter().map(|name| name.trim().to_owned()).collect());
     }
 }

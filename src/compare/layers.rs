@@ -6,13 +6,15 @@ use std::sync::Arc;
 use graph::{Graph, Node, Op, Origin, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 
+use crate::engine::Site;
 use crate::interface::{Probe, ProbedValue};
 use crate::tally::{Noise, Share};
 use crate::{ElementType, Program};
 
 pub(super) struct Layer {
     pub(super) value: ValueId,
-    pub(super) tensor: tosa::TensorId,
+    pub(super) tensor: Site,
+    pub(super) dtype: tosa::DType,
     /// The layers that make it, the one that does the arithmetic first.
     pub(super) origins: Vec<Arc<Origin>>,
     pub(super) range: [f64; 2],
@@ -23,8 +25,12 @@ pub(super) struct Layer {
 
 /// In execution order; `None` if the program's probes are for another graph.
 pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
-    let lowered = program.graph();
-    let tensors: HashMap<_, _> = lowered.tensors().map(|(id, info)| (&info.name, id)).collect();
+    let graphs = program.code.graphs().collect_vec();
+    let tensors = graphs
+        .iter()
+        .enumerate()
+        .flat_map(|(part, graph)| graph.tensors().map(move |(id, info)| ((part, &info.name), id)));
+    let tensors: HashMap<_, _> = tensors.collect();
     let (ids, readers) = (graph.nodes().map(|(id, _)| id).collect_vec(), graph.readers());
     let mut probed: ValueMap<Option<Layer>> = ids.iter().map(|_| None).collect();
     let keys = graph.keys();
@@ -41,7 +47,7 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
                 *ids.get(*value).filter(|&&id| graph[id].origin.node == *node)?
             }
         };
-        let tensor = *tensors.get(&probe.tensor)?;
+        let (tensor, lowered) = (*tensors.get(&(probe.part, &probe.tensor))?, graphs[probe.part]);
         let node = &graph[value];
         let computed =
             lowered.producer(tensor).is_none_or(|by| !by.op.is_constant()) && node.ty.dtype.is_float();
@@ -50,7 +56,8 @@ pub(super) fn find(graph: &Graph, program: &Program) -> Option<Vec<Layer>> {
         let codes = lowered[tensor].dtype.range().map(|codes| [*codes.start() as f64, *codes.end() as f64]);
         let range = codes.map_or([-largest, largest], |codes| codes.map(|code| probe.real(code)));
         let (origins, lens) = (vec![node.origin.clone()], lens(graph, &readers, value));
-        probed[value] = Some(Layer { value, tensor, origins, range, probe: probe.clone(), lens });
+        let (tensor, dtype) = ((probe.part, tensor), lowered[tensor].dtype);
+        probed[value] = Some(Layer { value, tensor, dtype, origins, range, probe: probe.clone(), lens });
     }
     // A clamp or a maximum that keeps its operand's quantization rounds nothing: it is one with that operand.
     let mut found: Vec<Layer> = Vec::new();

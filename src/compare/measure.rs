@@ -10,7 +10,6 @@ use rayon::prelude::*;
 use super::layers::{self, Layer};
 use super::{Comparison, LayerReport, OutputReport, Table, source};
 use crate::data::{Data, Purpose, Samples};
-use crate::engine::Code;
 use crate::error::{Error, Result};
 use crate::pipeline::Core;
 use crate::program::Session;
@@ -63,9 +62,9 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
     let mut notes = samples.notes().collect_vec();
     let source = source::of(program, samples, &mut notes)?;
     let program = source.as_ref().unwrap_or(program);
-    let probed = match program.code {
-        Code::Compiled(..) => Vec::new(),
-        Code::Tosa(_) => layers::find(graph, program).unwrap_or_else(|| {
+    let probed = match program.code.binaries().next() {
+        Some(_) => Vec::new(),
+        None => layers::find(graph, program).unwrap_or_else(|| {
             let cause = "another model, or another version of tosaic, gave these layers";
             notes.push(format!("only the outputs are compared: {cause}"));
             Vec::new()
@@ -90,7 +89,12 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         outputs: program.interface.outputs.iter().zip(outputs).map(output).collect(),
         layers: layers.sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
         notes,
-        tables: tables(&bench.probed, program.graph()),
+        tables: program
+            .code
+            .graphs()
+            .enumerate()
+            .flat_map(|(part, graph)| tables(&bench.probed, part, graph))
+            .collect(),
     })
 }
 
@@ -220,7 +224,7 @@ impl Bench<'_> {
             }),
             fused: rest.iter().map(|origin| origin.label().to_owned()).collect(),
             position,
-            dtype: ElementType::of_tosa(self.program.graph()[layer.tensor].dtype),
+            dtype: ElementType::of_tosa(layer.dtype),
             range: layer.range,
             own_sqnr_db: sums.own.sqnr_db(),
             sqnr_db: sums.total.sqnr_db(),
@@ -244,9 +248,12 @@ impl Sums {
 }
 
 /// Each distinct table, under the first layer that uses it: the one whose result it leads to.
-fn tables(layers: &[Layer], lowered: &tosa::Graph) -> Vec<Table> {
-    let mut labels: HashMap<_, _> =
-        layers.iter().map(|layer| (layer.tensor, layer.origins[0].label())).collect();
+fn tables(layers: &[Layer], part: usize, lowered: &tosa::Graph) -> Vec<Table> {
+    let mut labels: HashMap<_, _> = layers
+        .iter()
+        .filter(|layer| layer.tensor.0 == part)
+        .map(|layer| (layer.tensor.1, layer.origins[0].label()))
+        .collect();
     for operator in lowered.operators().iter().rev() {
         if let Some(&label) = labels.get(&operator.output) {
             operator.inputs.iter().for_each(|&input| _ = labels.entry(input).or_insert(label));

@@ -2,12 +2,11 @@
 
 use crate::Program;
 use crate::data::Samples;
-use crate::engine::Code;
 use crate::error::Result;
 
 /// The `.tosa` beside a compiled `program`, if it is that program's graph and gives the NPU's outputs for `samples`.
 pub(super) fn of(program: &Program, samples: &Samples, notes: &mut Vec<String>) -> Result<Option<Program>> {
-    let Code::Compiled(_, compiled) = &program.code else { return Ok(None) };
+    let Some((_, compiled)) = program.code.binaries().next() else { return Ok(None) };
     let path = compiled.with_extension("tosa");
     let source = Program::open(&path).ok().filter(|source| source.interface == program.interface);
     let (path, only_outputs) = (path.display(), "only the outputs are compared");

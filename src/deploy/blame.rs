@@ -59,7 +59,7 @@ pub(super) fn first_layer(program: &Program, fails: impl Fn(&Graph) -> Option<bo
 }
 
 /// A graph that only wrong settings or a broken installation can fail.
-fn trivial() -> Graph {
+pub(super) fn trivial() -> Graph {
     let mut graph = Graph::new();
     let x = graph.add_input("x", DType::Int8, &[1]);
     let y = graph.add("y", Op::Identity, &[x], DType::Int8, &[1]);

@@ -55,6 +55,18 @@ pub struct LayerEstimate {
 }
 
 impl Estimate {
+    /// Of two NPU parts that run in turn, in the same memory.
+    pub(super) fn then(self, next: Self) -> Self {
+        Self {
+            cycles: self.cycles + next.cycles,
+            sram: self.sram.max(next.sram),
+            dram: self.dram.max(next.dram),
+            flash: self.flash + next.flash,
+            layers: [self.layers, next.layers].concat(),
+            ..self
+        }
+    }
+
     /// For firmware that sets aside these sizes, which may be more than the NPU uses.
     pub(super) fn reserve(&mut self, arena: usize, cache: usize) {
         let (arena, cache) = (arena as u64, cache as u64);

@@ -17,6 +17,7 @@ use ethos::Accelerator;
 use graph::{Origin, Trace};
 use itertools::Itertools;
 use lower::Target;
+use rayon::prelude::*;
 use strum::IntoEnumIterator;
 
 use self::board::Board;
@@ -24,12 +25,13 @@ pub use self::estimate::{Estimate, LayerEstimate};
 use self::tool::{Installed, Tool};
 use self::vela::{Vela, unreadable};
 use crate::binary::pte::{self, Delegate};
-use crate::binary::{Binary, Format, tflite};
-use crate::engine::Code;
+use crate::binary::{Binary, Format, Unit, tflite};
+use crate::engine::Body;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::interface::{Interface, Port, sha256};
-use crate::program::{Program, bare_ports};
+use crate::interface::{Interface, Port, Wiring};
+use crate::open::{part_path, source_hash};
+use crate::program::Program;
 
 /// How [`Program::deploy`] drives Arm's tools, and what the board has room for.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -53,6 +55,8 @@ pub struct Deployment {
     pub estimate: bool,
     /// Whether a `.pte` takes and gives what the TOSA graph does, instead of PyTorch's types.
     pub integer_ports: bool,
+    /// Whether a `.pte` keeps the state inside, instead of taking and giving it after the other ports.
+    pub keep_state: bool,
     /// Whether to trust what Vela makes, and not run it on the simulator against the TOSA graph.
     pub no_verify: bool,
 }
@@ -155,7 +159,7 @@ impl Program {
         options: &Deployment,
         trace: &Trace,
     ) -> Result<Option<Estimate>> {
-        if let Code::Compiled(_, from) = &self.code {
+        if let Some((_, from)) = self.code.binaries().next() {
             let error = Error::new(format!("{} is compiled, and has no TOSA graph to write", from.display()));
             return Err(error.help("lower the model again, or open its .tosa"));
         }
@@ -165,8 +169,10 @@ impl Program {
         if let Route::Vela(tool, _) | Route::Converter(tool) = &route {
             interface.tools.insert(tool.name().to_owned(), tool.version());
         }
-        let tosa = flatbuffer(self.graph())?;
-        interface.sha256 = sha256(&tosa);
+        let further = self.code.graphs().skip(1);
+        let graphs: Vec<_> = [self.graph()].into_iter().chain(further).map(flatbuffer).try_collect()?;
+        let graphs = graphs.iter().map(Vec::as_slice).collect_vec();
+        interface.sha256 = source_hash(&graphs, interface.wiring.as_ref());
         let Made { file, header, estimate } = match &route {
             Route::Direct => Made::default(),
             Route::Converter(converter) => {
@@ -183,9 +189,21 @@ impl Program {
         let description =
             Interface::path_beside(path).map(|beside| (beside, crate::json::pretty(&interface)));
         let header = header.map(|text| (path.with_extension("h"), text));
-        let mut all = vec![(path, file.as_deref().unwrap_or(&tosa))];
+        let paths = self.files(path);
+        let mut all = paths
+            .iter()
+            .map(PathBuf::as_path)
+            .zip(file.as_deref().map_or(graphs, |file| vec![file]))
+            .collect_vec();
         all.extend(description.iter().chain(&header).map(|(path, text)| (path.as_path(), text.as_bytes())));
         files::write_all(&all).map(|()| estimate)
+    }
+
+    /// What is written for the model at `path`, but for a header and the `.io.json`.
+    pub(crate) fn files(&self, path: &Path) -> Vec<PathBuf> {
+        let count =
+            if matches!(Artifact::of(path), Ok(Artifact::Tosa)) { self.code.graphs().count() } else { 1 };
+        (0..count.max(1)).map(|part| part_path(path, part)).collect()
     }
 
     fn through_converter(
@@ -194,9 +212,17 @@ impl Program {
         artifact: Artifact,
         options: &Deployment,
     ) -> Result<Made> {
+        if self.has_cpu_parts() {
+            return Err(Error::unsupported("a model for VGF cannot have layers on the CPU")
+                .help("leave out --cpu, or cut the model with --inputs and --outputs"));
+        }
         let convert = |graph: &tosa::Graph| converter.convert_to_vgf(graph);
         let vgf = convert(self.graph())?.map_err(|said| blame::explain(self, converter, &said, convert))?;
-        let file = if artifact == Artifact::Pte { self.pte(Delegate::Vgf(&vgf), options) } else { vgf };
+        let file = if artifact == Artifact::Pte {
+            self.pte(&[Delegate::Vgf(&vgf)], &self.interface.sha256, options)?.0
+        } else {
+            vgf
+        };
         Ok(Made { file: Some(file), ..Made::default() })
     }
 
@@ -209,30 +235,65 @@ impl Program {
         options: &Deployment,
         trace: &Trace,
     ) -> Result<Made> {
+        let parts = self.npu_parts();
         // The executor works while Vela does.
-        let (build, trials) = rayon::join(
-            || trace.stage("vela", || vela.build(self, options.max_sram)),
-            || (!options.no_verify).then(|| verify::trials(self)),
+        let (builds, trials): (Result<Vec<_>>, Vec<_>) = rayon::join(
+            || {
+                trace.stage("vela", || {
+                    parts
+                        .par_iter()
+                        .map(|part| vela.build(part, options.max_sram))
+                        .collect::<Vec<_>>()
+                        .into_iter()
+                        .collect()
+                })
+            },
+            || parts.iter().filter(|_| !options.no_verify).map(verify::trials).collect(),
         );
-        let build = build?;
-        let (binary, mut estimate, mut made) = (&build.binary, build.estimate.clone(), Made::default());
+        let (builds, mut made) = (builds?, Made::default());
+        let binaries = builds.iter().map(|build| &build.binary).collect_vec();
+        let estimate = builds.iter().map(|build| build.estimate.clone()).reduce(Estimate::then);
+        let mut estimate = estimate.map_or_else(|| vela.idle(), Ok)?;
+        let cache = binaries.iter().filter_map(|binary| binary.cache).max().unwrap_or(0);
         let mut format = None;
         match Artifact::of(path)? {
             Artifact::Tflite => {
-                let file = tflite::complete(&build.tflite, self.ports_in_file_order(), source);
-                (made.file, format) = (Some(file.map_err(unreadable)?), Some(Format::Tflite));
+                let (file, arena) = match self.has_cpu_parts() {
+                    true => tflite::in_parts(&self.units(&binaries), source)?,
+                    false => (
+                        tflite::complete(&builds[0].tflite, self.ports_in_file_order(), source)
+                            .map_err(unreadable)?,
+                        binaries[0].arena,
+                    ),
+                };
+                (made.file, format) = (Some(file), Some(Format::Tflite));
                 // TensorFlow Lite Micro also keeps room for the cache in its arena, at the same offset.
-                let cache = binary.cache.unwrap_or(0);
-                estimate.reserve(binary.arena.max(cache), cache);
+                estimate.reserve(arena.max(cache), cache);
             }
             Artifact::Pte => {
-                let delegate = Delegate::EthosU { binary, accelerator: vela.board.accelerator, source };
-                (made.file, format) = (Some(self.pte(delegate, options)), Some(Format::Pte));
+                let accelerator = vela.board.accelerator;
+                let delegates =
+                    binaries.iter().map(|binary| Delegate::EthosU { binary, accelerator }).collect_vec();
+                let (file, tensors) = self.pte(&delegates, source, options)?;
+                (made.file, format) = (Some(file), Some(Format::Pte));
+                if self.has_cpu_parts() {
+                    estimate.reserve(
+                        binaries.iter().map(|binary| binary.arena).max().unwrap_or(0) + tensors,
+                        cache,
+                    );
+                }
             }
             Artifact::C => {
-                let sources = c::write(self, binary, &vela.board, path)?;
+                let sources = c::write(self, &self.units(&binaries), &vela.board, path)?;
                 estimate.reserve(sources.arena, sources.cache);
+                estimate.flash += sources.cpu_constants as u64;
                 (made.file, made.header) = (Some(sources.source.into_bytes()), Some(sources.header));
+            }
+            // The CPU parts' memory is counted as it would be in C.
+            Artifact::Tosa | Artifact::Vgf if self.has_cpu_parts() => {
+                let sources = c::write(self, &self.units(&binaries), &vela.board, "model".as_ref())?;
+                estimate.reserve(sources.arena, sources.cache);
+                estimate.flash += sources.cpu_constants as u64;
             }
             Artifact::Tosa | Artifact::Vgf => {}
         }
@@ -240,25 +301,52 @@ impl Program {
         estimate.flash = shipped.map_or(estimate.flash, |(_, file)| file.len() as u64);
         estimate.check_budgets(options)?;
 
-        if let Some(trials) = trials {
-            let read_back = shipped.map(|(format, file)| self.read_back(format, file)).transpose()?;
-            let compile = |graph: &tosa::Graph| vela.compile_like(&build, graph);
-            estimate.warnings.extend(trace.stage("verify", || {
-                verify::verify(self, read_back.as_ref().unwrap_or(binary), trials, compile)
-            })?);
+        if !options.no_verify {
+            let read_back = shipped.map(|(format, file)| self.read_back(format, file, &parts)).transpose()?;
+            let binaries = read_back.as_ref().map_or(binaries, |all| all.iter().collect());
+            for (part, build, binary, trials) in itertools::izip!(&parts, &builds, binaries, trials) {
+                let compile = |graph: &tosa::Graph| vela.compile_like(build, graph);
+                estimate
+                    .warnings
+                    .extend(trace.stage("verify", || verify::verify(part, binary, trials, compile))?);
+            }
             estimate.verified = estimate.warnings.is_empty();
         }
         Ok(Made { estimate: Some(estimate), ..made })
     }
 
-    /// The binary in a file that is about to be written, as `run` would find it.
-    fn read_back(&self, format: Format, file: &[u8]) -> Result<Binary> {
+    /// The binaries in a file that is about to be written, as `run` would find them.
+    fn read_back(&self, format: Format, file: &[u8], parts: &[Self]) -> Result<Vec<Binary>> {
+        if self.has_cpu_parts() {
+            let ports = parts.iter().map(|part| part.code.ports()).collect_vec();
+            return format.read_parts(file, &ports).map(|(binaries, _)| binaries).map_err(unreadable);
+        }
         let binary = format.read(file).map_err(unreadable)?.binary;
-        self.interface.check(&binary.ports()).map_err(unreadable).map(|()| binary)
+        self.interface.check(&binary.ports()).map_err(unreadable).map(|()| vec![binary])
     }
 
-    fn pte(&self, delegate: Delegate<'_>, options: &Deployment) -> Vec<u8> {
-        pte::write(&self.interface, self.ports_in_file_order(), delegate, options.integer_ports)
+    /// The program with what was made of each NPU part, and with its own ports as the interface has them.
+    fn units<'p, Made>(&'p self, made: &'p [Made]) -> Wiring<Unit<'p, Made>> {
+        let mut made = made.iter();
+        let mut units = self.code.map(|part| match &part.body {
+            Body::Cpu(graph) => Unit::Cpu(graph),
+            Body::Tosa(..) | Body::Compiled(..) => Unit::Npu(made.next().expect("each NPU part was built")),
+        });
+        if !self.has_cpu_parts() {
+            [units.inputs, units.parts[0].outputs] = self.ports_in_file_order();
+        }
+        units
+    }
+
+    /// The file, and the bytes of its tensors.
+    fn pte(
+        &self,
+        delegates: &[Delegate<'_>],
+        source: &str,
+        options: &Deployment,
+    ) -> Result<(Vec<u8>, usize)> {
+        let ports = pte::Ports { as_integers: options.integer_ports, keeps_state: options.keep_state };
+        pte::write(&self.interface, &self.units(delegates), source, ports)
     }
 
     /// A file that was opened without its interface names none.
@@ -267,14 +355,15 @@ impl Program {
     }
 
     fn origin(&self, tensor: tosa::TensorId) -> Option<&Arc<Origin>> {
-        self.origins.get(&self.graph()[tensor].name)
+        let Body::Tosa(graph, origins) = &self.code.parts.first()?.body else { return None };
+        origins.get(&graph[tensor].name)
     }
 
     /// The port of each of the graph's inputs and of each of its outputs, state included.
     fn ports_in_file_order(&self) -> [Vec<Port>; 2] {
         let interface = &self.interface;
         // The interface does not describe the output of a state that nothing reads.
-        let [mut inputs, mut outputs] = bare_ports(self.graph());
+        let [mut inputs, mut outputs] = self.code.ports();
         interface.placed_inputs().for_each(|(place, port)| inputs[place] = port.clone());
         interface.placed_outputs().for_each(|(place, port)| outputs[place] = port.clone());
         for state in &interface.state {

@@ -17,6 +17,8 @@ const INTEGERS: [RangeInclusive<i64>; 7] = [-1000..=1000, 0..=255, -9..=9, 1..=9
 pub(super) struct Trial {
     pub(super) inputs: Vec<Tensor>,
     pub(super) outputs: Vec<Tensor>,
+    /// The inputs, and then all that each part gives.
+    pub(super) wires: Vec<Tensor>,
 }
 
 /// Calls in a row, each with the state that the last one left.
@@ -45,7 +47,7 @@ impl<'p> Trials<'p> {
             let inputs = self.program.interface.placed_inputs().map(|(place, port)| {
                 let ((dtype, shape), range) = (self.session.engine.input(place), range(port, &integers));
                 let elements = (0..shape.iter().product()).map(|_: usize| self.random.i64(range.clone()));
-                Tensor::from_ints(dtype, shape, elements)
+                Tensor::from_floats(dtype, shape, elements.map(|int| int as f64))
             });
             let inputs = inputs.collect();
             trial = self.call(inputs);
@@ -58,9 +60,10 @@ impl<'p> Trials<'p> {
 
     fn call(&mut self, given: Vec<Tensor>) -> Result<Trial> {
         let inputs = self.session.with_state(given, &self.state);
-        let outputs = self.session.engine.run(&inputs, None)?;
+        let wires = self.session.engine.wires(&inputs, None)?;
+        let outputs = self.session.engine.results(&wires);
         self.state = self.session.next_state(&outputs);
-        Ok(Trial { inputs, outputs })
+        Ok(Trial { inputs, outputs, wires })
     }
 }
 

@@ -13,6 +13,7 @@ use super::board::Board;
 use super::estimate::{Estimate, LayerEstimate};
 use super::tool::{Installed, Verdict, Work};
 use crate::binary::{Binary, Format, Placed};
+use crate::engine::{Body, Code};
 use crate::error::{Error, Result};
 use crate::interface::Port;
 use crate::program::Program;
@@ -56,6 +57,17 @@ impl Vela<'_> {
             }
         }
         Ok(best)
+    }
+
+    /// The estimate for a program without an NPU part, which still tells what the board is.
+    pub(super) fn idle(&self) -> Result<Estimate> {
+        let graph = blame::trivial();
+        let ports = crate::open::bare_ports(&graph);
+        let program = Program::new(
+            Code::whole(Body::Tosa(graph.into(), Default::default()), ports),
+            Default::default(),
+        );
+        Ok(Estimate { cycles: 0, flash: 0, layers: Vec::new(), ..self.build(&program, None)?.estimate })
     }
 
     /// Another graph, compiled as `build` was; `None` if that fails. It lacks the inputs that the graph does not read.

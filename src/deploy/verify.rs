@@ -131,7 +131,11 @@ fn start_differs(
     let places: Vec<_> = binary.inputs.iter().map(|input| place(&input.port.name)).collect::<Option<_>>()?;
     let trial = |Trial { inputs, .. }: &Trial| {
         let outputs = executor.run(inputs).ok()?;
-        Some(Trial { inputs: places.iter().map(|&place| inputs[place].clone()).collect(), outputs })
+        Some(Trial {
+            inputs: places.iter().map(|&place| inputs[place].clone()).collect(),
+            outputs,
+            wires: Vec::new(),
+        })
     };
     let trials: Vec<_> = trials.iter().map(trial).collect::<Option<_>>()?;
     let names = start.outputs().iter().map(|&id| start[id].name.clone()).collect_vec();

@@ -1,37 +1,40 @@
 //! The interface of a model that has just been lowered.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
-use graph::ValueId;
+use graph::{Graph, Length, ValueId};
 use itertools::Itertools;
 use lower::{Encoding, Lowered};
 use quant::{Quantization, Quantized, Repr};
 
 use super::recipe::Recipe;
-use super::{FORMAT, Interface, Port, Probe, ProbedValue, State};
+use super::{
+    CpuLayer, FORMAT, FORMAT_WITH_PARTS, Interface, Padding, Port, Probe, ProbedValue, State, StoredBody,
+    Wiring,
+};
 use crate::{ElementType, Options};
 
 impl Interface {
+    /// The file has the graph's ports in their order, but for the inputs and states that are not `read`.
     pub(crate) fn describe(
-        quantized: &Quantized,
-        lowered: &Lowered,
+        graph: &Graph,
+        read: &[bool],
+        [given, mut outputs]: [Vec<Port>; 2],
         options: &Options,
         notes: Vec<String>,
     ) -> Self {
-        let (graph, file) = (&quantized.graph, &lowered.graph);
-        let port = |(name, value): (&str, ValueId), encoding: Encoding, id: tosa::TensorId| {
-            Port::of(name, &graph[value].ty, ElementType::of_tosa(file[id].dtype), encoding)
-        };
-        // The file has the core graph's ports in their order, less the inputs that nothing reads.
-        let mut places = file.inputs().iter().enumerate();
-        let mut entering = graph.entering().zip_eq(&lowered.inputs).map(|(core, encoding)| {
-            let (encoding, (place, &id)) = ((*encoding)?, places.next()?);
-            Some((place, port(core, encoding, id)))
+        let named = |name: &str, port: Port| Port { name: name.to_owned(), ..port };
+        let mut given = given.into_iter().enumerate();
+        let mut entering = graph.entering().zip_eq(read).map(|((name, _), is_read)| {
+            is_read.then(|| given.next()).flatten().map(|(place, port)| (place, named(name, port)))
         });
         let inputs = entering.by_ref().take(graph.inputs.len()).collect_vec();
+        for &Length { output, axis, count } in &graph.lengths {
+            let moved = options.layout_of(&outputs[output].shape).map_or(axis, |_| [0, 3, 1, 2][axis]);
+            outputs[output].padded = Some(Padding { axis: moved, count });
+        }
         let outputs =
-            itertools::izip!(graph.leaving(), &lowered.outputs, file.outputs()).take(graph.outputs.len());
-        let outputs = outputs.map(|(core, &encoding, &id)| port(core, encoding, id)).collect_vec();
+            graph.outputs.iter().zip(outputs).map(|(core, port)| named(&core.name, port)).collect_vec();
         let state =
             graph.states.iter().zip(entering).zip(outputs.len()..).filter_map(|((state, input), output)| {
                 input.map(|(input, port)| State::new(port, input, output, &state.initial))
@@ -48,18 +51,18 @@ impl Interface {
         Self {
             format: FORMAT,
             target: options.target.to_string(),
-            sha256: String::new(),
             state: state.collect(),
             unread: unread.collect(),
             inputs: inputs.into_iter().enumerate().map(placed).collect(),
             outputs: outputs.into_iter().map(laid_out).collect(),
             notes,
-            tools: BTreeMap::new(),
-            system_config: None,
-            memory_mode: None,
             options: serde_json::to_value(Recipe::of(options)).ok(),
-            probes: probes(quantized, lowered),
+            ..Self::default()
         }
+    }
+
+    pub(crate) fn with_parts(self, wiring: Wiring<StoredBody>, cpu_layers: Vec<CpuLayer>) -> Self {
+        Self { format: FORMAT_WITH_PARTS, wiring: Some(wiring), cpu_layers, ..self }
     }
 
     /// For a model whose images were channels-last to begin with.
@@ -70,8 +73,36 @@ impl Interface {
     }
 }
 
+/// One for each of [`Graph::entering`]; `None` where the TOSA graph leaves it out.
+pub(crate) fn entering_ports(graph: &Graph, lowered: &Lowered) -> Vec<Option<Port>> {
+    let mut ids = lowered.graph.inputs().iter();
+    let port = |(core, encoding): (_, &Option<Encoding>)| {
+        Some(port(graph, lowered, core, (*encoding)?, *ids.next()?))
+    };
+    graph.entering().zip_eq(&lowered.inputs).map(port).collect()
+}
+
+pub(crate) fn leaving_ports(graph: &Graph, lowered: &Lowered) -> Vec<Port> {
+    let all = itertools::izip!(graph.leaving(), &lowered.outputs, lowered.graph.outputs());
+    all.map(|(core, &encoding, &id)| port(graph, lowered, core, encoding, id)).collect()
+}
+
+fn port(
+    graph: &Graph,
+    lowered: &Lowered,
+    (name, value): (&str, ValueId),
+    encoding: Encoding,
+    id: tosa::TensorId,
+) -> Port {
+    Port::of(name, &graph[value].ty, ElementType::of_tosa(lowered.graph[id].dtype), encoding)
+}
+
 /// Each quantized or narrowed value that the file holds in a tensor of its own.
-fn probes(Quantized { graph, plan, transforms, .. }: &Quantized, lowered: &Lowered) -> Vec<Probe> {
+pub(crate) fn probes(
+    Quantized { graph, plan, transforms, .. }: &Quantized,
+    lowered: &Lowered,
+    part: usize,
+) -> Vec<Probe> {
     let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
     let keys = graph.keys();
     let probe = |(id, node): (ValueId, &graph::Node)| {
@@ -89,6 +120,7 @@ fn probes(Quantized { graph, plan, transforms, .. }: &Quantized, lowered: &Lower
 
         Some(Probe {
             value: ProbedValue::Keyed { key: keys[id].to_string(), shape: node.ty.shape.clone() },
+            part,
             tensor: tensor.name.clone(),
             scale,
             zero_point,

@@ -3,20 +3,26 @@
 mod describe;
 mod port;
 mod recipe;
+mod wiring;
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub(crate) use describe::{entering_ports, leaving_ports, probes};
 use itertools::Itertools;
-pub use port::{Port, State};
+pub use port::{Padding, Port, State};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+pub use wiring::CpuLayer;
+pub(crate) use wiring::{Part, StoredBody, Wiring};
 
 use crate::error::{Error, Result};
 use crate::files;
 
 const FORMAT: u32 = 1;
+/// For a model with CPU parts, which the first release would take for its first part alone.
+const FORMAT_WITH_PARTS: u32 = 2;
 
 /// How to call a lowered model. It is stored beside the model, as `OUT.io.json`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,6 +43,12 @@ pub struct Interface {
     /// What each call hands to the next.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub state: Vec<State>,
+    /// The layers that run on the CPU, in the model's order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cpu_layers: Vec<CpuLayer>,
+    /// Present if there are any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) wiring: Option<Wiring<StoredBody>>,
     /// What was decided for the user, such as the length at which a dynamic axis was fixed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
@@ -61,6 +73,9 @@ pub struct Interface {
 pub(crate) struct Probe {
     #[serde(flatten)]
     pub(crate) value: ProbedValue,
+    /// Which of the NPU parts has the tensor.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) part: usize,
     pub(crate) tensor: String,
     pub(crate) scale: f64,
     zero_point: i32,
@@ -79,6 +94,10 @@ pub(crate) enum ProbedValue {
     Keyed { key: String, shape: Vec<usize> },
     /// As the first release wrote it: the value's place after the passes, and its exported node.
     Numbered { value: usize, node: String },
+}
+
+fn is_zero(number: &usize) -> bool {
+    *number == 0
 }
 
 impl Probe {
@@ -119,13 +138,7 @@ impl Interface {
         Self { inputs, outputs: self.outputs.iter().map(Port::raw).collect(), ..self }
     }
 
-    /// Reads the interface of a file that has these inputs and outputs. `source` gives the hash of the file's TOSA
-    /// graph, if that is known.
-    pub(crate) fn read(
-        path: &Path,
-        stored: &[Vec<Port>; 2],
-        source: impl FnOnce() -> Option<String> + Send,
-    ) -> Result<Self> {
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Header {
             format: u32,
@@ -133,21 +146,39 @@ impl Interface {
 
         let text = std::fs::read_to_string(path).map_err(|cause| Error::reading(path, cause))?;
         let text = text.trim_start_matches('\u{feff}');
-        let unusable = |cause: &dyn fmt::Display| {
-            Error::reading(path, cause).help("lower the model again, or pass --raw to do without this file")
-        };
+        let unusable = |cause: &dyn fmt::Display| Self::unusable(path, cause);
         let Header { format } = serde_json::from_str(text).map_err(|cause| unusable(&cause))?;
-        if format != FORMAT {
-            let cause = format!("it has format {format}, and this tosaic reads format {FORMAT}");
+        if !(FORMAT..=FORMAT_WITH_PARTS).contains(&format) {
+            let cause =
+                format!("it has format {format}, and this tosaic reads up to format {FORMAT_WITH_PARTS}");
             return Err(Error::reading(path, cause).help("upgrade tosaic"));
         }
-        let (interface, hash) = rayon::join(|| serde_json::from_str::<Self>(text), source);
-        let interface = interface.map_err(|cause| unusable(&cause))?;
-        if hash.is_some_and(|hash| hash != interface.sha256) {
-            return Err(unusable(&"it is stale: it describes another model than the one beside it"));
+        let interface: Self = serde_json::from_str(text).map_err(|cause| unusable(&cause))?;
+        match interface.wiring.as_ref().is_none_or(Wiring::is_ordered) {
+            true => Ok(interface),
+            false => Err(unusable(&"a part reads what none has made")),
         }
-        interface.check(stored).map_err(|cause| unusable(&cause))?;
-        Ok(interface)
+    }
+
+    pub(crate) fn unusable(path: &Path, cause: impl fmt::Display) -> Error {
+        Error::reading(path, cause).help("lower the model again, or pass --raw to do without this file")
+    }
+
+    /// Fails unless this, which was read from `path`, describes a file with these inputs and outputs. `source` is the
+    /// hash of what the file was made from, if that is known.
+    pub(crate) fn describes(
+        &self,
+        path: &Path,
+        stored: &[Vec<Port>; 2],
+        source: Option<String>,
+    ) -> Result<()> {
+        if source.is_some_and(|hash| hash != self.sha256) {
+            return Err(Self::unusable(
+                path,
+                "it is stale: it describes another model than the one beside it",
+            ));
+        }
+        self.check(stored).map_err(|cause| Self::unusable(path, cause))
     }
 
     /// The inputs that the file has, each with its place there; state aside.
@@ -178,6 +209,14 @@ impl Interface {
                 return Err(format!("its port `{}` does not suit the model", port.name));
             }
         }
+        let is_misplaced = |port: &&Port| {
+            port.padded.is_some_and(|Padding { axis, count }| {
+                axis >= port.shape.len() || count >= self.outputs.len()
+            })
+        };
+        if let Some(port) = self.outputs.iter().find(is_misplaced) {
+            return Err(format!("the padding of its output `{}` does not suit it", port.name));
+        }
         match self.state.iter().find(|state| !state.has_initial_elements()) {
             Some(state) => {
                 Err(format!("the initial elements of its state `{}` do not suit it", state.port.name))
@@ -192,7 +231,19 @@ impl fmt::Display for Interface {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.inputs.iter().flatten().try_for_each(|port| writeln!(f, "input {port}"))?;
         self.outputs.iter().try_for_each(|port| writeln!(f, "output {port}"))?;
-        self.state.iter().try_for_each(|state| writeln!(f, "state {}", state.port))
+        self.state.iter().try_for_each(|state| writeln!(f, "state {}", state.port))?;
+        for (reason, layers) in
+            &self.cpu_layers.iter().sorted_by_key(|layer| &layer.reason).chunk_by(|layer| &layer.reason)
+        {
+            const MOST_NAMED: usize = 8;
+            let names = layers.map(|layer| format!("`{}` ({})", layer.layer, layer.operator)).collect_vec();
+            let more = names
+                .len()
+                .checked_sub(MOST_NAMED + 1)
+                .map_or(String::new(), |more| format!(" and {} more", more + 1));
+            writeln!(f, "on the CPU, as {reason}: {}{more}", names.iter().take(MOST_NAMED).format(", "))?;
+        }
+        Ok(())
     }
 }
 

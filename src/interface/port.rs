@@ -43,6 +43,19 @@ pub struct Port {
     /// Its place among the file's inputs or outputs, where that is not its place in PyTorch.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub position: Option<usize>,
+    /// For an output whose length depends on the data.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub padded: Option<Padding>,
+}
+
+/// Says that an output's first rows are real, and that the rest are zeros.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Padding {
+    /// The axis of the rows.
+    pub axis: usize,
+    /// The place, among the outputs, of the one that gives the number of real rows.
+    pub count: usize,
 }
 
 /// A buffer that leaves the model as an output, and comes back as an input of the next call.
@@ -75,7 +88,7 @@ impl Port {
     }
 
     /// For a value of PyTorch's type `ty`, which the file holds as `dtype`.
-    pub(super) fn of(name: &str, ty: &Type, dtype: ElementType, encoding: Encoding) -> Self {
+    pub(crate) fn of(name: &str, ty: &Type, dtype: ElementType, encoding: Encoding) -> Self {
         let quantization = match encoding {
             Encoding::Plain => None,
             Encoding::Quantized(quantization) => Some(quantization),
@@ -92,6 +105,7 @@ impl Port {
             torch_dtype: Some(ElementType::of_core(ty.dtype)).filter(|&torch| torch != dtype),
             layout: None,
             position: None,
+            padded: None,
         }
     }
 
@@ -184,6 +198,8 @@ impl Port {
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}{:?}", self.name, self.dtype, self.shape)?;
+        self.padded
+            .map_or(Ok(()), |padded| write!(f, ", with as many rows as output {} says", padded.count))?;
         match self.scale.zip(self.zero_point) {
             Some((scale, zero_point)) => write!(f, ", scale {}, zero point {zero_point}", scale as f32),
             None => Ok(()),
@@ -192,7 +208,7 @@ impl fmt::Display for Port {
 }
 
 impl State {
-    pub(super) fn new(port: Port, input: usize, output: usize, initial: &Tensor) -> Self {
+    pub(crate) fn new(port: Port, input: usize, output: usize, initial: &Tensor) -> Self {
         let grid = port.grid();
         let stored = |x: f64| match &grid {
             Some(grid) => grid.code(x as f32, 0).into(),

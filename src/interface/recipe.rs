@@ -18,6 +18,8 @@ pub(super) struct Recipe {
     outputs: Vec<String>,
     quantize: Option<Precision>,
     revision: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu: Option<(Vec<String>, usize)>,
 }
 
 impl Recipe {
@@ -32,6 +34,7 @@ impl Recipe {
             inputs: options.inputs.clone(),
             outputs: options.outputs.clone(),
             quantize,
+            cpu: (!options.cpu.is_empty()).then(|| (options.cpu.clone(), options.max_rows)),
             revision: options.revision().number(),
         }
     }
@@ -40,10 +43,23 @@ impl Recipe {
 impl Interface {
     /// Options that give the core graph which was lowered; `None` if this release cannot tell them.
     pub(crate) fn recorded_options(&self) -> Option<Options> {
-        let Recipe { shapes, fixed, io_layout, pixels, inputs, outputs, quantize, revision } =
+        let Recipe { shapes, fixed, io_layout, pixels, inputs, outputs, quantize, revision, cpu } =
             Recipe::deserialize(self.options.as_ref()?).ok()?;
         let defaults = Options::new(self.target.parse().ok()?);
+        let (cpu, max_rows) = cpu.unwrap_or((Vec::new(), defaults.max_rows));
         let revision = graph::Revision::numbered(revision);
-        Some(Options { shapes, fixed, io_layout, pixels, inputs, outputs, quantize, revision, ..defaults })
+        Some(Options {
+            shapes,
+            fixed,
+            io_layout,
+            pixels,
+            inputs,
+            outputs,
+            quantize,
+            revision,
+            cpu,
+            max_rows,
+            ..defaults
+        })
     }
 }

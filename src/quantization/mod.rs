@@ -1,14 +1,15 @@
 //! Handing the user's options and data to the quantizer.
 
 mod advice;
+mod calibration;
 
 use advice::refusal;
 pub(crate) use advice::worded;
+pub(crate) use calibration::{Calibration, Lead};
 use graph::{DType, Graph, Op, Tensor};
 use quant::{Quantized, Quantizer, Width};
 use tosa::Feature;
 
-use crate::data::{Data, Purpose, Samples, Slot};
 use crate::error::{Error, Result};
 use crate::{Effort, NarrowFloat, Options, Plan, Precision};
 
@@ -64,6 +65,7 @@ fn check_narrowing(graph: &Graph, narrow: NarrowFloat, options: &Options) -> Res
 pub(crate) fn in_float(
     graph: Graph,
     example: Option<Vec<Tensor>>,
+    lead: Lead<'_>,
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<Quantized> {
@@ -77,8 +79,8 @@ pub(crate) fn in_float(
         }
     };
     let calibration =
-        options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
-    notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
+        options.calibration.as_ref().map(|data| Calibration::new(data, &graph, lead, options)).transpose()?;
+    notes.extend(calibration.iter().flat_map(|calibration| calibration.notes.clone()));
     let example = example.map(|inputs| vec![inputs]);
     let (samples, seen): (Option<&dyn quant::Samples>, _) = match (&calibration, &example) {
         (Some(calibration), _) => (Some(calibration), None),
@@ -123,6 +125,7 @@ fn has_floats(graph: &Graph) -> bool {
 pub(crate) fn quantize(
     graph: Graph,
     example: Option<Vec<Tensor>>,
+    lead: Lead<'_>,
     options: &Options,
     notes: &mut Vec<String>,
 ) -> Result<Quantized> {
@@ -138,9 +141,9 @@ pub(crate) fn quantize(
         return Err(Error::new("quantizing a float model needs calibration data").help(format!("pass {HOW}")));
     }
     let calibration =
-        options.calibration.as_ref().map(|data| Calibration::new(data, &graph, options)).transpose()?;
-    notes.extend(calibration.iter().flat_map(|calibration| calibration.samples.notes()));
-    if let Some(count @ ..FEW_SAMPLES) = calibration.as_ref().map(|calibration| calibration.samples.count()) {
+        options.calibration.as_ref().map(|data| Calibration::new(data, &graph, lead, options)).transpose()?;
+    notes.extend(calibration.iter().flat_map(|calibration| calibration.notes.clone()));
+    if let Some(count @ ..FEW_SAMPLES) = calibration.as_ref().map(quant::Samples::count) {
         notes.push(format!("the calibration data has only {count} of the tens of samples that ranges need, so other inputs may be clipped"));
     }
     let data = match (&calibration, &example) {
@@ -157,8 +160,12 @@ pub(crate) fn quantize(
 pub(crate) fn dry_run(graph: &Graph, example: Option<Vec<Tensor>>, options: &Options) -> Result<Quantized> {
     let imported = !graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..)));
     if imported && (options.plan.is_some() || options.calibration.is_none() && arrives_quantized(graph)) {
-        return quantize(graph.clone(), example, options, &mut Vec::new());
+        return quantize(graph.clone(), example, Lead::default(), options, &mut Vec::new());
     }
+    made_up(graph, options)
+}
+
+pub(crate) fn made_up(graph: &Graph, options: &Options) -> Result<Quantized> {
     let plan = quantizer(options).dry_run(graph).map_err(refusal)?;
     Ok(Quantized::plain(graph.clone(), plan))
 }
@@ -179,44 +186,5 @@ fn quantizer(options: &Options) -> Quantizer<'_> {
         settings: options.settings.clone().unwrap_or_default().0,
         target: &options.target.0,
         trace: options.trace.clone(),
-    }
-}
-
-/// The user's data, as the core graph's inputs.
-struct Calibration {
-    samples: Samples,
-    /// For each of the user's inputs, zeros if nothing reads it.
-    unused: Vec<Option<Tensor>>,
-}
-
-impl Calibration {
-    fn new(data: &Data, graph: &Graph, options: &Options) -> Result<Self> {
-        let (readers, ports) = (graph.readers(), &graph.inputs);
-        let (mut slots, mut unused) = (Vec::new(), Vec::new());
-        for (index, port) in ports.iter().enumerate() {
-            let ty = graph[port.value].ty.clone();
-            if ty.size() == 0 || readers[port.value].is_empty() && !graph.is_output(port.value) {
-                unused.push(Some(Tensor::full(ty.dtype, &ty.shape, 0.0)));
-            } else {
-                let channels_last = options.layout_of(&ty.shape).is_some();
-                slots.push(Slot { name: port.name.clone(), index, ty, channels_last, codes: None });
-                unused.push(None);
-            }
-        }
-        let samples =
-            data.normalised_by(options.pixels.clone()).bind(&slots, ports.len(), Purpose::Calibration)?;
-        Ok(Self { samples, unused })
-    }
-}
-
-impl quant::Samples for Calibration {
-    fn count(&self) -> usize {
-        self.samples.count()
-    }
-
-    fn get(&self, index: usize) -> Result<Vec<Tensor>, quant::Error> {
-        let mut used =
-            self.samples.get(index).map_err(|error| quant::Error::Samples(error.into()))?.into_iter();
-        Ok(self.unused.iter().filter_map(|zeros| zeros.clone().or_else(|| used.next())).collect())
     }
 }

@@ -69,6 +69,19 @@ fn the_two_parts_of_a_cut_model_give_the_whole() {
 }
 
 #[test]
+fn a_part_is_calibrated_alike_from_its_own_inputs_and_from_the_whole_models() {
+    let project = Project::digits();
+    project.save_arrays("few.npz", &[("image", &project.arrays("test.npz")[0].part(0, &[8, 1, 8, 8]))]);
+    project.run("lower model.pt2 -o head.tosa --target TOSA-1.0+FP --outputs stem");
+    project.run("run head.tosa few.npz -o features.npz");
+    let [own, whole] = ["features", "few"].map(|data| {
+        project.run(&format!("lower model.pt2 -o tail.tosa -t TOSA-1.0+INT --inputs block -q int8 -c {data}.npz"));
+        project.json("tail.io.json")["inputs"][0]["scale"].as_f64().unwrap()
+    });
+    assert!((own / whole - 1.0).abs() < 1e-4, "{own} and {whole}");
+}
+
+#[test]
 fn wrong_flags_are_explained() {
     let project = Project::digits();
     let fail = |status, flags: &str| {

@@ -34,7 +34,7 @@ fn not_finite(value: f64) -> Option<&'static str> {
 pub(super) fn integer(value: i64) -> String {
     match value {
         i64::MIN => "INT64_MIN".to_owned(),
-        ..0 => format!("({value})"),
+        _ if value < 0 => format!("({value})"),
         _ => value.to_string(),
     }
 }

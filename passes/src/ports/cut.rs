@@ -22,6 +22,11 @@ fn help(nearest: Option<&str>) -> String {
 /// The part of `graph` that begins with the layers `first` and ends with the layers `last`, both included.
 /// An empty list leaves that end as it is. A name is a module's path, or a node's name in the exported graph.
 pub fn cut(graph: &Graph, first: &[String], last: &[String]) -> Result<Graph, CutError> {
+    cut_with_head(graph, first, last).map(|[_, part]| part)
+}
+
+/// What computes the inputs of the part from those of `graph`, and that part, as [`cut`] gives it.
+pub fn cut_with_head(graph: &Graph, first: &[String], last: &[String]) -> Result<[Graph; 2], CutError> {
     let layers = Layers::of(graph);
 
     let mut outputs = if last.is_empty() { graph.outputs.clone() } else { Vec::new() };
@@ -46,11 +51,19 @@ pub fn cut(graph: &Graph, first: &[String], last: &[String]) -> Result<Graph, Cu
     match first.iter().zip(&members).find(|(_, member)| !member.iter().any(|&id| live[id])) {
         Some((name, _)) => Err(CutError::Unused(name.clone())),
         None => {
+            let mut head = graph.clone();
+            head.outputs =
+                graph.inputs.iter().filter(|port| live[port.value]).chain(&entries).cloned().collect();
             let mut part = rebuild(graph, live, entries, outputs, first.is_empty());
             part.lengths.extend(graph.lengths.iter().filter(|_| last.is_empty()));
-            Ok(part)
+            Ok([head.pruned(), part])
         }
     }
+}
+
+/// Fails unless some layer that computes has this name.
+pub fn expect_layer(graph: &Graph, name: &str) -> Result<(), CutError> {
+    Layers::of(graph).named(name).map(drop)
 }
 
 fn ports(name: &str, values: Vec<ValueId>) -> Vec<Port> {

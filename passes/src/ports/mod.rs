@@ -6,6 +6,6 @@ mod suggest;
 #[cfg(test)]
 mod tests;
 
-pub use cut::{CutError, cut};
+pub use cut::{CutError, cut, cut_with_head, expect_layer};
 pub use pixels::{Normalisation, PixelError};
 pub use suggest::{Cut, suggest_cuts};

@@ -34,7 +34,12 @@ impl fmt::Display for Cut {
 pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
     let layers = Layers::of(graph);
     let refused: BTreeSet<_> = refusals.iter().map(|refusal| &refusal.origin.node).collect();
-    let is_refused = |node: &Node| refused.contains(&node.origin.node) && !matches!(node.op, Op::Input(_));
+    let is_refused = |node: &Node| match node.op {
+        Op::Input(_) => false,
+        // It may only have inherited its refusal, which then names another layer.
+        Op::Opaque(..) => true,
+        _ => refused.contains(&node.origin.node),
+    };
     let is_work = |id, node: &Node| {
         matches!(node.op, Op::Convolution { .. } | Op::MatMul) && layers.varies[id] && !is_refused(node)
     };

@@ -33,6 +33,17 @@ fn port_names(graph: &Graph) -> Vec<&str> {
 }
 
 #[test]
+fn a_suggested_cut_leaves_out_what_only_inherited_a_refusal() {
+    let text = "x = input f32[1,8] \n stft = opaque x f32[1,4] \n magnitude = opaque stft f32[1,4]
+                w = constant f32[4,4] ... \n y = mat_mul magnitude w \n output y";
+    let graph: graph::Graph = text.parse().unwrap();
+    let (_, stft) = graph.nodes().nth(1).unwrap();
+    let cuts = super::suggest_cuts(&graph, &[graph::Diagnostic::new(&stft.origin, "is complex")]);
+    let [super::Cut::Head(first)] = &cuts[..] else { panic!("{cuts:?}") };
+    assert!(!super::cut(&graph, first, &[]).unwrap().to_string().contains("opaque"));
+}
+
+#[test]
 fn a_cut_includes_the_layers_that_it_names() {
     let middle = part(DETECTOR, &["net.stem"], &["net.scores", "boxes"]).unwrap();
     assert_eq!(operators(&middle), "mat_mul tanh mat_mul mat_mul");

@@ -1,12 +1,14 @@
-//! An ExecuTorch program: one delegate, between the operators that convert its ports to PyTorch's types.
+//! An ExecuTorch program: a delegate for each NPU part, among the operators of the CPU parts and those
+//! that convert its ports to PyTorch's types.
 
 mod blocks;
 mod method;
+mod operators;
 mod read;
 mod write;
 
-pub(super) use self::read::read;
-pub(crate) use self::write::{Delegate, write};
+pub(super) use self::read::{read, read_parts};
+pub(crate) use self::write::{Delegate, Ports, write};
 
 pub(super) const IDENTIFIER: &str = "ET12";
 

@@ -10,7 +10,7 @@ use super::method::{Call, Kind, ValueId, element_type};
 use super::{CACHE_KEY, CAST, DEQUANTIZE, ETHOS_U_BACKEND, IDENTIFIER, QUANTIZE, SOURCE_KEY};
 use crate::binary::{Binary, File, Parsed, Placed, at, shape};
 use crate::error::Error;
-use crate::interface::{Interface, Port};
+use crate::interface::{Interface, Port, State};
 
 /// The places of fields in ExecuTorch's schema.
 mod field {
@@ -37,6 +37,10 @@ mod field {
     pub(super) const NUMBER_VALUE: u16 = 0;
     pub(super) const TENSOR_TYPE: u16 = 0;
     pub(super) const TENSOR_SIZES: u16 = 2;
+    pub(super) const TENSOR_DATA: u16 = 5;
+    pub(super) const PROGRAM_CONSTANTS: u16 = 5;
+    pub(super) const CONSTANTS_STARTS: u16 = 1;
+    pub(super) const STRING_VALUE: u16 = 0;
 }
 
 struct Method<'r, 'a> {
@@ -45,6 +49,8 @@ struct Method<'r, 'a> {
     stored: Vec<ValueId>,
     /// For a value that is converted to or from a port, the next one on the way to the delegate.
     inward: HashMap<ValueId, Conversion>,
+    /// For each state that is kept inside, the value that holds it and the one that is copied there.
+    kept: Vec<[ValueId; 2]>,
 }
 
 struct Conversion {
@@ -85,8 +91,73 @@ pub(in crate::binary) fn read(bytes: &[u8]) -> Parsed<File> {
         inputs: placed_inputs,
         outputs: placed_outputs,
     };
-    let interface = Interface::of_ports(inputs, outputs.ok_or("an output does not come from its delegate")?);
+    let mut interface =
+        Interface::of_ports(inputs, outputs.ok_or("an output does not come from its delegate")?);
+    for &[state, next] in &method.kept {
+        let place = |values: &[ValueId], value| {
+            values.iter().position(|&it| it == value).ok_or("a state does not meet its delegate")
+        };
+        let (input, output) = (place(given, state)?, place(results, next)?);
+        let port = binary.inputs[input].port.clone();
+        let initial = first_value(bytes, root, method.value(state, Kind::Tensor)?, &port)
+            .ok_or("a state has no first value")?;
+        interface.state.push(State::new(port, input, output, &initial));
+    }
     Ok(File { binary, interface, source: specs.get(SOURCE_KEY).map(ToString::to_string) })
+}
+
+/// The integers that a tensor starts with. They are in the segment, whose start the file's header gives.
+fn first_value(
+    file: &[u8],
+    root: Table<'_, '_>,
+    tensor: Table<'_, '_>,
+    port: &Port,
+) -> Option<graph::Tensor> {
+    const SEGMENT_START_AT: usize = 24;
+    let starts: Vec<u64> =
+        root.table(field::PROGRAM_CONSTANTS).ok()??.numbers(field::CONSTANTS_STARTS).ok()?;
+    let start = at(&starts, tensor.scalar(field::TENSOR_DATA, 0).ok()?).ok()?;
+    let start = u64::from_le_bytes(*file.get(SEGMENT_START_AT..)?.first_chunk()?).checked_add(start)?;
+    let elements = file.get(usize::try_from(start).ok()?..)?.get(..port.bytes()?)?.chunks(port.dtype.bytes());
+    Some(graph::Tensor::ints(
+        &port.shape,
+        elements.map(|bytes| crate::binary::npu::element(port.dtype, bytes)).collect(),
+    ))
+}
+
+pub(in crate::binary) fn read_parts(bytes: &[u8], ports: &[[Vec<Port>; 2]]) -> Parsed<(Vec<Binary>, String)> {
+    let reader = Reader::new(bytes, IDENTIFIER).ok_or_else(|| Error::new("it is not a .pte"))?;
+    let root = reader.root()?;
+    let plan = at(&root.tables(field::PROGRAM_PLANS)?, 0)?;
+    let placed = |ports: &[Port], spans: &[Span]| -> Parsed<Vec<Placed>> {
+        if !ports.iter().map(Port::bytes).eq(spans.iter().map(|span| Some(span.bytes))) {
+            Err(Error::new("its parts are not those that the .io.json beside it describes")
+                .help("lower the model again"))?;
+        }
+        Ok(izip!(ports, spans)
+            .map(|(port, span)| Placed { offset: span.offset, port: port.clone() })
+            .collect())
+    };
+    let mut binaries = Vec::new();
+    for (delegate, payload, [inputs, outputs]) in
+        izip!(plan.tables(field::PLAN_DELEGATES)?, root.tables(field::PROGRAM_PAYLOADS)?, ports)
+    {
+        let blocks = Blocks::read(payload.bytes(field::PAYLOAD_DATA)?)?;
+        let cache = delegate
+            .tables(field::DELEGATE_SPECS)?
+            .into_iter()
+            .find(|spec| spec.string(field::SPEC_KEY) == Ok(CACHE_KEY));
+        binaries.push(Binary {
+            commands: blocks.commands.to_vec(),
+            weights: blocks.weights.to_vec(),
+            arena: blocks.arena,
+            cache: cache.and_then(|spec| spec.string(field::SPEC_VALUE).ok()?.parse().ok()),
+            inputs: placed(inputs, &blocks.inputs)?,
+            outputs: placed(outputs, &blocks.outputs)?,
+        });
+    }
+    let source = member(at(&plan.tables(field::PLAN_VALUES)?, 0)?, Kind::String as u8).ok();
+    Ok((binaries, source.map_or(Ok(""), |source| source.string(field::STRING_VALUE))?.to_owned()))
 }
 
 fn only_delegate<'r, 'a>(plan: Table<'r, 'a>) -> Parsed<Table<'r, 'a>> {
@@ -109,7 +180,7 @@ fn foreign(problem: &str) -> Error {
 impl<'r, 'a> Method<'r, 'a> {
     fn new(plan: Table<'r, 'a>) -> Parsed<Self> {
         let operators = plan.tables(field::PLAN_OPERATORS)?;
-        let (mut stored, mut inward) = (None, HashMap::new());
+        let (mut stored, mut inward, mut kept) = (None::<Vec<ValueId>>, HashMap::new(), Vec::new());
         for instruction in at(&plan.tables(field::PLAN_CHAINS)?, 0)?.tables(field::CHAIN_INSTRUCTIONS)? {
             if stored.is_none()
                 && let Ok(call) = member(instruction, Call::Delegate as u8)
@@ -126,11 +197,15 @@ impl<'r, 'a> Method<'r, 'a> {
                 (CAST, &[from, .., to]) => (from, None, to),
                 _ => Err(foreign(&format!("it runs `{name}` on the CPU")))?,
             };
+            if stored.as_ref().is_some_and(|stored| stored.contains(&to)) {
+                kept.push([to, from]);
+                continue;
+            }
             let (outer, inner) = if stored.is_none() { (from, to) } else { (to, from) };
             inward.insert(outer, Conversion { inner, quantization });
         }
         let stored = stored.ok_or("it never calls its delegate")?;
-        Ok(Self { values: plan.tables(field::PLAN_VALUES)?, stored, inward })
+        Ok(Self { values: plan.tables(field::PLAN_VALUES)?, stored, inward, kept })
     }
 
     /// The method's ports on one side, with `None` for one that does not meet the delegate; and the delegate's.

@@ -3,13 +3,11 @@
 use itertools::Itertools;
 use tosa::flat::{Reader, Table};
 
-use super::{BEFORE_SOURCE, IDENTIFIER, NPU_OPERATOR, field};
+use super::{BEFORE_SOURCE, IDENTIFIER, MEMORY_PLAN, NPU_OPERATOR, field};
 use crate::array::ElementType;
 use crate::binary::{Binary, File, Parsed, Placed, at, shape};
 use crate::error::Error;
 use crate::interface::{Interface, Port, State};
-
-const MEMORY_PLAN: &str = "OfflineMemoryAllocation";
 
 /// The tensors of the model's subgraph, by their index.
 struct Tensors<'r, 'a> {
@@ -25,9 +23,6 @@ pub(in crate::binary) fn read(bytes: &[u8]) -> Parsed<File> {
     let subgraph = at(&root.tables(field::MODEL_SUBGRAPHS)?, 0)?;
     let operator = only_operator(root, subgraph)?;
     let tensors = Tensors::new(root, subgraph)?;
-    let [commands, weights, arena, cache, ..] = operator.numbers(field::OPERATOR_INPUTS)?[..] else {
-        Err("its operator lacks a region")?
-    };
 
     let ports = |side| -> Parsed<Vec<_>> {
         subgraph.numbers(side)?.into_iter().map(|index| tensors.placed(index)).collect()
@@ -52,17 +47,38 @@ pub(in crate::binary) fn read(bytes: &[u8]) -> Parsed<File> {
         inputs.push(variable.clone());
         outputs.push(variable);
     }
-    let binary = Binary {
-        commands: tensors.data(commands)?.to_vec(),
-        weights: tensors.data(weights)?.to_vec(),
-        arena: tensors.region_size(arena)?,
-        cache: Some(if cache == arena { 0 } else { tensors.region_size(cache)? }),
-        inputs,
-        outputs,
-    };
+    let binary = tensors.binary(operator, inputs, outputs)?;
     let description = root.string(field::MODEL_DESCRIPTION)?;
     let source = description.split_once(BEFORE_SOURCE).map(|(_, hash)| hash.to_owned());
     Ok(File { binary, interface, source })
+}
+
+pub(in crate::binary) fn read_parts(bytes: &[u8]) -> Parsed<(Vec<Binary>, String)> {
+    let reader = Reader::new(bytes, IDENTIFIER).ok_or_else(|| Error::new("it is not a .tflite"))?;
+    let root = reader.root()?;
+    let subgraph = at(&root.tables(field::MODEL_SUBGRAPHS)?, 0)?;
+    let (tensors, codes) = (Tensors::new(root, subgraph)?, root.tables(field::MODEL_OPERATOR_CODES)?);
+    let mut binaries = Vec::new();
+    for operator in subgraph.tables(field::SUBGRAPH_OPERATORS)? {
+        if at(&codes, operator.scalar(field::OPERATOR_CODE, 0)?)?.string(field::OPERATOR_CODE_CUSTOM)?
+            == NPU_OPERATOR
+        {
+            let ports = |side, regions| -> Parsed<Vec<_>> {
+                let indices = operator.numbers(side)?.into_iter().skip(regions);
+                indices
+                    .map(|index| Ok(tensors.placed(index)?.ok_or("a port has no place in the arena")?))
+                    .collect()
+            };
+            binaries.push(tensors.binary(
+                operator,
+                ports(field::OPERATOR_INPUTS, 4)?,
+                ports(field::OPERATOR_OUTPUTS, 0)?,
+            )?);
+        }
+    }
+    let source =
+        root.string(field::MODEL_DESCRIPTION)?.split_once(BEFORE_SOURCE).map_or("", |(_, hash)| hash);
+    Ok((binaries, source.to_owned()))
 }
 
 fn only_operator<'r, 'a>(root: Table<'r, 'a>, subgraph: Table<'r, 'a>) -> Parsed<Table<'r, 'a>> {
@@ -98,6 +114,20 @@ impl<'r, 'a> Tensors<'r, 'a> {
         // A version, a subgraph's number and a count come before each tensor's offset.
         let offsets = words.iter().skip(3).map(|&word| i32::from_le_bytes(word)).collect();
         Ok(Self { tables: subgraph.tables(field::SUBGRAPH_TENSORS)?, buffers, offsets })
+    }
+
+    fn binary(&self, operator: Table<'_, '_>, inputs: Vec<Placed>, outputs: Vec<Placed>) -> Parsed<Binary> {
+        let [commands, weights, arena, cache, ..] = operator.numbers(field::OPERATOR_INPUTS)?[..] else {
+            Err("its operator lacks a region")?
+        };
+        Ok(Binary {
+            commands: self.data(commands)?.to_vec(),
+            weights: self.data(weights)?.to_vec(),
+            arena: self.region_size(arena)?,
+            cache: Some(if cache == arena { 0 } else { self.region_size(cache)? }),
+            inputs,
+            outputs,
+        })
     }
 
     fn data(&self, index: i32) -> Parsed<&'a [u8]> {

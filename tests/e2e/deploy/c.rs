@@ -148,3 +148,15 @@ fn state_starts_at_its_first_value_and_is_carried_to_the_next_run() {
     assert_eq!(boot(&project, |call| Some(call.simulate())), "self-test 0, misaligned 1, runs 0");
     assert_eq!(project.read("outputs"), expected);
 }
+
+#[test]
+fn cpu_parts_run_between_the_calls_of_the_npu() {
+    let project = super::parts::sorted();
+    lower(&project, "model.tosa", U55[0], "--cpu auto");
+    lower(&project, "model.c", U55[0], "--cpu auto");
+    build(&project);
+    let expected = feed(&project, &[5, 2, 6, 6]);
+    assert_eq!(boot(&project, |call| Some(call.simulate())), "self-test 0, misaligned 1, runs 0");
+    assert_eq!(project.read("outputs"), expected);
+    assert!(String::from_utf8(project.read("model.h")).unwrap().contains("#define MODEL_STATE_LAST_OFFSET "));
+}

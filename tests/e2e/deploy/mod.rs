@@ -4,6 +4,7 @@
 #[cfg(target_os = "linux")]
 mod c;
 mod foreign;
+mod parts;
 mod raw;
 mod shipped;
 #[cfg(unix)]
