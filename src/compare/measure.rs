@@ -139,7 +139,7 @@ impl Bench<'_> {
     fn extents(&self) -> Result<Vec<[f64; 2]>> {
         let with_margin = |[low, high]: [f64; 2]| [low - MARGIN * (high - low), high + MARGIN * (high - low)];
         // A float's range would dwarf its values.
-        let is_float = |layer: &Layer| self.program.graph()[layer.tensor].dtype.is_float();
+        let is_float = |layer: &Layer| layer.dtype.is_float();
         let start = |layer: &Layer| if is_float(layer) { [-1.0, 1.0] } else { with_margin(layer.range) };
         let mut extents = self.probed.iter().map(start).collect_vec();
         let mut state = self.interpreter.initial_state();

@@ -57,7 +57,7 @@ fn build(project: &Project) {
         build.args(language).args(macros.as_flattened());
         build.args(["-Wall", "-Wextra", "-Wconversion", "-pedantic", "-Werror", "-I.", "-I"]);
         build.arg(repository("tests/e2e/deploy")).arg(repository("tests/e2e/deploy/firmware.c"));
-        succeed(build.args(["model.c", "-o", "firmware"]).current_dir(project.path("")));
+        succeed(build.args(["model.c", "-lm", "-o", "firmware"]).current_dir(project.path("")));
     }
 }
 
