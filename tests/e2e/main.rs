@@ -2,6 +2,7 @@
 
 #![allow(unreachable_pub, reason = "nothing links to a test binary")]
 
+mod audio;
 mod compare;
 mod cuts;
 mod cycles;
