@@ -23,10 +23,11 @@ pub(crate) fn whole(
     options: &Options,
     notes: Vec<String>,
 ) -> Program {
-    let entering = entering_ports(&quantized.graph, &lowered);
+    let graph = &lowered.without_variables(&quantized.graph);
+    let entering = entering_ports(graph, &lowered);
     let read = entering.iter().map(Option::is_some).collect_vec();
-    let ports = [entering.into_iter().flatten().collect(), leaving_ports(&quantized.graph, &lowered)];
-    let mut interface = Interface::describe(&quantized.graph, &read, ports.clone(), options, notes);
+    let ports = [entering.into_iter().flatten().collect(), leaving_ports(graph, &lowered)];
+    let mut interface = Interface::describe(graph, &read, ports.clone(), options, notes);
     interface.probes = probes(quantized, &lowered, 0);
     let code = Code::whole(Body::Tosa(lowered.graph.into(), lowered.origins.into()), ports);
     Program {

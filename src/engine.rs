@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use graph::{Graph, Interpreter, Origin};
 use itertools::{Itertools, izip};
-use tosa::{DType, Tensor, TensorId};
+use tosa::{DType, Tensor, TensorId, Variables};
 
 use crate::array::ElementType;
 use crate::binary::{Binary, Failure, Npu, Placed};
@@ -65,7 +65,8 @@ impl Code {
 pub(crate) struct Engine<'c>(Wiring<Unit<'c>>);
 
 enum Unit<'c> {
-    Executor(tosa::Executor),
+    /// With what the calls so far have left in the graph's variables, if it has any.
+    Executor(tosa::Executor, Option<Mutex<Variables>>),
     Simulator(Npu<'c>, &'c Binary),
     Interpreter(Interpreter<'c>, &'c Graph),
 }
@@ -79,17 +80,28 @@ pub(crate) type Observer<'o> = &'o mut dyn FnMut(Site, &Tensor);
 impl<'c> Engine<'c> {
     pub(crate) fn new(code: &'c Code) -> Result<Self> {
         let units = code.try_map(|part| match &part.body {
-            Body::Tosa(graph, _) => tosa::Executor::new(graph).map(Unit::Executor).map_err(Error::new),
+            Body::Tosa(graph, _) => {
+                let has_variables = graph.with_regions().iter().any(|graph| !graph.variables().is_empty());
+                Ok(Unit::Executor(
+                    tosa::Executor::new(graph).map_err(Error::new)?,
+                    has_variables.then(Mutex::default),
+                ))
+            }
             Body::Compiled(binary, _) => Ok(Unit::Simulator(Npu::load(binary).map_err(stopped)?, binary)),
             Body::Cpu(graph) => Ok(Unit::Interpreter(Interpreter::new(graph), graph)),
         });
         units.map(Self)
     }
 
+    /// Whether each call leaves something for the next inside it, so that calls must come in order.
+    pub(crate) fn has_variables(&self) -> bool {
+        self.0.parts.iter().any(|part| matches!(part.body, Unit::Executor(_, Some(_))))
+    }
+
     /// The type and the shape that the input at this place takes.
     pub(crate) fn input(&self, place: usize) -> (DType, &[usize]) {
         let executed = self.0.parts.iter().find_map(|part| match &part.body {
-            Unit::Executor(executor) => {
+            Unit::Executor(executor, _) => {
                 Some(input_of(executor, part.reads.iter().position(|&wire| wire == place)?))
             }
             Unit::Simulator(..) | Unit::Interpreter(..) => None,
@@ -111,12 +123,19 @@ impl<'c> Engine<'c> {
         for part in &self.0.parts {
             let inputs = part.reads.iter().map(|&wire| wires[wire].clone()).collect_vec();
             wires.extend(match &part.body {
-                Unit::Executor(executor) => {
+                Unit::Executor(executor, kept) => {
+                    let mut kept =
+                        kept.as_ref().map(|kept| kept.lock().unwrap_or_else(PoisonError::into_inner));
+                    let mut none = Variables::default();
+                    let variables = kept.as_deref_mut().unwrap_or(&mut none);
                     let graph = graphs.next().unwrap_or_default();
                     match &mut observer {
-                        Some(observe) => executor
-                            .run_observed(&inputs, &mut |id, tensor: &Tensor| observe((graph, id), tensor)),
-                        None => executor.run(&inputs),
+                        Some(observe) => {
+                            executor.resume_observed(variables, &inputs, |id, tensor: &Tensor| {
+                                observe((graph, id), tensor)
+                            })
+                        }
+                        None => executor.resume(variables, &inputs),
                     }
                     .map_err(Error::new)?
                 }

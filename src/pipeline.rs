@@ -148,7 +148,9 @@ impl Core {
             Layout::Nhwc => IoLayout::Nhwc,
         };
         let mut is_integer = Ok(false);
-        let optimized = Pipeline { io_layout, trace: options.trace.clone() }.run(graph, |graph| {
+        // A CPU part has no transform of its own.
+        let has_fft = options.imports_for(Feature::Fft) && options.cpu_choice().is_empty();
+        let optimized = Pipeline { io_layout, has_fft, trace: options.trace.clone() }.run(graph, |graph| {
             is_integer = quantization::is_wanted(graph, options);
             matches!(is_integer, Ok(true))
         });
@@ -206,6 +208,7 @@ fn import_options(options: &Options) -> ImportOptions {
         shapes: options.shapes.clone(),
         fixed: options.fixed.clone(),
         revision: options.revision(),
+        control_flow: options.target.0.has(Feature::ControlFlow),
         narrow_floats: floats.map(|(_, dtype)| dtype).collect(),
         cpu: options.cpu_choice(),
     }

@@ -94,7 +94,7 @@ impl Program {
                 _ => error.within(format!("sample {index}")),
             })
         };
-        let results: Vec<_> = if self.interface.state.is_empty() {
+        let results: Vec<_> = if self.interface.state.is_empty() && !session.engine.has_variables() {
             (0..samples.count()).into_par_iter().map(|index| call(index, &mut Vec::new())).collect()
         } else {
             let mut state = session.initial_state();

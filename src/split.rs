@@ -37,6 +37,16 @@ impl Split {
                 false => refused.get(&origin.node).cloned().map(Reason::Refused),
             };
             let placement = Placement::new(graph, demanded);
+            let is_cpus_loop = |&(id, node): &(ValueId, &graph::Node)| {
+                matches!(node.op, Op::Loop(_)) && placement.sides[id] == Some(Side::Cpu)
+            };
+            if let Some((_, node)) = graph.nodes().find(is_cpus_loop) {
+                let refusal =
+                    graph::Diagnostic::new(&node.origin, "is a loop, which would have to run on the CPU");
+                return Err(Error::about_layers([
+                    refusal.help("leave out --cpu, or give the loop a fixed count")
+                ]));
+            }
             let split = placement.uses_cpu().then(|| Self::new(graph, placement));
             let (npu, before) = (split.as_ref().map_or(graph, |split| &split.npu), refused.len());
             if choice.auto && npu.leaving().next().is_some() {

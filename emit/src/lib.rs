@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
+mod branches;
 mod fold;
 mod linear;
 mod movement;
@@ -95,6 +96,35 @@ impl Emitter {
     pub fn add_unfolded<'e>(&'e self, op: Op, inputs: &[Val<'e>], dtype: DType, shape: &[usize]) -> Val<'e> {
         let inputs: Vec<_> = inputs.iter().map(|input| input.id).collect();
         self.val(self.graph.borrow_mut().add(&self.name.borrow(), op, &inputs, dtype, shape))
+    }
+
+    /// An operator with regions, or with several results of these types and shapes.
+    pub fn add_several<'e>(
+        &'e self,
+        op: Op,
+        inputs: &[Val<'e>],
+        regions: Vec<Graph>,
+        results: &[(DType, Vec<usize>)],
+    ) -> Vec<Val<'e>> {
+        let (name, inputs) = (self.name.borrow(), inputs.iter().map(|input| input.id).collect::<Vec<_>>());
+        let results: Vec<_> =
+            results.iter().map(|(dtype, shape)| (name.as_str(), *dtype, &shape[..])).collect();
+        let regions = regions.into_iter().map(Arc::new).collect();
+        let outputs = self.graph.borrow_mut().add_several(op, &inputs, regions, &results);
+        outputs.into_iter().map(|id| self.val(id)).collect()
+    }
+
+    /// Declares a variable, and gives what it holds when a run begins.
+    pub fn variable(&self, name: &str, initial: Tensor) -> Val<'_> {
+        let mut graph = self.graph.borrow_mut();
+        let variable = graph.add_variable(name, initial.dtype(), initial.clone().shape(), Some(initial));
+        self.val(graph.add_read(name, variable))
+    }
+
+    /// Writes `value` to the variable that [`Self::variable`] gave `read` for.
+    pub fn write(&self, read: Val<'_>, value: Val<'_>) {
+        let variable = read.producer().expect("a variable is read by an operator").inputs[0];
+        self.graph.borrow_mut().add_write(variable, value.id);
     }
 
     pub fn infer_shape(&self, op: &Op, inputs: &[Val<'_>]) -> Vec<usize> {

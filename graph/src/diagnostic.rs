@@ -24,6 +24,11 @@ pub struct Source {
 }
 
 impl Origin {
+    /// Whether the layer computes one of two branches. Its selects choose between their results.
+    pub fn is_branching(&self) -> bool {
+        self.operator == "higher_order.cond"
+    }
+
     /// Whether `name` is the node's, or the path of a module that holds it.
     pub fn is_named(&self, name: &str) -> bool {
         let within =

@@ -24,8 +24,8 @@ pub use cpu::CpuChoice;
 pub use diagnostic::{Cause, Diagnostic, Origin, Source};
 pub use interpret::{EvalError, Interpreter};
 pub use ir::{
-    Alignment, EmptyRow, Fourier, Graph, Interpolation, Key, Length, Node, Op, PoolKind, Port, Reduction, Routine,
-    Sampling, Span, State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
+    Alignment, EmptyRow, Fourier, Graph, Interpolation, Key, Length, Loop, Node, Op, PoolKind, Port,
+    Reduction, Routine, Sampling, Span, State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,
 };
 pub use revision::Revision;
 pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Power, Step};

@@ -18,6 +18,8 @@ pub struct ImportOptions {
     /// Those of bfloat16 and the 8-bit floats that a PyTorch model keeps. bfloat16 is otherwise read as float32, and
     /// the others are refused.
     pub narrow_floats: Vec<DType>,
+    /// Whether the target can branch and loop on the data.
+    pub control_flow: bool,
 }
 
 /// The length that a file states for an axis of an input.

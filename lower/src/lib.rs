@@ -6,6 +6,7 @@
 
 mod fixed;
 mod float;
+mod loops;
 mod magnitude;
 mod ops;
 mod reductions;

@@ -17,11 +17,12 @@ pub(crate) fn of_integers(graph: &Graph) -> ValueMap<Interval> {
     bounds(graph, float, |_, bound| if int32.contains(bound) { bound } else { int32 })
 }
 
-/// The refusals and the warnings about integers that outgrow their storage.
+/// The refusals and the warnings about integers that outgrow their storage. A region's outputs stay inside the model.
 pub(crate) fn check(
     graph: &Graph,
     bounds: &ValueMap<Interval>,
     target: Target,
+    is_nested: bool,
 ) -> (Vec<Diagnostic>, Vec<Diagnostic>) {
     let (mut refusals, mut warnings) = (Vec::new(), Vec::new());
     let readers = graph.readers();
@@ -37,7 +38,7 @@ pub(crate) fn check(
             refusals.push(refusal.help("use a constant that fits int32, and export again"));
         } else if !target.has(Feature::Int)
             && bounds[id].magnitude() > FLOAT32
-            && (graph.is_output(id) || readers[id].iter().any(divided))
+            && (graph.is_output(id) && !is_nested || readers[id].iter().any(divided))
         {
             refusals.push(
                 about("has integers that may exceed 2^24")

@@ -12,16 +12,36 @@ use tosa::{DType, Feature, OpKind};
 pub enum Target {
     Tosa(tosa::Target),
     Ethos(Accelerator),
-    Vgf,
+    /// With all that it takes, the extensions that were named included.
+    Vgf(tosa::Target),
 }
 
+/// Those that Arm's converter takes, and its emulation layer runs rightly. The converter refuses branches, loops and
+/// variables.
+const VGF_EXTENSIONS: [Feature; 4] = [Feature::Bf16, Feature::Fp8E4M3, Feature::Fp8E5M2, Feature::Fft];
+
 impl Target {
+    /// The plain `vgf`.
+    pub const VGF: Self =
+        Self::Vgf(tosa::Target::INT.with(Feature::Int16).with(Feature::Int4).with(Feature::Fp));
+
+    /// The target with an extension named after it.
+    fn with(self, word: &str) -> Result<Self, TargetError> {
+        match (self, word.trim().parse()) {
+            (_, Ok(feature)) if self.has(feature) => Ok(self),
+            (Self::Vgf(tosa), Ok(feature)) if VGF_EXTENSIONS.contains(&feature) => {
+                Ok(Self::Vgf(tosa.with(feature)))
+            }
+            (Self::Vgf(_), _) => Err(TargetError::NotForVgf(word.to_owned())),
+            _ => Err(TargetError::NotForNpu(self.to_string(), word.to_owned())),
+        }
+    }
+
     /// The profiles and extensions that the target takes.
     pub fn tosa(self) -> tosa::Target {
         match self {
-            Self::Tosa(target) => target,
+            Self::Tosa(target) | Self::Vgf(target) => target,
             Self::Ethos(_) => ethos::TOSA,
-            Self::Vgf => tosa::Target::INT.with(Feature::Int16).with(Feature::Int4).with(Feature::Fp),
         }
     }
 
@@ -32,7 +52,7 @@ impl Target {
     pub fn accelerator(self) -> Option<Accelerator> {
         match self {
             Self::Ethos(accelerator) => Some(accelerator),
-            Self::Tosa(_) | Self::Vgf => None,
+            Self::Tosa(_) | Self::Vgf(_) => None,
         }
     }
 }
@@ -70,7 +90,13 @@ impl fmt::Display for Target {
         match self {
             Self::Tosa(target) => target.fmt(f),
             Self::Ethos(accelerator) => accelerator.fmt(f),
-            Self::Vgf => f.write_str("vgf"),
+            Self::Vgf(target) => {
+                f.write_str("vgf")?;
+                VGF_EXTENSIONS
+                    .iter()
+                    .filter(|&&named| target.has(named))
+                    .try_for_each(|named| write!(f, "+{named}"))
+            }
         }
     }
 }
@@ -85,6 +111,12 @@ pub enum TargetError {
         accelerators = Accelerator::all().format(", ")
     )]
     Unknown(String),
+    #[error("vgf cannot have `+{0}`: Arm's tools run only +{all}", all = VGF_EXTENSIONS.iter().format(", +"))]
+    NotForVgf(String),
+    #[error(
+        "{0} cannot have `+{1}`: an Ethos-U has no floats, and tosaic cannot verify its branches or variables"
+    )]
+    NotForNpu(String, String),
 }
 
 impl FromStr for Target {
@@ -95,8 +127,11 @@ impl FromStr for Target {
         if name.starts_with("tosa") {
             return Ok(Self::Tosa(text.parse()?));
         }
-        let mut named = Accelerator::all().map(Self::Ethos).chain([Self::Vgf]);
-        named.find(|target| target.to_string() == name).ok_or_else(|| TargetError::Unknown(text.to_owned()))
+        let mut named = Accelerator::all().map(Self::Ethos).chain([Self::VGF]);
+        let mut words = name.split('+');
+        let first = words.next().unwrap_or_default().trim();
+        let plain = named.find(|target| target.to_string() == first);
+        words.try_fold(plain.ok_or_else(|| TargetError::Unknown(text.to_owned()))?, Self::with)
     }
 }
 
@@ -106,11 +141,21 @@ mod tests {
 
     #[test]
     fn targets_are_read_in_any_letter_case() {
-        for (typed, name) in
-            [("Ethos-U55-128", "ethos-u55-128"), ("VGF", "vgf"), ("tosa-1.0+fp", "TOSA-1.0+FP")]
-        {
+        for (typed, name) in [
+            ("Ethos-U55-128", "ethos-u55-128"),
+            ("VGF", "vgf"),
+            ("vgf+FFT+int16+bf16", "vgf+bf16+fft"),
+            ("tosa-1.0+fp", "TOSA-1.0+FP"),
+        ] {
             assert_eq!(typed.parse::<Target>().unwrap().to_string(), name);
         }
+    }
+
+    #[test]
+    fn an_extension_that_a_targets_tools_lack_is_refused() {
+        let refusal = |name: &str| name.parse::<Target>().unwrap_err().to_string();
+        assert!(refusal("vgf+controlflow").ends_with("only +bf16, +fp8e4m3, +fp8e5m2, +fft"));
+        assert!(refusal("ethos-u85-256+controlflow").contains("cannot verify its branches"));
     }
 
     #[test]

@@ -6,11 +6,13 @@ use std::sync::Arc;
 
 use emit::{Emitted, Emitter};
 use ethos::{Accelerator, Misfit};
-use graph::{Diagnostic, Graph, Origin, Trace, ValueId, ValueMap, before_jumps, upstream};
+use graph::{Diagnostic, Graph, Loop, Op, Origin, Trace, ValueId, ValueMap, before_jumps, upstream};
 use itertools::Itertools;
 use quant::{Plan, WideGrid};
+use tosa::Feature;
 
-use crate::ops::{Encoding, Operation, declare_inputs, declare_output};
+use crate::loops::while_loop;
+use crate::ops::{Encoding, Operation, declare_inputs, declare_output, is_variable};
 use crate::value::{Context, Value};
 use crate::{Target, magnitude};
 
@@ -20,15 +22,26 @@ pub struct Lowered {
     pub graph: tosa::Graph,
     /// The layer that each tensor was made for, by the tensor's name.
     pub origins: HashMap<String, Arc<Origin>>,
-    /// One for each of [`Graph::entering`]; `None` where nothing reads it, and the TOSA graph leaves it out.
+    /// One for each of [`Graph::entering`] but the variables; `None` where nothing reads it, and TOSA leaves it out.
     pub inputs: Vec<Option<Encoding>>,
-    /// One for each of [`Graph::leaving`].
+    /// One for each of [`Graph::leaving`] but the variables.
     pub outputs: Vec<Encoding>,
+    /// For each state, whether it lives in a variable.
+    variables: Vec<bool>,
     /// The name of the tensor that holds each core value, possibly in another shape. A constant has none.
     pub tensors: ValueMap<Option<String>>,
     /// What the elements of each wide value stand for.
     pub wide: BTreeMap<ValueId, WideGrid>,
     pub warnings: Vec<Diagnostic>,
+}
+
+impl Lowered {
+    /// The `graph` that was lowered, with only those states that have ports.
+    pub fn without_variables(&self, graph: &Graph) -> Graph {
+        let (mut graph, mut variables) = (graph.clone(), self.variables.iter());
+        graph.states.retain(|_| variables.next() == Some(&false));
+        graph
+    }
 }
 
 /// Lowers `graph` to one that has passed the validator, or reports every layer that cannot be lowered.
@@ -57,14 +70,20 @@ pub fn lower(graph: &Graph, plan: &Plan, target: &Target, trace: &Trace) -> Resu
 
 /// The graph is cut open around each layer that is refused, so that all the others are still tried.
 pub(crate) fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<Diagnostic>) {
+    walk_region(graph, plan, target, false)
+}
+
+/// `is_nested` says that the graph lies inside a loop.
+fn walk_region(graph: &Graph, plan: &Plan, target: Target, is_nested: bool) -> (Lowered, Vec<Diagnostic>) {
     let emitter = Emitter::default();
     let context = Context { emitter: &emitter, target };
     let storage = |id| context.storage(plan.values[id], plan.dtype(graph, id));
     let bounds = magnitude::of_integers(graph);
-    let (mut refusals, warnings) = magnitude::check(graph, &bounds, target);
+    let (mut refusals, warnings) = magnitude::check(graph, &bounds, target, is_nested);
     let warnings = RefCell::new(warnings);
     let (decisive, before_jumps) = (decisive_values(graph), before_jumps(graph));
     let inputs = declare_inputs(context, graph, plan);
+    let mut loops = Loops::default();
     let mut values: ValueMap<Value<'_>> = ValueMap::default();
     for (id, node) in graph.nodes() {
         emitter.set_origin(&node.origin);
@@ -73,16 +92,29 @@ pub(crate) fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<
         let (storage, meets_jump) = (storage(id), before_jumps[id]);
         let operation =
             Operation { context, node, operands, storage, takes_shortcuts, meets_jump, warnings: &warnings };
-        let value = operation.lower(id, plan, &inputs).unwrap_or_else(|refusal| {
-            refusals.push(*refusal);
+        let value = match &node.op {
+            Op::Loop(repeated) => loops.lower(&operation, repeated),
+            _ => operation.lower(id, plan, &inputs).map_err(|refusal| vec![*refusal]),
+        };
+        let value = value.unwrap_or_else(|found| {
+            refusals.extend(found);
             operation.stand_in()
         });
         values.push(value.bounded(bounds[id].magnitude()));
     }
 
     let mut outputs = Vec::new();
-    for (name, id) in graph.leaving() {
+    let variables = graph.states.iter().map(|state| is_variable(context, graph, plan, state)).collect_vec();
+    let kept_in =
+        graph.states.iter().zip(&variables).map(|(state, is_variable)| is_variable.then_some(state.before));
+    for ((name, id), variable) in graph.leaving().zip(graph.outputs.iter().map(|_| None).chain(kept_in)) {
         emitter.set_origin(&graph[id].origin);
+        if let Some(before) = variable {
+            inputs
+                .get(&before)
+                .inspect(|(read, _)| emitter.write(*read, values[id].stored_as(storage(before))));
+            continue;
+        }
         match declare_output(name, &graph[id], storage(id), &values[id]) {
             Ok(encoding) => outputs.push(encoding),
             Err(refusal) => refusals.push(*refusal),
@@ -93,9 +125,70 @@ pub(crate) fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<
     };
     let wide = values.iter().filter_map(|(id, value)| Some((id, value.wide?.grid()))).collect();
     let tensors = values.iter().map(|(_, value)| holder(value)).collect();
-    let inputs = graph.entering().map(|(_, id)| Some(inputs.get(&id)?.1)).collect();
-    let Emitted { graph, origins } = emitter.finish();
-    (Lowered { graph, origins, inputs, outputs, tensors, wide, warnings: warnings.into_inner() }, refusals)
+    let is_port = graph.inputs.iter().map(|_| true).chain(variables.iter().map(|is_variable| !is_variable));
+    let ports = graph.entering().zip(is_port).filter(|&(_, is_port)| is_port);
+    let inputs = ports.map(|((_, id), _)| Some(inputs.get(&id)?.1)).collect();
+    let mut origins = loops.origins;
+    let emitted = emitter.finish();
+    let emitted = if target.has(Feature::ControlFlow) { emitted.with_branches() } else { emitted };
+    origins.extend(emitted.origins);
+    (
+        Lowered {
+            graph: emitted.graph,
+            origins,
+            inputs,
+            outputs,
+            variables,
+            tensors,
+            wide,
+            warnings: warnings.into_inner(),
+        },
+        refusals,
+    )
+}
+
+/// The loops that are lowered so far. All the nodes of one share a WHILE_LOOP.
+#[derive(Default)]
+struct Loops<'e> {
+    /// By the regions' address, and the operands.
+    results: HashMap<(*const [Graph; 2], Vec<ValueId>), Vec<Value<'e>>>,
+    origins: HashMap<String, Arc<Origin>>,
+}
+
+impl<'e> Loops<'e> {
+    fn lower(
+        &mut self,
+        operation: &Operation<'_, 'e>,
+        Loop { regions, result }: &Loop,
+    ) -> Result<Value<'e>, Vec<Diagnostic>> {
+        let (node, target) = (operation.node, operation.context.target);
+        let has_floats = regions.iter().flat_map(Graph::nodes).any(|(_, node)| node.ty.dtype.is_float());
+        if has_floats && !target.has(Feature::Fp) {
+            let refusal = Diagnostic::new(&node.origin, "is a loop over floats")
+                .limit("tosaic quantizes nothing inside a loop");
+            return Err(vec![
+                refusal.help("add the FP profile to the target, or give the loop a fixed count"),
+            ]);
+        }
+        let key = (Arc::as_ptr(regions), node.operands.clone());
+        if !self.results.contains_key(&key) {
+            let mut refusals = Vec::new();
+            let lowered = regions.each_ref().map(|region| {
+                let (lowered, found) = walk_region(region, &Plan::float(region), target, true);
+                refusals.extend(found);
+                self.origins.extend(lowered.origins);
+                operation.warnings.borrow_mut().extend(lowered.warnings);
+                (lowered.graph, lowered.inputs)
+            });
+            if !refusals.is_empty() {
+                return Err(refusals);
+            }
+            self.results.insert(key.clone(), while_loop(&regions[1], lowered, &operation.operands));
+        }
+        Ok(operation
+            .context
+            .computed(self.results[&key][*result].stored_as(operation.storage), operation.storage))
+    }
 }
 
 /// The values that a comparison, an argmax or a cast from float depends on. There one step can turn the answer.

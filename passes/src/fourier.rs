@@ -9,9 +9,13 @@ const LAYER_COST: usize = 512;
 /// Up to this many weights, one matrix is faster than the transposes between two.
 const MOST_IN_ONE_STEP: usize = 1 << 16;
 
-pub(crate) fn open_transforms(graph: &Graph) -> Graph {
+/// If the target `has_fft`, the lengths that TOSA transforms itself are left whole.
+pub(crate) fn open_transforms(graph: &Graph, has_fft: bool) -> Graph {
     graph.rewrite(|builder, id, operands| {
         let (&Op::Fourier(fourier), &[x]) = (&graph[id].op, operands) else { return None };
+        if has_fft && fourier.length.is_power_of_two() && fourier.length <= tosa::Level::EIGHT_K.max_kernel {
+            return None;
+        }
         let (ty, &[.., parts, count]) = (&graph[id].ty, &x.shape()[..]) else { return None };
         let transform = Transform { fourier, parts, count };
         let rows = x.reshape(&[x.size() / (parts * count), parts, count]);
@@ -107,7 +111,7 @@ mod tests {
     fn opened(shape: &str, transform: &str) -> (Graph, Graph) {
         let whole: Graph =
             format!("x = input f32{shape}\ny = fourier x {transform}\noutput y").parse().unwrap();
-        (open_transforms(&whole), whole)
+        (open_transforms(&whole, false), whole)
     }
 
     fn weights(graph: &Graph) -> Vec<usize> {

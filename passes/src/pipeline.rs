@@ -21,7 +21,10 @@ enum Action {
 }
 
 pub(crate) const SIMPLIFY: &[Pass] = &[
-    Pass { name: "open-transforms", action: Action::Rewrite(|graph, _| open_transforms(graph)) },
+    Pass {
+        name: "open-transforms",
+        action: Action::Rewrite(|graph, pipeline| open_transforms(graph, pipeline.has_fft)),
+    },
     Pass { name: "tidy", action: Action::Rules(&[TIDYING]) },
     Pass { name: "fold", action: Action::Rules(&[TIDYING, FOLDING]) },
 ];
@@ -44,6 +47,8 @@ pub(crate) const FUSE_TABLES: &[Pass] =
 #[derive(Clone, Debug, Default)]
 pub struct Pipeline {
     pub io_layout: IoLayout,
+    /// Whether the target has TOSA's own Fourier transforms.
+    pub has_fft: bool,
     pub trace: Trace,
 }
 
@@ -66,12 +71,18 @@ impl Pipeline {
     /// Runs every pass that needs no data. `is_integer` sees the simplified graph, and says whether it is to be
     /// quantized.
     pub fn run(&self, graph: Graph, is_integer: impl FnOnce(&Graph) -> bool) -> Result<Optimized, PassError> {
+        let graph = graph.change_regions(|region| self.run_in_region(region))?;
         let keyed = Optimized { graph: graph.with_keys(), bugs: Vec::new() };
         let simplified = self.run_passes(keyed, &[SIMPLIFY, LAY_OUT])?;
         match is_integer(&simplified.graph) {
             true => self.run_passes(simplified, &[EXPAND, FUSE_TABLES]),
             false => Ok(simplified),
         }
+    }
+
+    /// The region of a loop stays in float, and its ports keep their layout.
+    fn run_in_region(&self, region: &Graph) -> Result<Graph, PassError> {
+        Ok(Self { has_fft: self.has_fft, ..Self::default() }.run(region.clone(), |_| false)?.graph)
     }
 
     /// Each pass drops the graph before it, so that the weights which it replaced are freed.

@@ -74,7 +74,8 @@ impl Quantized {
             self.plan.weights.iter().filter_map(|(&id, weights)| Some((moved[id]?, weights.clone())));
         let gains = self.transforms.gains.iter().filter_map(|(&id, gains)| Some((moved[id]?, gains.clone())));
         let narrowed = self.plan.narrowed.iter().filter_map(|(&id, &dtype)| Some((moved[id]?, dtype)));
-        let plan = Plan { values: values.collect(), weights: weights.collect(), narrowed: narrowed.collect() };
+        let plan =
+            Plan { values: values.collect(), weights: weights.collect(), narrowed: narrowed.collect() };
         Self { transforms: Transforms { gains: gains.collect() }, ..Self::plain(graph, plan) }
     }
 

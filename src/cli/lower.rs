@@ -18,7 +18,7 @@ pub(super) struct Args {
     #[arg(short, long, value_name = "OUT", value_parser = deployment::output_parser())]
     output: PathBuf,
     /// TOSA-1.0+FP, TOSA-1.0+INT, TOSA-1.0+INT+FP (each with extensions, as in +int16), an NPU such as
-    /// ethos-u55-128, or vgf
+    /// ethos-u55-128, or vgf (also as in vgf+bf16)
     #[arg(short, long)]
     target: Target,
     /// Print the summary as JSON

@@ -122,11 +122,11 @@ impl Deployment {
         };
         const NPU: &str = "an NPU, as in --target ethos-u55-128";
         match (artifact, target) {
-            (_, Target::Tosa(_) | Target::Vgf) if asks_vela => {
+            (_, Target::Tosa(_) | Target::Vgf(_)) if asks_vela => {
                 unsuited(&"a board option, a budget or --layer-cycles", NPU)
             }
             (Artifact::Tosa, _) if !asks_vela => Ok(Route::Direct),
-            (Artifact::Vgf | Artifact::Pte, Target::Vgf) => {
+            (Artifact::Vgf | Artifact::Pte, Target::Vgf(_)) => {
                 Ok(Route::Converter(Tool::CONVERTER.find(self.model_converter.as_deref())?))
             }
             (Artifact::Vgf, _) => unsuited(&"a .vgf file", "--target vgf"),
@@ -219,7 +219,8 @@ impl Program {
         let convert = |graph: &tosa::Graph| converter.convert_to_vgf(graph);
         let vgf = convert(self.graph())?.map_err(|said| blame::explain(self, converter, &said, convert))?;
         let file = if artifact == Artifact::Pte {
-            self.pte(&[Delegate::Vgf(&vgf)], &self.interface.sha256, options)?.0
+            let target = self.interface.target.parse().unwrap_or(Target::VGF);
+            self.pte(&[Delegate::Vgf { file: &vgf, target }], &self.interface.sha256, options)?.0
         } else {
             vgf
         };

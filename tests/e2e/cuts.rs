@@ -75,7 +75,9 @@ fn a_part_is_calibrated_alike_from_its_own_inputs_and_from_the_whole_models() {
     project.run("lower model.pt2 -o head.tosa --target TOSA-1.0+FP --outputs stem");
     project.run("run head.tosa few.npz -o features.npz");
     let [own, whole] = ["features", "few"].map(|data| {
-        project.run(&format!("lower model.pt2 -o tail.tosa -t TOSA-1.0+INT --inputs block -q int8 -c {data}.npz"));
+        project.run(&format!(
+            "lower model.pt2 -o tail.tosa -t TOSA-1.0+INT --inputs block -q int8 -c {data}.npz"
+        ));
         project.json("tail.io.json")["inputs"][0]["scale"].as_f64().unwrap()
     });
     assert!((own / whole - 1.0).abs() < 1e-4, "{own} and {whole}");

@@ -8,6 +8,7 @@ mod cuts;
 mod cycles;
 mod deploy;
 mod digits;
+mod extensions;
 mod lut;
 mod operators;
 mod ports;

@@ -7,7 +7,7 @@ use graph::{DType, Tensor, npz};
 use import::{ImportOptions, Row};
 use itertools::Itertools;
 use rayon::prelude::*;
-use tosaic::{Array, Data, Options, Precision, Program};
+use tosaic::{Array, Data, NarrowFloat, Options, Precision, Program};
 
 use crate::support::{Project, repository, sqnr};
 
@@ -15,10 +15,15 @@ use crate::support::{Project, repository, sqnr};
 const COLUMNS: [(&str, &str, bool); 3] =
     [("FP", "TOSA-1.0+FP", false), ("INT", "TOSA-1.0+INT", true), ("U55", "ethos-u55-128", true)];
 
+/// The columns for the narrow floats, which follow those.
+const NARROW_COLUMNS: [&str; 3] = ["FP16", "BF16", "FP8"];
+const NARROW_TARGET: &str = "TOSA-1.0+INT+FP+bf16+fp8e4m3+fp8e5m2";
+
 /// The least signal-to-noise ratios, in dB. A wrong operator gives about 0.
 const FLOAT: f64 = 90.0;
 const HALF: f64 = 55.0;
 const INT8: f64 = 20.0;
+const NARROWED: [(NarrowFloat, f64); 2] = [(NarrowFloat::Float16, 45.0), (NarrowFloat::Bfloat16, 27.0)];
 
 pub struct Fixture {
     model: PathBuf,
@@ -86,6 +91,38 @@ impl Fixture {
         Ok(true)
     }
 
+    /// A result that jumps, as a rounding or a comparison does, may land on the other side once its operand is narrowed.
+    fn narrowed_support(&self, (narrow, least): (NarrowFloat, f64)) -> Result<&'static str, String> {
+        let mut options = Options::new(NARROW_TARGET.parse().unwrap());
+        options.narrow = Some(narrow);
+        let Ok(program) = tosaic::lower(&self.model, &options) else { return Ok("no") };
+        let results = program.run(&self.data).map_err(|error| format!("{narrow:?}: {error}"))?;
+        let agrees = |(got, expected): (&Array, &Tensor)| match got.as_floats() {
+            Some(floats) => is_close(floats, expected, least),
+            None => got.as_ints() == expected.as_ints(),
+        };
+        Ok(if results.iter().zip_eq(&self.answers).all(agrees) { "yes" } else { "coarse" })
+    }
+
+    /// With every float32 value of the model stored in 8 bits.
+    fn float8_support(&self) -> &'static str {
+        let options = ImportOptions { narrow_floats: vec![DType::F8E4M3], ..ImportOptions::default() };
+        let graph = import::import(&self.model, &options).unwrap().graph;
+        let graph = passes::Pipeline::default().run(graph, |_| false).unwrap().graph;
+        let floats = graph.nodes().filter(|(_, node)| node.ty.dtype == DType::F32);
+        let plan = quant::Plan {
+            narrowed: floats.map(|(id, _)| (id, DType::F8E4M3)).collect(),
+            ..quant::Plan::float(&graph)
+        };
+        match lower::lower(&graph, &plan, &NARROW_TARGET.parse().unwrap(), &graph::Trace::default()) {
+            Ok(lowered) if lowered.graph.tensors().any(|(_, info)| info.dtype == tosa::DType::Fp32) => {
+                "widened"
+            }
+            Ok(_) => "yes",
+            Err(_) => "no",
+        }
+    }
+
     fn support(&self, target: &str, quantized: bool) -> Result<&'static str, String> {
         Ok(if self.lowers(target, quantized)? {
             "yes"
@@ -119,6 +156,9 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
     let measure = |&(family, row): &(&'static str, &Row)| {
         let fixture = Fixture::open(&format!("rows/{}", row.name()));
         let cells = COLUMNS.iter().map(|&(_, target, quantized)| fixture.support(target, quantized));
+        let cells = cells
+            .chain(NARROWED.map(|narrow| fixture.narrowed_support(narrow)))
+            .chain([Ok(fixture.float8_support())]);
         let cells: Vec<_> = cells.try_collect().map_err(|fault| format!("{} on {fault}", row.name()))?;
         Ok((family, row.names().collect_vec(), cells))
     };
@@ -126,7 +166,7 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
     let (rows, faults): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 
-    let titles = COLUMNS.map(|(title, ..)| title);
+    let titles = [COLUMNS.map(|(title, ..)| title), NARROW_COLUMNS].concat();
     let mut list = format!("family\tnames\t{}\n", titles.join("\t"));
     let page = std::fs::read_to_string(repository("docs/operators.md")).unwrap();
     let mut page = page.split_inclusive("-->\n").next().unwrap().to_owned();
@@ -164,8 +204,8 @@ fn the_quirks_of_export_lower_and_agree_with_pytorch() {
 fn ops_finds_an_operator_by_the_name_in_a_message() {
     let project = Project::empty();
     expect![[r#"
-        FP        INT       U55       Comparisons and logic
-        yes       yes       yes       logical_not
+        FP        INT       U55       FP16      BF16      FP8       Comparisons and logic
+        yes       yes       yes       yes       yes       yes       logical_not
     "#]]
     .assert_eq(&project.run("ops aten.logical_not_.default"));
     let listed: serde_json::Value = serde_json::from_str(&project.run("ops --json")).unwrap();

@@ -12,11 +12,7 @@ const NPUS: [&str; 3] = ["ethos-u55-128", "ethos-u65-256", "ethos-u85-256"];
 
 /// Each model reads `x`, and then has `p`, its squares. The figure is its least SQNR in int16, in dB.
 const MODELS: [(&str, &str, f64); 12] = [
-    (
-        "magnitude",
-        "a = slice p [:,:,0:16] / b = slice p [:,:,16:32] / s = add a b / y = sqrt s",
-        73.0,
-    ),
+    ("magnitude", "a = slice p [:,:,0:16] / b = slice p [:,:,16:32] / s = add a b / y = sqrt s", 73.0),
     (
         "filter bank",
         "w = constant f32[3,32] ... range=[0,1] / k = constant f32[3,1] [1,0.1,0.02] / bands = mul w k
@@ -24,11 +20,7 @@ const MODELS: [(&str, &str, f64); 12] = [
         68.0,
     ),
     ("rms", "m = reduce p mean [2] / y = log m", 75.0),
-    (
-        "share",
-        "s = reduce p sum [2] / e = constant f32[1,1,1] 1e-9 / t = add s e / y = div p t",
-        44.0,
-    ),
+    ("share", "s = reduce p sum [2] / e = constant f32[1,1,1] 1e-9 / t = add s e / y = div p t", 44.0),
     (
         "signed divisor",
         "s = reduce p sum [2] / k = constant f32[1,6,1] [1,-1,2,-2,1,-1] / t = mul s k / y = div p t",
@@ -198,7 +190,8 @@ fn a_rule_can_keep_squares_narrow_and_a_plan_keeps_them_wide() {
     let build = Build::of_width(layers, NPUS[2], Width::Int8);
     let text = build.quantized.save().to_string();
     assert!(text.contains("type = \"int32\"") && text.contains("fine_codes"));
-    let replay = |text: &str| Quantizer::new(&target).replay(model(layers), &text.parse::<SavedPlan>().unwrap());
+    let replay =
+        |text: &str| Quantizer::new(&target).replay(model(layers), &text.parse::<SavedPlan>().unwrap());
     assert_eq!(replay(&text).unwrap().plan.weights, build.quantized.plan.weights);
     assert_eq!(replay(&text).unwrap().save().to_string(), text);
     let refusal = replay(&text.replacen("\"int16\"", "\"int32\"", 1)).unwrap_err();

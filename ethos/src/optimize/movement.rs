@@ -34,7 +34,9 @@ fn in_rows<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
     let Op::ConstShape(starts) = matched.inputs[1].producer()?.op else { return None };
     let start = *starts.last()? as usize;
     let is_long_row = x.shape().last() == Some(&x.size()) && length >= FEWEST_ELEMENTS;
-    let width = WIDTHS.into_iter().find(|&width| [x.size(), start, length].iter().all(|n| n.is_multiple_of(width)))?;
+    let width = WIDTHS
+        .into_iter()
+        .find(|&width| [x.size(), start, length].iter().all(|n| n.is_multiple_of(width)))?;
     is_long_row.then(|| x.reshape(&[x.size() / width, width]).slice(0, start / width, length / width))
 }
 

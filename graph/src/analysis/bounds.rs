@@ -53,7 +53,7 @@ pub fn bound(graph: &Graph, node: &Node, bounds: &ValueMap<Interval>) -> Interva
         Op::Routine(Routine::Sort { .. }) => Interval::new(0.0, along(&[1])),
         Op::Routine(Routine::TruePlaces | Routine::Suppress { .. }) => Interval::new(-1.0, along(&[0])),
         Op::Routine(Routine::RoiAlign { .. }) => operand(0).hull(Interval::ZERO),
-        Op::Routine(Routine::Solve) => Interval::ALL,
+        Op::Routine(Routine::Solve) | Op::Loop(_) => Interval::ALL,
         Op::Softmax { log: false, .. } => Interval::new(0.0, 1.0),
         Op::Softmax { axis, .. } => Interval::new(-operand(0).span() - f64::ln(along(&[*axis])), 0.0),
         Op::Normalize { axes, .. } => Interval::new(-1.0, 1.0) * times(f64::sqrt(along(axes))),

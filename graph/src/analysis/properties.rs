@@ -44,6 +44,7 @@ impl Op {
             | Self::Pad { .. }
             | Self::Gather { .. }
             | Self::Routine(_)
+            | Self::Loop(_)
             | Self::Scatter { .. } => Class::Combination,
         }
     }
@@ -119,7 +120,8 @@ impl Node {
             | Op::Softmax { .. }
             | Op::Normalize { .. }
             | Op::Routine(_)
-| Op::Fourier(_)
+            | Op::Fourier(_)
+            | Op::Loop(_)
             | Op::Scatter { accumulate: true, .. } => &[],
         };
         places.iter().map(|&place| self.operands[place]).collect()

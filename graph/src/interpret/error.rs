@@ -1,6 +1,6 @@
 //! Why an operator has no result.
 
-use crate::{Cause, TypeError};
+use crate::{Cause, Diagnostic, TypeError};
 
 /// Each message continues a sentence that the layer's name begins.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -13,6 +13,10 @@ pub enum EvalError {
     IndexOutOfRange { index: i64, length: usize },
     #[error("divides an integer by zero")]
     DivisionByZero,
+    #[error("has not ended after {0} iterations")]
+    Endless(usize),
+    #[error("stops in its body: {} {}", .0.origin, .0.problem)]
+    InLoop(Box<Diagnostic>),
 }
 
 impl EvalError {
@@ -20,7 +24,8 @@ impl EvalError {
         match self {
             Self::Type(_) => Cause::Bug,
             Self::Unknown => Cause::Unsupported,
-            Self::IndexOutOfRange { .. } | Self::DivisionByZero => Cause::BadInput,
+            Self::IndexOutOfRange { .. } | Self::DivisionByZero | Self::Endless(_) => Cause::BadInput,
+            Self::InLoop(inner) => inner.cause,
         }
     }
 }

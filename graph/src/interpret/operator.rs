@@ -3,7 +3,7 @@
 use super::element::Element;
 use super::error::EvalError;
 use super::{fourier, linear, movement, pointwise, routines, rows, spatial};
-use crate::{Op, Tensor, Type};
+use crate::{Interpreter, Loop, Op, Tensor, Type};
 
 impl Op {
     pub fn evaluate(&self, operands: &[&Tensor]) -> Result<Tensor, EvalError> {
@@ -29,6 +29,7 @@ pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Ten
     }
     match op {
         Op::Input(_) | Op::Opaque(..) => return Err(EvalError::Unknown),
+        Op::Loop(repeated) => return repeat(repeated, operands),
         Op::Constant(tensor) => return Ok(tensor.clone()),
         _ if ty.size() == 0 => return Ok(Tensor::full(ty.dtype, &ty.shape, 0.0)),
         _ => {}
@@ -36,7 +37,9 @@ pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Ten
     let x = operands.remove(0);
     let (rest, from, to) = (&operands[..], &x.shape().to_vec()[..], &ty.shape[..]);
     Ok(match op {
-        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) => unreachable!("these have no operand"),
+        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) | Op::Loop(_) => {
+            unreachable!("these have their results")
+        }
         Op::Map(function) => pointwise::map(function, x),
         Op::Binary(op) => pointwise::binary(*op, &x, &rest[0], ty)?,
         Op::Compare(comparison) => pointwise::compare(*comparison, &x, &rest[0], ty),
@@ -83,4 +86,19 @@ pub(super) fn apply(op: &Op, mut operands: Vec<Tensor>, ty: &Type) -> Result<Ten
             moved!(|data| movement::scatter(data(&x), &places, data(&rest[1]), *accumulate))
         }
     })
+}
+
+fn repeat(Loop { regions, result }: &Loop, mut carried: Vec<Tensor>) -> Result<Tensor, EvalError> {
+    const MAX_ITERATIONS: usize = 1_000_000;
+    let [condition, body] = regions.each_ref().map(Interpreter::new);
+    let run = |region: &Interpreter<'_>, values: &[Tensor]| {
+        region.run(values).map_err(|inner| EvalError::InLoop(inner.into()))
+    };
+    for _ in 0..=MAX_ITERATIONS {
+        if run(&condition, &carried)?[0].uniform() == Some(0.0) {
+            return Ok(carried.swap_remove(*result));
+        }
+        carried = run(&body, &carried)?;
+    }
+    Err(EvalError::Endless(MAX_ITERATIONS))
 }

@@ -3,6 +3,7 @@
 mod fourier;
 mod geometry;
 
+mod looping;
 mod op;
 
 mod part;
@@ -18,7 +19,7 @@ use std::sync::Arc;
 
 pub use fourier::Fourier;
 pub use geometry::{Alignment, Interpolation, Sampling, Span, Tap, Window};
-pub use op::{EmptyRow, Op, PoolKind, Reduction};
+pub use op::{EmptyRow, Loop, Op, PoolKind, Reduction};
 pub use routine::Routine;
 pub use typing::TypeError;
 pub use value::{ValueId, ValueMap};

@@ -1,6 +1,8 @@
 //! The core operators.
 
-use super::{Fourier, Interpolation, Routine, Sampling, Span, Window};
+use std::sync::Arc;
+
+use super::{Fourier, Graph, Interpolation, Routine, Sampling, Span, Window};
 use crate::{BinaryOp, Comparison, DType, Diagnostic, Function, Grid, Tensor, Type};
 
 /// An operator with one result.
@@ -107,6 +109,8 @@ pub enum Op {
     },
 
     Routine(Routine),
+    /// `(carried, ..)`: a loop whose count depends on the data.
+    Loop(Loop),
 }
 
 impl Op {
@@ -142,4 +146,19 @@ pub enum EmptyRow {
     Zeros,
     /// Equal shares, as when the mask was a huge finite number that absorbed the scores.
     Uniform,
+}
+
+/// One of the values that a loop carries, once its condition has failed. Each has a node, with the same operands.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    /// The condition and the body. Both take the operands; the first gives one bool, and the second their next values.
+    pub regions: Arc<[Graph; 2]>,
+    /// Which of the carried values.
+    pub result: usize,
+}
+
+impl PartialEq for Loop {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.regions, &other.regions) && self.result == other.result
+    }
 }

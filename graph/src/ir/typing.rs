@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Fourier, Op, Reduction, Routine, Span, Window};
+use super::{Fourier, Graph, Loop, Op, Port, Reduction, Routine, Span, Window};
 use crate::{DType, Function, Grid, Type, nonzero_size, product};
 
 /// The most elements that one value may have: 4 GiB of float32, twice what TOSA's 8K level allows.
@@ -40,6 +40,20 @@ impl Op {
             Self::Input(ty) => return take(operands).map(|[]| ty.clone()),
             Self::Constant(tensor) => return take(operands).map(|[]| tensor.ty()),
             Self::Opaque(ty, _) => return Ok(ty.clone()),
+            Self::Loop(Loop { regions, result }) => {
+                let [condition, body] = &**regions;
+                let are_operands = |region: &Graph, ports: &[Port]| {
+                    ports.iter().map(|port| &region[port.value].ty).eq(operands.iter().copied())
+                };
+                let fit = [(condition, &condition.inputs), (body, &body.inputs), (body, &body.outputs)];
+                require(
+                    fit.iter().all(|(region, ports)| are_operands(region, ports)),
+                    "regions that carry its operands",
+                )?;
+                let truth = condition.outputs.iter().map(|port| &condition[port.value].ty);
+                require(truth.eq([&Type::new(DType::Bool, [])]), "a condition of one bool")?;
+                return operands.get(*result).map(|&ty| ty.clone()).ok_or("an operand for its result");
+            }
             Self::Map(function) => {
                 let [x] = floats(operands)?;
                 if let Function::Clamp { min, max } = function {

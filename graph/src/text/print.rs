@@ -5,7 +5,9 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use super::{INT8, parameters};
-use crate::{Alignment, EmptyRow, Fourier, Function, Graph, Grid, Op, Routine, Span, Step, Tensor, Window};
+use crate::{
+    Alignment, EmptyRow, Fourier, Function, Graph, Grid, Loop, Op, Routine, Span, Step, Tensor, Window,
+};
 
 /// The most elements of a constant that are written out, unless the format is `{:#}`.
 const MAX_LISTED: usize = 16;
@@ -114,6 +116,12 @@ fn attributes(op: &Op, shape: &[usize]) -> Vec<String> {
         Op::Slice(spans) => vec![list(spans.iter().zip(shape).map(|(&part, &length)| span(part, length)))],
         Op::Pad { amounts, value } => {
             vec![list(amounts.iter().map(list)), unless("value", number(*value), 0)]
+        }
+        // For people to read: the parser takes no regions.
+        Op::Loop(Loop { regions, result }) => {
+            let nested =
+                regions.iter().map(|region| format!("{{ {} }}", region.to_string().lines().format("; ")));
+            [format!("result={result}")].into_iter().chain(nested).collect()
         }
         Op::Routine(Routine::TruePlaces | Routine::Solve) => vec![],
         Op::Routine(Routine::Sort { count, descending }) => {

@@ -1,6 +1,8 @@
 //! Nodes that hold subgraphs: `torch.no_grad` and autocast blocks, and `torch.cond`.
 
-use graph::{BinaryOp, DType, Diagnostic, Op, Val};
+use std::collections::HashMap;
+
+use graph::{BinaryOp, DType, Diagnostic, Op, Val, ValueId};
 use itertools::Itertools;
 
 use super::value::Value;
@@ -28,7 +30,9 @@ impl<'b> Importer<'b> {
             }
             _ => match self.unrolled(scope, operator, &arguments)? {
                 Some(results) => {
-                    let bound = |value| Some(Binding { view: self.memory.allocate(value), imaginary: None, untyped: None });
+                    let bound = |value| {
+                        Some(Binding { view: self.memory.allocate(value), imaginary: None, untyped: None })
+                    };
                     results.into_iter().map(bound).collect()
                 }
                 None => return Ok(false),
@@ -92,22 +96,30 @@ impl<'b> Importer<'b> {
         let (builder, earlier) = (self.builder, self.memory.clone());
         let start = builder.graph().nodes().len();
         let true_results = self.inline(scope, if_true, operands)?;
+        let middle = builder.graph().nodes().len();
         let true_memory = self.memory.rewind(&earlier);
         let false_results = self.inline(scope, if_false, operands)?;
 
         let refuse = |problem| Diagnostic::new(&builder.origin(), problem);
         let made = builder.graph().nodes_from(start).map(|(id, _)| builder.val(id)).collect_vec();
-        let hazard = made.into_iter().find(|&step| self.may_fault(step)).map(|step| {
+        let mut guarded = HashMap::new();
+        if self.options.control_flow {
+            let (when_true, when_false) = made.split_at(middle - start);
+            self.guard(when_true, condition, &mut guarded);
+            self.guard(when_false, !condition, &mut guarded);
+        }
+        let safe = |value: Val<'b>| guarded.get(&value.id()).copied().unwrap_or(value);
+        let hazard = made.into_iter().find(|&step| self.may_fault(step) && safe(step) == step).map(|step| {
             refuse(format!(
                 "has a branch that is not safe to compute when it is not taken: {}",
                 step.origin()
             ))
             .limit("both branches always run, so neither may index or divide integers by the data")
-            .help("clamp the index or the divisor, and choose with torch.where")
+            .help("clamp the index or the divisor, and choose with torch.where, or lower for a TOSA target with +controlflow")
         });
         let choose = |x: Val<'b>, y, refusal: Option<&Diagnostic>| match refusal.or(hazard.as_ref()) {
             Some(refusal) => builder.add(Op::Opaque(x.ty(), refusal.clone().into()), &[condition, x, y]),
-            None => condition.select(x, y),
+            None => condition.select(safe(x), safe(y)),
         };
         self.memory.merge(&true_memory, |x, y| choose(x, y, None));
 
@@ -124,6 +136,25 @@ impl<'b> Importer<'b> {
             Some(Binding { view: chosen([x, y]), imaginary: imaginary.map(chosen), untyped })
         };
         Ok(true_results.into_iter().zip(false_results).map(merge).collect())
+    }
+
+    /// Builds a branch's `steps` again, with harmless indices and divisors unless it is `taken`. The lowering leaves out
+    /// what only the other branch needs, but calibration computes both. `copies` gets what takes each step's place.
+    fn guard(&self, steps: &[Val<'b>], taken: Val<'b>, copies: &mut HashMap<ValueId, Val<'b>>) {
+        let origin = self.builder.origin();
+        for &step in steps {
+            self.builder.set_origin(&step.origin());
+            let copy = |operand: &Val<'b>| copies.get(&operand.id()).copied().unwrap_or(*operand);
+            let mut operands = step.operands().iter().map(copy).collect_vec();
+            if self.may_fault(step) {
+                let harmless = if matches!(step.op(), Op::Binary(_)) { 1.0 } else { 0.0 };
+                operands[1] = taken.select(operands[1], harmless);
+            }
+            if operands != step.operands() {
+                copies.insert(step.id(), self.builder.add(step.op(), &operands));
+            }
+        }
+        self.builder.set_origin(&origin);
     }
 
     /// Whether some inputs could make the step spoil a whole TOSA run.

@@ -1,7 +1,10 @@
-//! `while_loop`, `scan` and `map`, unrolled.
+//! `while_loop`, `scan` and `map`, unrolled. Where the target can loop, a `while_loop` that cannot be unrolled stays one.
+
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use graph::compose::{joined, length, repeats};
-use graph::{DType, Span, Val};
+use graph::{Builder, DType, Graph, Loop, Op, Span, Tensor, Val};
 use itertools::Itertools;
 
 use super::value::Value;
@@ -25,7 +28,10 @@ impl<'b> Importer<'b> {
                 "while_loop",
                 [Argument::Graph(condition), Argument::Graph(body), ..],
                 Some([carried, fixed]),
-            ) => self.repeat_while(scope, [condition, body], carried.clone(), fixed),
+            ) => match self.repeat_while(scope, [condition, body], carried.clone(), fixed)? {
+                None if self.options.control_flow => self.keep_loop(scope, [condition, body], carried, fixed),
+                results => Ok(results),
+            },
             ("scan", [Argument::Graph(body), ..], Some([carried, sequences, fixed])) => {
                 self.scan(scope, body, carried.clone(), sequences, fixed)
             }
@@ -71,6 +77,69 @@ impl<'b> Importer<'b> {
         Ok(None)
     }
 
+    /// The loop carries each of its operands but the known ones, which its regions hold as constants.
+    fn keep_loop(
+        &self,
+        scope: &Scope<'_, 'b>,
+        [condition, body]: [&Subgraph; 2],
+        carried: &[Val<'b>],
+        fixed: &[Val<'b>],
+    ) -> Result<Option<Vec<Val<'b>>>, ReadError> {
+        let passed = carried.iter().map(|&value| (value, None));
+        let passed = passed.chain(fixed.iter().map(|&value| (value, self.known.tensor(value)))).collect_vec();
+        let condition = self.region(scope, condition, &passed, |results, _| {
+            results.into_iter().map(|truth| truth.cast(DType::Bool).reshape(&[])).collect()
+        })?;
+        let body = self.region(scope, body, &passed, |results, inputs| {
+            let unchanged = inputs.iter().copied().skip(results.len());
+            results.into_iter().map(carriable).chain(unchanged).collect()
+        })?;
+        let Some(regions) = condition.zip(body).map(|both| Arc::new(both.into())) else { return Ok(None) };
+        let operands = passed
+            .iter()
+            .filter(|(_, known)| known.is_none())
+            .map(|&(value, _)| carriable(value))
+            .collect_vec();
+        let result = |(result, first): (usize, &Val<'b>)| {
+            self.builder
+                .add(Op::Loop(Loop { regions: Arc::clone(&regions), result }), &operands)
+                .cast(first.dtype())
+        };
+        let results = carried.iter().enumerate().map(result).collect();
+        Ok(self.builder.take_error().is_none().then_some(results))
+    }
+
+    /// `subgraph` as a graph of its own. `outputs` gets its results, and the graph's inputs.
+    fn region(
+        &self,
+        scope: &Scope<'_, 'b>,
+        subgraph: &Subgraph,
+        passed: &[(Val<'b>, Option<Tensor>)],
+        outputs: impl for<'r> FnOnce(Vec<Val<'r>>, &[Val<'r>]) -> Vec<Val<'r>>,
+    ) -> Result<Option<Graph>, ReadError> {
+        let builder = Builder::new(self.builder.revision());
+        builder.set_origin(&self.builder.origin());
+        let (mut inputs, mut operands) = (Vec::new(), Vec::new());
+        for (value, known) in passed {
+            operands.push(known.clone().map_or_else(
+                || {
+                    let input = builder.input(&format!("carried_{}", inputs.len()), carriable(*value).ty());
+                    inputs.push(input);
+                    input.cast(value.dtype())
+                },
+                |tensor| builder.constant(tensor),
+            ));
+        }
+        let mut importer = Importer::new(&builder, self.symbols.clone(), self.options);
+        let outer = Scope { graph: scope.graph, prefix: scope.prefix.clone(), bindings: HashMap::new() };
+        let Some(results) = importer.step(&outer, subgraph, &operands)? else { return Ok(None) };
+        for (place, output) in outputs(results, &inputs).into_iter().enumerate() {
+            builder.output(&format!("next_{place}"), output);
+        }
+        drop(importer);
+        Ok(builder.finish().ok().map(Graph::pruned))
+    }
+
     /// Gives the last carried values, and then each other result of the body, stacked.
     fn scan(
         &mut self,
@@ -109,14 +178,22 @@ impl<'b> Importer<'b> {
     ) -> Result<Option<Vec<Val<'b>>>, ReadError> {
         // What a symbol stands for in this step, it need not in the next.
         let symbols = self.symbols.clone();
-        let bound =
-            operands.iter().map(|&value| Some(Binding { view: self.memory.allocate(value), imaginary: None, untyped: None }));
+        let bound = operands.iter().map(|&value| {
+            Some(Binding { view: self.memory.allocate(value), imaginary: None, untyped: None })
+        });
         let bound = bound.collect();
         let results = self.inline_bound(scope, body, bound)?;
         self.symbols = symbols;
         let read = |result: Option<Binding<'b>>| {
-            result.filter(|it| it.untyped.is_none() && it.imaginary.is_none()).map(|it| self.memory.read(it.view))
+            result
+                .filter(|it| it.untyped.is_none() && it.imaginary.is_none())
+                .map(|it| self.memory.read(it.view))
         };
         Ok(results.into_iter().map(read).collect())
     }
+}
+
+/// TOSA computes with narrow integers in int32, so a loop carries them in that.
+fn carriable(value: Val<'_>) -> Val<'_> {
+    if matches!(value.dtype(), DType::U8 | DType::I8 | DType::I16) { value.cast(DType::I32) } else { value }
 }

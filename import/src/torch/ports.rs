@@ -80,14 +80,7 @@ impl<'a> Walk<'a> {
     ) -> Result<Self, ReadError> {
         let module = &archive.program.graph_module;
         let builder = Builder::new(options.revision).with_cpu(options.cpu.clone());
-        let mut importer = Importer {
-            builder: &builder,
-            memory: Default::default(),
-            known: Default::default(),
-            lengths: Default::default(),
-            symbols: symbols.clone(),
-            options,
-        };
+        let mut importer = Importer::new(&builder, symbols.clone(), options);
         let mut scope = Scope { graph: &module.graph, prefix: String::new(), bindings: HashMap::new() };
 
         let (mut inputs, mut weights, mut kept) = (Vec::new(), Vec::new(), Vec::new());

@@ -29,7 +29,8 @@ const REFUSALS: &[Refusal] = &[
     Refusal {
         prefixes: "higher_order::while_loop higher_order::scan higher_order::map higher_order::associative_scan",
         problem: "is a loop that tosaic cannot unroll",
-        help: "give it a count that does not depend on the data, or write it as a Python loop of a fixed length",
+        help: "give it a count that does not depend on the data, or write it as a Python loop of a fixed length; \
+               a while_loop needs neither on a TOSA target with +controlflow",
     },
     Refusal {
         prefixes: "quantized_decomposed::choose_qparams quantized_decomposed::_choose_qparams torchao::choose_qparams",

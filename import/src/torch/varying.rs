@@ -58,7 +58,8 @@ impl<'b> Importer<'b> {
         if read.iter().any(|binding| binding.imaginary.is_some()) {
             // Only the real part's padding would be looked after.
             self.call(scope, node)?;
-            let results = outputs.iter().filter_map(|name| scope.bindings.get(name)).filter(|_| meets_padding);
+            let results =
+                outputs.iter().filter_map(|name| scope.bindings.get(name)).filter(|_| meets_padding);
             for view in results.flat_map(Binding::views) {
                 self.memory.write(view, refused(self.memory.read(view)));
             }
@@ -82,7 +83,10 @@ impl<'b> Importer<'b> {
                 };
                 let result = self.lengths.declared(result, extent);
                 let result = if extent == Extent::Spoiled { refused(result) } else { result };
-                scope.bindings.insert(name, Binding { view: self.memory.allocate(result), imaginary: None, untyped: None });
+                scope.bindings.insert(
+                    name,
+                    Binding { view: self.memory.allocate(result), imaginary: None, untyped: None },
+                );
             }
             return Ok(true);
         }
@@ -112,7 +116,9 @@ impl<'b> Importer<'b> {
     fn vet<'a>(&mut self, scope: &mut Scope<'a, 'b>, name: &'a str, sizes: &[(usize, &Recorded)]) {
         let Some(&Binding { view, imaginary, .. }) = scope.bindings.get(name) else { return };
         let value = self.memory.read(view);
-        let is_uniform = || imaginary.is_none() && self.known.tensor(value).is_some_and(|tensor| tensor.uniform().is_some());
+        let is_uniform = || {
+            imaginary.is_none() && self.known.tensor(value).is_some_and(|tensor| tensor.uniform().is_some())
+        };
         match (self.lengths.extent(value), sizes) {
             _ if matches!(value.op(), Op::Opaque(..)) => {}
             (Extent::Fixed, []) => {}
@@ -122,7 +128,10 @@ impl<'b> Importer<'b> {
                 if let Some(count) = self.lengths.count(size).filter(|_| is_uniform()) =>
             {
                 let value = self.lengths.declared(value, Extent::Padded { axis, count: count.id() });
-                scope.bindings.insert(name, Binding { view: self.memory.allocate(value), imaginary: None, untyped: None });
+                scope.bindings.insert(
+                    name,
+                    Binding { view: self.memory.allocate(value), imaginary: None, untyped: None },
+                );
             }
             _ => self.memory.write(view, refused(value)),
         }

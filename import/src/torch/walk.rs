@@ -76,6 +76,17 @@ impl<'a, 'b> Scope<'a, 'b> {
 }
 
 impl<'b> Importer<'b> {
+    pub(super) fn new(builder: &'b Builder, symbols: Symbols, options: &'b ImportOptions) -> Self {
+        Self {
+            builder,
+            memory: Default::default(),
+            known: Default::default(),
+            lengths: Default::default(),
+            symbols,
+            options,
+        }
+    }
+
     pub(super) fn run<'a>(&mut self, scope: &mut Scope<'a, 'b>) -> Result<(), ReadError> {
         for node in &scope.graph.nodes {
             self.builder.set_origin(&Arc::new(origin::of_node(node, &scope.prefix)));
@@ -137,7 +148,12 @@ impl<'b> Importer<'b> {
             .collect();
         let dtype = meta.dtype.among(&self.options.narrow_floats);
         let untyped = dtype.err().map(|kind| refusals::element_type(self.builder, kind));
-        let expected = Expected { dtype: dtype.unwrap_or(DType::F32), shape, is_complex: meta.dtype.part().is_some(), untyped };
+        let expected = Expected {
+            dtype: dtype.unwrap_or(DType::F32),
+            shape,
+            is_complex: meta.dtype.part().is_some(),
+            untyped,
+        };
         check_type(name, &expected.stand_in())?;
         Ok(expected)
     }

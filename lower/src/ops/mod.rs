@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod convolution;
+mod fourier;
 mod indexing;
 mod integer;
 mod matmul;
@@ -25,7 +26,7 @@ use quant::{Plan, Repr};
 
 pub(crate) use self::operation::Operation;
 pub use self::ports::Encoding;
-pub(crate) use self::ports::{declare_inputs, declare_output};
+pub(crate) use self::ports::{declare_inputs, declare_output, is_variable};
 use crate::value::{Storage, Value};
 
 /// The error is boxed because it is rare and large.
@@ -79,6 +80,7 @@ impl<'e> Operation<'_, 'e> {
     fn lower_as_stored(&self, id: ValueId, plan: &Plan, inputs: &ports::Inputs<'e>) -> Lowering<Value<'e>> {
         let result: Val<'e> = match &self.node.op {
             Op::Opaque(_, refusal) => return Err(refusal.clone()),
+            Op::Loop(_) => unreachable!("the walk lowers a loop, as it does the graphs inside"),
             Op::Routine(_) => return Err(self.refusal("has no TOSA form, and only a CPU can run it").into()),
             Op::Constant(_) => unreachable!("a constant is folded"),
             Op::Input(_) => match inputs.get(&id) {
@@ -106,7 +108,7 @@ impl<'e> Operation<'_, 'e> {
             Op::ArgMax { axis } => self.argmax(*axis),
             Op::Softmax { axis, log, empty_row } => self.softmax(*axis, *log, *empty_row),
             Op::Normalize { axes, centered, epsilon } => self.normalize(axes, *centered, *epsilon),
-            Op::Fourier(_) => return Err(self.refusal("is a transform that no pass has opened").into()),
+            Op::Fourier(fourier) => self.fourier(*fourier),
             Op::Reshape(shape) => self.operand(0).reshape(shape),
             Op::Permute(order) => self.operand(0).transpose(order),
             Op::Slice(spans) => self.slice(spans),

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 
 use emit::{MAX_RANK, Val};
-use graph::{Diagnostic, Graph, Node, ValueId};
+use graph::{Diagnostic, Graph, Node, State, ValueId};
 use quant::{Plan, Quantization, Width};
-use tosa::{DType, Feature};
+use tosa::{DType, Feature, OpKind, Tensor};
 
 use super::Lowering;
 use super::operation::Operation;
@@ -38,14 +38,35 @@ fn port_type(storage: Storage, dtype: graph::DType) -> (DType, Encoding) {
     }
 }
 
+/// Whether the state lives in a variable, and so is no port. TOSA has variables of few types.
+pub(crate) fn is_variable(context: Context<'_>, graph: &Graph, plan: &Plan, state: &State) -> bool {
+    let (id, ty) = (state.before, &graph[state.before].ty);
+    let dtype = context.storage(plan.values[id], plan.dtype(graph, id)).dtype();
+    graph.revision.is_current()
+        && ty.dtype.is_float()
+        && context.target.tosa().allows(OpKind::VariableRead, dtype, dtype)
+}
+
 pub(crate) fn declare_inputs<'e>(context: Context<'e>, graph: &Graph, plan: &Plan) -> Inputs<'e> {
     let readers = graph.readers();
     let is_used = |id| graph[id].ty.size() > 0 && (!readers[id].is_empty() || graph.is_output(id));
     let declare = |(name, id): (&str, ValueId)| {
         let ty = &graph[id].ty;
         context.emitter.set_origin(&graph[id].origin);
-        let (dtype, encoding) = port_type(context.storage(plan.values[id], plan.dtype(graph, id)), ty.dtype);
-        (id, (context.emitter.input(name, dtype, &ty.shape), encoding))
+        let storage = context.storage(plan.values[id], plan.dtype(graph, id));
+        let (dtype, encoding) = port_type(storage, ty.dtype);
+        let port = match graph
+            .states
+            .iter()
+            .find(|state| state.before == id && is_variable(context, graph, plan, state))
+        {
+            Some(state) => {
+                let elements = state.initial.values().map(|real| storage.encode(real));
+                context.emitter.variable(name, Tensor::from_floats(dtype, &ty.shape, elements))
+            }
+            None => context.emitter.input(name, dtype, &ty.shape),
+        };
+        (id, (port, encoding))
     };
     graph.entering().filter(|&(_, id)| is_used(id)).map(declare).collect()
 }

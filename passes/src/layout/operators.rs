@@ -30,7 +30,13 @@ pub(super) fn reordered(graph: &Graph, node: &Node, order: &[usize]) -> Option<O
             *axis = (indices.size() == indices.shape[*axis]).then_some(place[*axis])?;
         }
         Op::Input(_) | Op::Constant(_) | Op::Opaque(..) | Op::Reshape(_) | Op::Permute(_) => return None,
-        Op::Routine(_) | Op::Fourier(_) | Op::Convolution { .. } | Op::MatMul | Op::Pool { .. } | Op::Resize { .. } => {
+        Op::Routine(_)
+        | Op::Loop(_)
+        | Op::Fourier(_)
+        | Op::Convolution { .. }
+        | Op::MatMul
+        | Op::Pool { .. }
+        | Op::Resize { .. } => {
             return None;
         }
     }

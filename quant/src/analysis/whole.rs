@@ -156,6 +156,7 @@ fn gives_whole(op: &Op, operands: &[bool]) -> bool {
         Op::Input(_)
         | Op::Opaque(..)
         | Op::Routine(_)
+        | Op::Loop(_)
         | Op::Map(_)
         | Op::Binary(Div | Pow | Atan2)
         | Op::FakeQuant(_)

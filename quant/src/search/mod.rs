@@ -153,11 +153,7 @@ pub(crate) fn raise(
 }
 
 impl Search<'_> {
-    fn trial(
-        &self,
-        choice: Choice,
-        earlier: &BTreeMap<ValueId, Weights>,
-    ) -> Result<Trial, Error> {
+    fn trial(&self, choice: Choice, earlier: &BTreeMap<ValueId, Weights>) -> Result<Trial, Error> {
         let values = assign(self.problem, &choice.precisions)?;
         let weights = round(self.problem, &values, &choice.fine, earlier);
         let plan = Plan::new(values, weights);

@@ -14,7 +14,7 @@ use crate::interface::{Interface, Port, State, Wiring};
 
 pub(crate) enum Delegate<'a> {
     EthosU { binary: &'a Binary, accelerator: Accelerator },
-    Vgf(&'a [u8]),
+    Vgf { file: &'a [u8], target: Target },
 }
 
 #[derive(Clone, Copy)]
@@ -93,6 +93,9 @@ fn initial_bytes(state: &State) -> Vec<u8> {
     let dtype = match state.port.dtype {
         ElementType::Float32 => tosa::DType::Fp32,
         ElementType::Float16 => tosa::DType::Fp16,
+        ElementType::Bfloat16 => tosa::DType::Bf16,
+        ElementType::Float8E4M3 => tosa::DType::Fp8E4M3,
+        ElementType::Float8E5M2 => tosa::DType::Fp8E5M2,
         ElementType::Int32 => tosa::DType::Int32,
         ElementType::Int16 => tosa::DType::Int16,
         _ => tosa::DType::Int8,
@@ -103,9 +106,9 @@ fn initial_bytes(state: &State) -> Vec<u8> {
 impl Delegate<'_> {
     fn call(&self, method: &mut Method, source: &str, ports: &[ValueId]) {
         match *self {
-            Self::Vgf(vgf) => {
-                let specs = [("tosa_spec", Target::Vgf.tosa().to_string()), ("output_format", "vgf".into())];
-                method.call_delegate(VGF_BACKEND, &specs, vgf, ports);
+            Self::Vgf { file, target } => {
+                let specs = [("tosa_spec", target.tosa().to_string()), ("output_format", "vgf".into())];
+                method.call_delegate(VGF_BACKEND, &specs, file, ports);
             }
             Self::EthosU { binary, accelerator } => {
                 let mut specs = vec![

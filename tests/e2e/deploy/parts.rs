@@ -42,15 +42,33 @@ fn run(project: &Project, file: &str) -> Vec<Tensor> {
 #[test]
 fn a_sort_goes_to_the_cpu_and_the_whole_is_run_and_compared() {
     let project = sorted();
-    let summary: Value = serde_json::from_str(&lower(&project, "model.tosa", U55[0], "--cpu auto --json --save-plan plan.toml")).unwrap();
-    let operators = summary["cpu_layers"].as_array().unwrap().iter().map(|layer| layer["operator"].as_str().unwrap()).collect_vec();
+    let summary: Value = serde_json::from_str(&lower(
+        &project,
+        "model.tosa",
+        U55[0],
+        "--cpu auto --json --save-plan plan.toml",
+    ))
+    .unwrap();
+    let operators = summary["cpu_layers"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|layer| layer["operator"].as_str().unwrap())
+        .collect_vec();
     assert!(operators.contains(&"aten.sort") && !operators.contains(&"aten.conv2d"), "{operators:?}");
     let outputs = run(&project, "model.tosa");
     let quality = sqnr(&outputs[0], &batch(&recorded("sorted", "out")));
     assert!(quality > 30.0, "{quality}");
-    let compared: Value = serde_json::from_str(&project.run("compare model.pt2 model.tosa calibration.npz --json")).unwrap();
+    let compared: Value =
+        serde_json::from_str(&project.run("compare model.pt2 model.tosa calibration.npz --json")).unwrap();
     assert!((compared["outputs"][0]["sqnr_db"].as_f64().unwrap() - quality).abs() < 0.01);
-    assert!(["stem", "tail"].iter().all(|&name| compared["layers"].as_array().unwrap().iter().any(|it| it["layer"] == name)));
+    assert!(
+        ["stem", "tail"].iter().all(|&name| compared["layers"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it["layer"] == name))
+    );
 
     project.run("lower model.pt2 -o again.tosa --target ethos-u55-128 --cpu auto --plan plan.toml");
     assert_eq!(project.read("again.part2.tosa"), project.read("model.part2.tosa"));
@@ -66,7 +84,10 @@ fn a_sort_goes_to_the_cpu_and_the_whole_is_run_and_compared() {
 #[test]
 fn any_layer_can_be_named_and_its_memory_counts() {
     let project = Project::digits();
-    project.save_arrays("calibration.npz", &[("image", &project.arrays("calibration.npz")[0].part(0, &[8, 1, 8, 8]))]);
+    project.save_arrays(
+        "calibration.npz",
+        &[("image", &project.arrays("calibration.npz")[0].part(0, &[8, 1, 8, 8]))],
+    );
     let flags = "--cpu block.depthwise.0";
     let summary = lower(&project, "model.tflite", U55[0], flags);
     assert!(summary.contains("on the CPU, as it was named: `block.depthwise.0` (aten.conv2d)"), "{summary}");

@@ -23,12 +23,19 @@ fn packaged(path: &str) -> PathBuf {
 
 /// What the reference model computes. Inputs and outputs are in the file's own order and types.
 pub fn reference_model(model: &Path, inputs: &[Tensor]) -> Vec<Tensor> {
+    reference_call(model, inputs, &mut Vec::new())
+}
+
+/// One of several calls. `variables` is what the last one left in them, or nothing before the first.
+pub fn reference_call(model: &Path, inputs: &[Tensor], variables: &mut Vec<Tensor>) -> Vec<Tensor> {
     let work = tempfile::tempdir().unwrap();
     let graph = tosa::Graph::from_bytes(&fs::read(model).unwrap()).unwrap();
     let names = |ids: &[tosa::TensorId]| ids.iter().map(|&id| graph[id].name.clone()).collect_vec();
     let files = |stem, count| (0..count).map(|index| format!("{stem}{index}.npy")).collect_vec();
     let (given, results) = (files("input", inputs.len()), files("output", graph.outputs().len()));
-    for (file, input) in given.iter().zip(inputs) {
+    let kept = graph.variables().iter().map(|variable| variable.tensor).collect_vec();
+    let stores = files("variable", kept.len());
+    for (file, input) in given.iter().zip(inputs).chain(stores.iter().zip(&*variables)) {
         npz::write_npy(File::create(work.path().join(file)).unwrap(), input).unwrap();
     }
     fs::copy(model, work.path().join("model.tosa")).unwrap();
@@ -38,14 +45,44 @@ pub fn reference_model(model: &Path, inputs: &[Tensor]) -> Vec<Tensor> {
         "ifm_file": given,
         "ofm_name": names(graph.outputs()),
         "ofm_file": results,
+        "variable_name": names(&kept),
+        "variable_file": stores,
     });
     fs::write(work.path().join("job.json"), job.to_string()).unwrap();
     let mut command = Command::new(packaged("tosa_tools/bin/tosa_reference_model"));
     command.arg("--test_desc").arg(work.path().join("job.json"));
     command.arg("--operator_fbs").arg(packaged("tosa_tools/bin/tosa.fbs"));
+    command.arg("--initialize_variable_tensor_from_numpy").arg(u8::from(!variables.is_empty()).to_string());
     // When it fails it looks for a debugger, and would wait in it.
     succeed(command.args(["--tosa_level", "EIGHTK"]).env("PATH", ""));
-    results.iter().map(|file| npz::read(work.path().join(file)).unwrap().remove(0).1).collect()
+    let read = |file: &String| npz::read(work.path().join(file)).unwrap().remove(0).1;
+    *variables = stores.iter().map(read).collect();
+    results.iter().map(read).collect()
+}
+
+/// Has MLIR's validator, which knows the profiles and extensions, hold the model to a target.
+pub fn validate(model: &Path, target: tosa::Target) {
+    let work = tempfile::tempdir().unwrap();
+    let text = work.path().join("model.mlir");
+    succeed(
+        Command::new(packaged("tosa_tools/bin/tosa-translate"))
+            .arg("--deserialize")
+            .arg(model)
+            .arg("-o")
+            .arg(&text),
+    );
+    let (profiles, extensions): (Vec<_>, Vec<_>) =
+        target.features().partition(|feature| matches!(feature, tosa::Feature::Int | tosa::Feature::Fp));
+    let profiles = profiles.iter().map(|profile| format!("pro_{profile}").to_lowercase()).join(",");
+    let mut target = format!("--tosa-attach-target=specification_version=1.0 level=8k profiles={profiles}");
+    if !extensions.is_empty() {
+        target += &format!(" extensions={}", extensions.iter().format(","));
+    }
+    succeed(
+        Command::new(packaged("tosa_tools/bin/tosa-opt"))
+            .arg(text)
+            .args([&target, "--tosa-validate=strict-op-spec-alignment"]),
+    );
 }
 
 /// Compiles with Vela, and gives its estimate of the cycles.
