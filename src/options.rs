@@ -20,6 +20,10 @@ pub struct Options {
     pub io_layout: Layout,
     /// Take the images as bytes, and fold this normalisation into the first layer.
     pub pixels: Option<Pixels>,
+    /// The type of a quantized model's float inputs, where it is not that of `quantize`.
+    pub input_type: Option<Precision>,
+    /// The type of a quantized model's float outputs, where it is not that of `quantize`.
+    pub output_type: Option<Precision>,
     /// Begin with these layers: what they read becomes the inputs. A name is a module's path or a node's name.
     pub inputs: Vec<String>,
     /// End with these layers: their results become the outputs.
@@ -61,6 +65,8 @@ impl Options {
             fixed: Vec::new(),
             io_layout: Layout::default(),
             pixels: None,
+            input_type: None,
+            output_type: None,
             inputs: Vec::new(),
             outputs: Vec::new(),
             narrow: None,

@@ -11,7 +11,9 @@ pub struct Options {
     /// One of [`Self::WEIGHT_BITS`].
     pub weight_bits: u32,
     pub effort: Effort,
-
+    /// The width of the float inputs, and of the float outputs, unless a rule says otherwise.
+    pub input_width: Option<Width>,
+    pub output_width: Option<Width>,
     /// The signal-to-noise ratio in dB that every output is to reach, by raising the precision of some layers.
     pub min_sqnr: Option<f64>,
 }
@@ -24,6 +26,13 @@ impl Options {
         let (wanted, bits, precision) = (self.weight_bits, Self::WEIGHT_BITS, self.activations.into());
         if !target.has(precision) {
             Err(Error::Lacking { problem: format!("the target has no {precision} activations"), precision })
+        } else if [self.input_width, self.output_width].contains(&Some(Width::Int16))
+            && !target.has(Precision::Int16)
+        {
+            Err(Error::Lacking {
+                problem: "the target has no int16 ports".into(),
+                precision: Precision::Int16,
+            })
         } else if !bits.contains(&wanted) {
             Err(Error::invalid(format!("weights cannot have {wanted} bits; {}", Self::WEIGHT_BITS_ADVICE)))
         } else if self.min_sqnr.is_some_and(|least| !least.is_finite()) {
@@ -36,7 +45,14 @@ impl Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { activations: Width::Int8, weight_bits: 8, effort: Effort::default(), min_sqnr: None }
+        Self {
+            activations: Width::Int8,
+            weight_bits: 8,
+            effort: Effort::default(),
+            input_width: None,
+            output_width: None,
+            min_sqnr: None,
+        }
     }
 }
 

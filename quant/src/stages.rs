@@ -153,7 +153,15 @@ impl<'a> Quantizer<'a> {
 
     fn overrides(&self, graph: &Graph, groups: &Groups) -> Result<ValueMap<Override>, Error> {
         self.options.validate(self.target)?;
-        self.settings.overrides(graph, groups, self.target)
+        let mut overrides = self.settings.overrides(graph, groups, self.target)?;
+        let Options { input_width, output_width, .. } = self.options;
+        for (ports, width) in [(&graph.inputs, input_width), (&graph.outputs, output_width)] {
+            for port in ports.iter().filter(|port| groups.roles[port.value].is_computed_float()) {
+                let given = &mut overrides[groups.leader[port.value]].precision;
+                *given = given.or(width.map(Precision::from));
+            }
+        }
+        Ok(overrides)
     }
 
     fn gather(

@@ -45,7 +45,7 @@ impl Args {
             validate(&self.file, target)?
         } else {
             let mut options = Options { trace: self.trace.trace()?, ..Options::new(target) };
-            self.ports.apply(&mut options);
+            self.ports.apply(&mut options)?;
             self.quantization.apply(&mut options)?;
             Verdict::Lowers { warnings: crate::check(&self.file, &options)? }
         };

@@ -45,7 +45,7 @@ impl Args {
         deployment.check(&self.output, self.target)?;
         let trace = self.trace.trace()?;
         let mut options = Options { trace: trace.clone(), ..Options::new(self.target) };
-        self.ports.apply(&mut options);
+        self.ports.apply(&mut options)?;
         self.quantization.apply(&mut options)?;
         let program = crate::lower(&self.model, &options)?;
         // The data holds the progress bar, which must go before anything is printed.

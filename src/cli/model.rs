@@ -1,7 +1,14 @@
 //! The flags that shape a model's inputs and outputs, for `lower` and `check`.
 
 use super::one_of;
-use crate::{Layout, Options, Pixels};
+use crate::error::{Error, Result};
+use crate::{Layout, Options, Pixels, Precision};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum InputType {
+    Bytes,
+    Codes(Precision),
+}
 
 #[derive(clap::Args)]
 #[group(id = "ports")]
@@ -17,9 +24,19 @@ pub(super) struct Args {
     #[arg(long, value_name = "LAYOUT", default_value = "nchw", ignore_case = true)]
     #[arg(value_parser = one_of(&[("nchw", Layout::Nchw), ("nhwc", Layout::Nhwc)]))]
     io_layout: Layout,
-    /// Take images as bytes, with --mean and --std folded into the first layer
-    #[arg(long, value_name = "TYPE", value_parser = ["uint8"], ignore_case = true)]
-    input_type: Option<String>,
+    /// uint8 takes images as bytes, with --mean and --std folded into the first layer; int16 gives the float inputs of
+    /// a quantized model finer steps
+    #[arg(long, value_name = "TYPE", ignore_case = true)]
+    #[arg(value_parser = one_of(&[
+        ("uint8", InputType::Bytes),
+        ("int8", InputType::Codes(Precision::Int8)),
+        ("int16", InputType::Codes(Precision::Int16)),
+    ]))]
+    input_type: Option<InputType>,
+    /// The type of a quantized model's float outputs [default: that of --quantize]
+    #[arg(long, value_name = "TYPE", ignore_case = true)]
+    #[arg(value_parser = one_of(&[("int8", Precision::Int8), ("int16", Precision::Int16)]))]
+    output_type: Option<Precision>,
     /// The model was given (byte / 255 - MEAN) / STD; one number, or one for each channel. Numbers above 1 are in
     /// bytes: (byte - MEAN) / STD
     #[arg(long, value_name = "R,G,B", default_value = "0", requires = "input_type")]
@@ -45,14 +62,24 @@ pub(super) struct Args {
 }
 
 impl Args {
-    pub(super) fn apply(self, options: &mut Options) {
+    pub(super) fn apply(self, options: &mut Options) -> Result<()> {
+        match self.input_type {
+            Some(InputType::Bytes) => options.pixels = Some(Pixels::new(self.mean, self.std)),
+            Some(InputType::Codes(_)) if self.mean != [0.0] || self.std != [1.0] => {
+                let error = Error::new("--mean and --std are for images that enter as bytes");
+                return Err(error.help("leave them out, or pass --input-type uint8"));
+            }
+            Some(InputType::Codes(precision)) => options.input_type = Some(precision),
+            None => {}
+        }
+        options.output_type = self.output_type;
         options.shapes = self.shape;
         options.fixed = self.fix;
         options.io_layout = self.io_layout;
-        options.pixels = self.input_type.map(|_| Pixels::new(self.mean, self.std));
         options.max_rows = self.max_rows.map_or(options.max_rows, |rows| rows as usize);
         [options.inputs, options.outputs, options.cpu] = [self.inputs, self.outputs, self.cpu]
             .map(|names| names.iter().map(|name| name.trim().to_owned()).collect());
+        Ok(())
     }
 }
 

@@ -105,6 +105,8 @@ fn first_choice(options: &Options) -> Option<&'static str> {
         ("--effort", options.effort != Effort::default()),
         ("--settings", options.settings.is_some()),
         ("--min-sqnr", options.min_sqnr.is_some()),
+        ("--input-type", options.input_type.is_some()),
+        ("--output-type", options.output_type.is_some()),
     ];
     given.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
 }
@@ -171,10 +173,12 @@ pub(crate) fn made_up(graph: &Graph, options: &Options) -> Result<Quantized> {
 }
 
 fn quantizer(options: &Options) -> Quantizer<'_> {
-    let activations = match options.quantize {
-        Some(Precision::Int8) | None => Width::Int8,
-        Some(Precision::Int16) => Width::Int16,
+    let width = |precision| match precision {
+        Precision::Int8 => Width::Int8,
+        Precision::Int16 => Width::Int16,
     };
+    let activations = options.quantize.map_or(Width::Int8, width);
+    let [input_width, output_width] = [options.input_type, options.output_type].map(|it| it.map(width));
     let effort = match options.effort {
         Effort::Low => quant::Effort::Low,
         Effort::Normal => quant::Effort::Normal,
@@ -182,7 +186,14 @@ fn quantizer(options: &Options) -> Quantizer<'_> {
     };
     let weight_bits = options.weight_bits.unwrap_or(quant::Options::default().weight_bits);
     Quantizer {
-        options: quant::Options { activations, weight_bits, effort, min_sqnr: options.min_sqnr },
+        options: quant::Options {
+            activations,
+            weight_bits,
+            effort,
+            input_width,
+            output_width,
+            min_sqnr: options.min_sqnr,
+        },
         settings: options.settings.clone().unwrap_or_default().0,
         target: &options.target.0,
         trace: options.trace.clone(),

@@ -32,6 +32,25 @@ fn a_saved_plan_gives_the_same_file_without_the_data() {
 }
 
 #[test]
+fn each_port_has_the_type_that_was_asked_for() {
+    let project = project();
+    for (flags, types) in [
+        ("", ["int8", "int8"]),
+        ("--input-type int16", ["int16", "int8"]),
+        ("--output-type INT16", ["int8", "int16"]),
+        ("--input-type int8 --output-type int8 --min-sqnr 30", ["int8", "int8"]),
+    ] {
+        assert!(accuracy(&project, &format!("{INT8} {flags}")) > 30.0, "{flags}");
+        let ports = project.json("out.io.json");
+        assert_eq!([&ports["inputs"][0]["dtype"], &ports["outputs"][0]["dtype"]], types, "{flags}");
+    }
+    let fail = |flags: &str| project.fail(1, &format!("lower model.pt2 -o never.tosa {flags}"));
+    assert!(fail(&format!("-t TOSA-1.0+INT {INT8} --output-type int16")).contains("+int16"));
+    assert!(fail("-t TOSA-1.0+FP --output-type int16").contains("nothing is to be quantized"));
+    assert!(fail("-t vgf --input-type int16 --mean 3").contains("--input-type uint8"));
+}
+
+#[test]
 fn effort_pays_with_narrow_weights() {
     let project = project();
     let [low, normal] = ["low", "normal"]

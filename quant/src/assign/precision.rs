@@ -53,8 +53,10 @@ fn calls_for_int16(problem: Problem<'_>, id: ValueId) -> bool {
                 && feeds_linear_layers(problem, id)
                 && outlier_ratio(problem, id) > MOST_OUTLIER_RATIO
         }
+        // Firmware relies on a port's type, so only the search for a least accuracy may change it.
         Op::Input(_) => {
-            problem.int16_support(id) <= Support::Doubled
+            problem.options.min_sqnr.is_some()
+                && problem.int16_support(id) <= Support::Doubled
                 && problem
                     .extremes(id)
                     .and_then(Extremes::offset_ratio)

@@ -117,13 +117,14 @@ fn a_function_that_an_int16_table_cannot_follow_is_raised_to_float() {
 }
 
 #[test]
-fn an_input_far_from_zero_is_int16() {
+fn an_input_far_from_zero_is_int16_only_for_a_least_sqnr() {
     let text = "x = input f32[16,3] / w = constant f32[4,3] ... / b = constant f32[4] 0 / y = convolution x w b / output y";
-    let width = |offset: f32| {
+    let width = |offset: f32, min_sqnr| {
         let case = Case::new(text).on(INT16).edit(|_, x| x.iter_mut().step_by(3).for_each(|x| *x += offset));
-        case.run().stored("x").width
+        case.with(|options| options.min_sqnr = min_sqnr).run().stored("x").width
     };
-    assert_eq!([width(5.0), width(1013.0)], [crate::Width::Int8, crate::Width::Int16]);
+    assert_eq!([width(5.0, Some(0.0)), width(1013.0, None)], [crate::Width::Int8; 2]);
+    assert_eq!(width(1013.0, Some(0.0)), crate::Width::Int16);
 }
 
 #[test]
