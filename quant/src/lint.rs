@@ -33,7 +33,7 @@ pub(crate) fn lint(problem: Problem<'_>, plan: &Plan) -> Vec<Finding> {
         Linter::bias_scale,
         Linter::bias_overflow,
         Linter::lost_operand,
-        Linter::silent_port,
+        Linter::silent_output,
         Linter::infinity,
         Linter::long_attention,
     ];
@@ -206,7 +206,8 @@ impl Linter<'_> {
             matches!(graph[reader].op, Op::Compare(_)) && graph[reader].operands.iter().any(is_huge)
         };
         let is_noticed = || graph.is_output(id) || groups.readers[id].iter().any(tests_for_it);
-        (is_infinite && is_noticed()).then(|| {
+        let is_explained = self.problem.evidence.calibration()?.has_infinite_input;
+        (is_infinite && !is_explained && is_noticed()).then(|| {
             Diagnostic::new(&node.origin, "is infinite in places on the calibration data")
                 .limit(format!("a quantized value is finite, and this one is from {}", stored.range()))
                 .help("pass the places on as a bool mask, or clamp the value before the export")
@@ -223,12 +224,11 @@ impl Linter<'_> {
         has_long_rows(self.problem, id, step).then(|| Finding::with_remedy(finding, Remedy::WidenLayer))
     }
 
-    fn silent_port(&self, id: ValueId, node: &Node) -> Option<Finding> {
-        let Problem { graph, groups, overrides, .. } = self.problem;
-        let is_read_input = matches!(node.op, Op::Input(_)) && !groups.readers[id].is_empty();
+    fn silent_output(&self, id: ValueId, node: &Node) -> Option<Finding> {
+        let Problem { graph, overrides, .. } = self.problem;
         let is_state = || graph.states.iter().any(|state| id == state.before || id == state.after);
         let silent = self.problem.extremes(id)?.reach() == Interval::ZERO
-            && (is_read_input || graph.is_output(id))
+            && graph.is_output(id)
             && !overrides[id].has_range()
             && !is_state();
         silent.then(|| {

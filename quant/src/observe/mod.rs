@@ -3,6 +3,7 @@
 mod clipping;
 mod extremes;
 mod growth;
+mod inputs;
 mod patches;
 mod samples;
 
@@ -13,6 +14,7 @@ use rayon::prelude::*;
 use self::extremes::Cells;
 pub(crate) use self::extremes::Extremes;
 use self::growth::Growth;
+use self::inputs::Glance;
 use self::patches::sample_patches;
 pub use self::samples::Samples;
 use crate::Error;
@@ -65,6 +67,8 @@ pub(crate) struct Statistics {
     /// For each convolution, some of the patches that it read, batch by batch.
     pub patches: ValueMap<Vec<Vec<f32>>>,
     pub warnings: Vec<Diagnostic>,
+    /// Whether a warning blames an input for the infinities.
+    pub has_infinite_input: bool,
 }
 
 /// What one batch of samples has shown so far.
@@ -75,6 +79,8 @@ struct Batch {
     row_floors: ValueMap<Option<f64>>,
     patches: ValueMap<Vec<f32>>,
     warning: Option<Diagnostic>,
+    /// For each sample, a glance at each input.
+    glances: Vec<Vec<Glance>>,
 }
 
 struct Recorder<'a> {
@@ -103,6 +109,7 @@ pub(crate) fn observe(
         row_floors: graph.table(None),
         patches: graph.table(Vec::new()),
         warning: None,
+        glances: Vec::new(),
     };
     let mut batches = vec![empty; count.min(BATCHES)];
     let mut growth = Growth::new(graph, count);
@@ -121,17 +128,18 @@ pub(crate) fn observe(
         }
     }
 
+    let is_read =
+        |&Port { value, .. }: &Port| !groups.readers[value].is_empty() && graph[value].ty.size() > 0;
+    let glances = batches.iter_mut().flat_map(|batch| batch.glances.drain(..)).collect();
+    let faults = inputs::faults(graph, glances, is_read);
+    let nan = batches.iter_mut().find_map(|batch| batch.warning.take());
     let mut statistics = Statistics {
         reference: batches[0].reference.take(),
         extremes: graph.table(None),
         row_floors: graph.table(None),
         patches: graph.table(Vec::new()),
-        warnings: batches
-            .iter_mut()
-            .find_map(|batch| batch.warning.take())
-            .into_iter()
-            .chain(growth.warnings())
-            .collect(),
+        warnings: faults.warnings.into_iter().chain(nan).chain(growth.warnings()).collect(),
+        has_infinite_input: faults.blames_infinity,
     };
     for (id, node) in graph.nodes() {
         let cells: Option<_> = batches.iter_mut().map(|batch| batch.cells[id].take()).collect();
@@ -164,7 +172,10 @@ impl Recorder<'_> {
         let outputs =
             self.interpreter.call(&inputs, state, |id, value| self.observe(id, value, index, batch));
         let outputs = outputs.map_err(in_sample)?;
-        let warning = first_nan(&self.graph.outputs, &outputs, "gives NaN");
+        let glances: Vec<_> = inputs.iter().map(|input| Glance::of(index, input, &outputs)).collect();
+        let warning = first_nan(&self.graph.outputs, &outputs, "gives NaN")
+            .filter(|_| !glances.iter().any(|glance| glance.is_infinite()));
+        batch.glances.push(glances);
         let warning = warning
             .map(|warning| warning.limit("a quantized value cannot be NaN, and will be some number instead"));
         batch.warning = batch.warning.take().or(warning);

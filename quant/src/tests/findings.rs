@@ -138,9 +138,48 @@ fn faults_in_the_data() {
 }
 
 #[test]
+fn a_wild_or_infinite_element_is_blamed_on_its_input_and_sample() {
+    let text = "x = input f32[4,16] / w = constant f32[4,16] ... / b = constant f32[4] 0 / y = convolution x w b / output y";
+    let with = |element: f32| {
+        let messages =
+            Case::new(text).edit(|sample, x| x[5] = if sample == 7 { element } else { x[5] }).messages();
+        messages
+            .lines()
+            .filter(|line| !line.starts_with(' '))
+            .map(str::to_owned)
+            .collect::<Vec<_>>()
+            .join("\n")
+    };
+    assert_eq!(with(5.0), "");
+    assert!(with(-1000.0).starts_with("`x` reaches a magnitude of 1000 in calibration sample 7, and only"));
+    assert_eq!(with(f32::INFINITY), "`x` is infinite in calibration sample 7");
+}
+
+#[test]
+fn bursts_and_masks_are_no_faults() {
+    let bursts = Case::new("x = input f32[64] / y = neg x / output y");
+    let quiet =
+        |sample: usize, x: &mut [f32]| x.iter_mut().filter(|_| sample < 26).for_each(|x| *x /= 1000.0);
+    assert_eq!(bursts.edit(quiet).messages(), "");
+    let masked = Case::new("x = input f32[64] / y = sigmoid x / output y");
+    assert_eq!(masked.edit(|_, x| x[0] = f32::NEG_INFINITY).messages(), "");
+}
+
+#[test]
+fn data_that_never_changes() {
+    let with = |value: f32| {
+        Case::new("x = input f32[2,8] / r = clamp x min=0 max=6 / y = sigmoid r / output y")
+            .edit(|_, x| x.fill(value))
+            .messages()
+    };
+    assert!(with(0.0).starts_with("`x` is zero in every calibration sample"), "{}", with(0.0));
+    assert!(with(0.5).starts_with("`x` is the same in every calibration sample"), "{}", with(0.5));
+}
+
+#[test]
 fn an_infinity_that_reaches_an_output() {
-    let case = Case::new("x = input f32[64] / y = neg x layer=head / output y");
-    let messages = case.edit(|_, x| x[0] = f32::INFINITY).messages();
+    let case = Case::new("x = input f32[64] / y = log x layer=head / output y");
+    let messages = case.edit(|_, x| x.iter_mut().for_each(|x| *x = x.max(0.0))).messages();
     assert!(messages.starts_with("`head` is infinite in places on the calibration data"), "{messages}");
 }
 
