@@ -6,13 +6,13 @@ use graph::{DType, Graph, Interpreter, Op, Tensor};
 use import::{Format, ImportOptions, Imported};
 use itertools::Itertools;
 use passes::{IoLayout, Optimized, Pipeline};
-use quant::{Plan, Quantized, ReferenceRun};
+use quant::{Plan, Quantized};
 use tosa::Feature;
 
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::quantization::{Calibration, Lead};
 use crate::split::Split;
-use crate::spot::spot_check;
+use crate::spot::Spot;
 use crate::{Layout, Options, Precision, Program, assembly, quantization};
 
 /// Compiles a `.pt2` of `torch.export.save`, an `.onnx` or a `.tflite`. A refusal names every layer at fault.
@@ -23,10 +23,6 @@ pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     if is_channels_last(model) {
         program.interface.mark_channels_last();
     }
-    let far_outputs =
-        program.reference.as_ref().map_or(Vec::new(), |reference| spot_check(&program, reference));
-    // These matter most, and the command line shows only the first few warnings.
-    program.warnings.splice(..0, far_outputs);
     Ok(program)
 }
 
@@ -89,26 +85,42 @@ fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
         lower::lower(graph, plan, &options.target.0, &options.trace)
             .map_err(|refusals| refusal(model, refusals, options))
     };
-    let (mut program, reference) = match &split {
-        None => {
-            (assembly::whole(&quantized, to_tosa(&quantized)?, options, notes), quantized.reference.clone())
-        }
-        Some(split) => {
-            let reference = reference_run(&split.whole, Lead { feeder: None, ..lead }, options);
-            (assembly::in_parts(split, &quantized, to_tosa, options, notes)?, reference)
-        }
+    let mut program = match &split {
+        None => assembly::whole(&quantized, to_tosa(&quantized)?, options, notes),
+        Some(split) => assembly::in_parts(split, &quantized, to_tosa, options, notes)?,
     };
     let findings = quantized.warnings.iter().cloned().map(quantization::worded);
     program.warnings.splice(..0, findings.map(Diagnostic::about_layer));
     program.warnings.extend(bugs.into_iter().map(Diagnostic::about_layer));
-    Ok(Program { reference, quantized: is_quantized.then(|| quantized.into()), ..program })
+    if let Some(data) = options.calibration.as_ref().filter(|_| ranges == Ranges::Measured) {
+        let whole = split.as_ref().map_or(&quantized.graph, |split| &split.whole);
+        let checked = options.trace.stage("check", || {
+            let samples = Calibration::new(data, whole, Lead { feeder: None, ..lead }, options)?;
+            spot_check(&mut program, whole, &samples, options)
+        });
+        let unchecked = |error| Diagnostic::new(format!("the calibration samples cannot be run: {error}"));
+        program.warnings.splice(..0, checked.err().map(unchecked));
+    }
+    Ok(Program { quantized: is_quantized.then(|| quantized.into()), ..program })
 }
 
-/// The first calibration sample, and what the whole float model makes of it.
-fn reference_run(graph: &Graph, lead: Lead<'_>, options: &Options) -> Option<ReferenceRun> {
-    let inputs =
-        Calibration::new(options.calibration.as_ref()?, graph, lead, options).ok()?.sample(0).ok()?;
-    Some(ReferenceRun { outputs: Interpreter::new(graph).run(&inputs).ok()?, inputs })
+/// Gives the program its accuracy against the float `graph`, and the warnings and notes that follow from that.
+fn spot_check(
+    program: &mut Program,
+    graph: &Graph,
+    samples: &Calibration<'_>,
+    options: &Options,
+) -> Result<()> {
+    let spot = Spot::run(program, graph, quant::Samples::count(samples), |index| samples.sample(index))?;
+    let blames = spot.blames()?;
+    let notes = blames.iter().map(|blame| blame.note(program)).collect_vec();
+    let (warnings, accuracy) = (spot.warnings(&blames, options), (spot.inputs.len(), spot.reports()));
+    program.first_sample = spot.inputs.into_iter().next();
+    program.accuracy = Some(accuracy);
+    program.interface.notes.extend(notes);
+    // These matter most, and the command line shows only the first few warnings.
+    program.warnings.splice(..0, warnings);
+    Ok(())
 }
 
 fn is_channels_last(model: &Path) -> bool {

@@ -13,6 +13,7 @@ use crate::data::{Data, Purpose, Samples, Slot};
 use crate::engine::{Body, Code, Engine, Observer};
 use crate::error::{Diagnostic, Result};
 use crate::interface::{Interface, Padding, Part, Port};
+use crate::score::OutputReport;
 
 /// A TOSA graph, or what Vela compiled for an Ethos-U, with the interface that says how to call it. With
 /// [`Options::cpu`](crate::Options::cpu) it may be several such parts, and parts for the CPU between them.
@@ -23,12 +24,15 @@ pub struct Program {
     pub(crate) warnings: Vec<Diagnostic>,
     /// Of all that the NPU runs.
     pub(crate) quantized: Option<Arc<quant::Quantized>>,
-    pub(crate) reference: Option<quant::ReferenceRun>,
+    /// The first calibration sample, with a tensor for each of the model's inputs.
+    pub(crate) first_sample: Option<Vec<Tensor>>,
+    /// How many calibration samples were checked, and what they showed.
+    pub(crate) accuracy: Option<(usize, Vec<OutputReport>)>,
 }
 
 impl Program {
     pub(crate) fn new(code: Code, interface: Interface) -> Self {
-        Self { code, interface, warnings: Vec::new(), quantized: None, reference: None }
+        Self { code, interface, warnings: Vec::new(), quantized: None, first_sample: None, accuracy: None }
     }
 
     pub(crate) fn has_cpu_parts(&self) -> bool {
@@ -53,6 +57,11 @@ impl Program {
         &self.warnings
     }
 
+    /// Each output against the float model's, on some of the calibration samples. It is empty if there were none.
+    pub fn accuracy(&self) -> &[OutputReport] {
+        self.accuracy.as_ref().map_or(&[], |(_, outputs)| outputs)
+    }
+
     /// What the quantizer decided. A float program has no plan, and nor has one that was opened.
     pub fn plan(&self) -> Option<crate::Plan> {
         Some(crate::Plan(self.quantized.as_ref()?.save()))
@@ -67,7 +76,7 @@ impl Program {
 
     /// The first one, with a tensor for each input that the file has.
     pub(crate) fn calibration_sample(&self) -> Option<Vec<Tensor>> {
-        let inputs = self.reference.as_ref()?.inputs.iter().zip(&self.interface.inputs);
+        let inputs = self.first_sample.as_ref()?.iter().zip(&self.interface.inputs);
         Some(inputs.filter(|(_, port)| port.is_some()).map(|(input, _)| input.clone()).collect())
     }
 

@@ -1,14 +1,13 @@
 //! Sums over samples, from which the figures are made.
 
-use graph::Tensor;
-use itertools::Itertools;
-
 /// Stands for an SQNR without any error, since JSON has no infinity.
 pub(crate) const EXACT_DB: f64 = 200.0;
 
 /// The power of a signal and of the error in it.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Noise {
+    pub(crate) count: usize,
+    sum: f64,
     signal: f64,
     error: f64,
     pub(crate) largest: f64,
@@ -19,16 +18,40 @@ impl Noise {
     pub(crate) fn of(pairs: impl Iterator<Item = (f64, f64)>) -> Self {
         pairs.filter(|(_, expected)| expected.is_finite()).fold(Self::default(), |sum, (got, expected)| {
             let error = if got.is_finite() { (got - expected).abs() } else { f64::from(f32::MAX) };
-            sum.merged(Self { signal: expected * expected, error: error * error, largest: error })
+            sum.merged(Self {
+                count: 1,
+                sum: expected,
+                signal: expected * expected,
+                error: error * error,
+                largest: error,
+            })
         })
     }
 
     pub(crate) fn merged(self, other: Self) -> Self {
         Self {
+            count: self.count + other.count,
+            sum: self.sum + other.sum,
             signal: self.signal + other.signal,
             error: self.error + other.error,
             largest: self.largest.max(other.largest),
         }
+    }
+
+    /// Whether this has at least half of the error of `total`.
+    pub(crate) fn is_most_of(self, total: Self) -> bool {
+        self.error > 0.0 && 2.0 * self.error >= total.error
+    }
+
+    /// The SQNR of the signal less its mean.
+    pub(crate) fn centred_db(self) -> f64 {
+        Self { signal: (self.signal - self.sum * self.sum / self.count as f64).max(0.0), ..self }.sqnr_db()
+    }
+
+    /// The SQNR, which for a signal of only zeros is that of one as large as `magnitude`.
+    pub(crate) fn sqnr_db_within(self, magnitude: f64) -> f64 {
+        let signal = if self.signal == 0.0 { self.count as f64 * magnitude * magnitude } else { self.signal };
+        Self { signal, ..self }.sqnr_db()
     }
 
     pub(crate) fn sqnr_db(self) -> f64 {
@@ -43,24 +66,13 @@ impl Noise {
 /// How many of how many.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Share {
-    hits: usize,
-    all: usize,
+    pub(crate) hits: usize,
+    pub(crate) all: usize,
 }
 
 impl Share {
     pub(crate) fn of(outcomes: impl Iterator<Item = bool>) -> Self {
         outcomes.fold(Self::default(), |sum, hit| sum.merged(Self { hits: hit.into(), all: 1 }))
-    }
-
-    /// The rows of `[batch, classes]` scores in which both have the same first maximum; none for any other output.
-    pub(crate) fn of_same_class(got: &Tensor, expected: &Tensor) -> Self {
-        let (Some(got), Some(scores), &[_, classes @ (2..)]) =
-            (got.as_floats(), expected.as_floats(), expected.shape())
-        else {
-            return Self::default();
-        };
-        let class = |row: &[f32]| row.iter().position_min_by(|a, b| b.total_cmp(a));
-        Self::of(got.chunks(classes).zip(scores.chunks(classes)).map(|(a, b)| class(a) == class(b)))
     }
 
     pub(crate) fn merged(self, other: Self) -> Self {
@@ -105,12 +117,5 @@ mod tests {
         let noise = Noise::of([(3.3, 3.0), (-4.4, -4.0), (0.0, f64::NEG_INFINITY)].into_iter());
         assert!((noise.sqnr_db() - 20.0).abs() < 1e-9);
         assert!((noise.largest - 0.4).abs() < 1e-9);
-    }
-
-    #[test]
-    fn a_tie_goes_to_the_first_class_as_in_argmax() {
-        let got = Tensor::floats(&[2, 3], vec![5.0, 5.0, 0.0, 5.0, 5.0, 0.0]);
-        let expected = Tensor::floats(&[2, 3], vec![5.1, 5.0, 0.0, 5.0, 5.1, 0.0]);
-        assert_eq!(Share::of_same_class(&got, &expected).value(), Some(0.5));
     }
 }

@@ -20,6 +20,11 @@ class OutputReport(TypedDict):
     sqnr_db: float
     max_error: float
     top1_agreement: float | None
+    kl_divergence: float | None
+    cosine: float | None
+    equal: float | None
+    accuracy: float | None
+    float_accuracy: float | None
 
 
 class LayerReport(TypedDict):

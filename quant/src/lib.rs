@@ -26,7 +26,7 @@ mod weights;
 pub use error::{Error, Finding, Remedy};
 pub use files::{SavedPlan, Settings};
 pub use narrow::narrow;
-pub use observe::{ReferenceRun, Samples};
+pub use observe::Samples;
 pub use options::{Effort, Options};
 pub use plan::{Plan, Precision, Quantization, Repr, Weights, WideGrid, Width};
 pub use search::{Raised, Refinement};

@@ -15,8 +15,8 @@ use crate::search::raise;
 use crate::transform::transform;
 use crate::weights::{quotas, round};
 use crate::{
-    Effort, Error, Finding, Options, Plan, Precision, Raised, ReferenceRun, Remedy, Samples, SavedPlan,
-    Settings, Target, Transforms,
+    Effort, Error, Finding, Options, Plan, Precision, Raised, Remedy, Samples, SavedPlan, Settings, Target,
+    Transforms,
 };
 
 /// Any range will do to find out whether a graph lowers.
@@ -49,21 +49,12 @@ pub struct Quantized {
     pub warnings: Vec<Finding>,
     /// Present if a least accuracy was asked for.
     pub raised: Option<Raised>,
-    /// Present if there was calibration data.
-    pub reference: Option<ReferenceRun>,
 }
 
 impl Quantized {
     /// A plan with nothing to add to it.
     pub fn plain(graph: Graph, plan: Plan) -> Self {
-        Self {
-            graph,
-            plan,
-            transforms: Transforms::default(),
-            warnings: Vec::new(),
-            raised: None,
-            reference: None,
-        }
+        Self { graph, plan, transforms: Transforms::default(), warnings: Vec::new(), raised: None }
     }
 
     /// The [part](Graph::part) of the graph between these ports, with its share of the plan.
@@ -114,12 +105,12 @@ impl<'a> Quantizer<'a> {
             }
         };
         let findings = trace.stage("lint", || lint(problem, &plan));
-        let (observed, reference) = match evidence {
-            Evidence::Calibration(Statistics { warnings, reference, .. }) => (warnings, reference),
-            Evidence::Example(_) | Evidence::Absent => (Vec::new(), None),
+        let observed = match evidence {
+            Evidence::Calibration(Statistics { warnings, .. }) => warnings,
+            Evidence::Example(_) | Evidence::Absent => Vec::new(),
         };
         let warnings = observed.into_iter().map(Finding::from).chain(findings).collect();
-        Ok(Quantized { graph, plan, transforms, warnings, raised, reference })
+        Ok(Quantized { graph, plan, transforms, warnings, raised })
     }
 
     /// Plans a graph as a saved plan says.

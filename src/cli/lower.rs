@@ -72,6 +72,7 @@ impl Args {
                 "weight_bytes": summary.weight_bytes,
                 "macs": summary.macs,
                 "cpu_layers": program.interface.cpu_layers,
+                "accuracy": program.accuracy.as_ref().map(|(samples, outputs)| json!({"samples": samples, "outputs": outputs})),
                 "estimate": estimate,
                 "verified": estimate.as_ref().map(|estimate| estimate.verified),
                 "notes": program.interface.notes,
@@ -86,6 +87,18 @@ impl Args {
             summary.weight_bytes,
             summary.macs,
         ))?;
+        match &program.accuracy {
+            Some((samples, outputs)) => terminal::print(format!(
+                "accuracy against float, on {samples} of the calibration samples:\n  {}\n",
+                outputs.iter().format("\n  ")
+            ))?,
+            None if program.quantized.is_some() => {
+                terminal::print(
+                    "accuracy was not measured, for lack of data; `tosaic compare` measures it\n".to_owned(),
+                )?;
+            }
+            None => {}
+        }
         estimate.map_or(Ok(()), |estimate| self.deployment.print(&estimate))
     }
 }

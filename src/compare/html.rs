@@ -56,7 +56,7 @@ impl Comparison {
             .headline { (decibels(output.sqnr_db)) }
             small {
                 "largest error " (short(output.max_error))
-                @if let Some(share) = output.top1_agreement { " · top-1 agreement " (percent(share)) }
+                @for measure in output.measures() { " · " (measure) }
             }
         } } } }
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use graph::{Graph, Node, Op, Origin, Tensor, ValueId, ValueMap};
+use graph::{Graph, Interval, Node, Op, Origin, Tensor, ValueId, ValueMap};
 use itertools::Itertools;
 
 use crate::engine::Site;
@@ -126,7 +126,7 @@ impl Layer {
     }
 
     pub(super) fn noise(&self, graph: &Graph, got: &Tensor, expected: &Tensor) -> Noise {
-        Noise::of(self.seen(graph, got).values().zip(self.seen(graph, expected).values()))
+        saturated_noise(&self.seen(graph, got), &self.seen(graph, expected))
     }
 
     /// The values that lie outside the range, and whose readers would notice.
@@ -159,6 +159,32 @@ impl Layer {
         };
         self.lens.iter().fold(value.clone(), through)
     }
+}
+
+/// Rounding can take a value to a pole of the function that reads it, or out of its domain, as zero is for a
+/// logarithm. The lowered function saturates there, so such a result counts as an end of the float ones.
+fn saturated_noise(got: &Tensor, expected: &Tensor) -> Noise {
+    let Interval { low, high } = Interval::around(expected.values().filter(|x| x.is_finite()));
+    let saturated = |got: f64, expected: f64| match got {
+        f64::INFINITY => high,
+        f64::NEG_INFINITY => low,
+        _ if got.is_nan() => {
+            if expected - low < high - expected {
+                low
+            } else {
+                high
+            }
+        }
+        _ => got,
+    };
+    Noise::of(got.values().zip(expected.values()).map(|(got, expected)| (saturated(got, expected), expected)))
+}
+
+#[test]
+fn a_logarithm_of_zero_or_less_is_the_lowest_one() {
+    let got = Tensor::floats(&[3], vec![f32::NEG_INFINITY, f32::NAN, 0.0]);
+    let noise = saturated_noise(&got, &Tensor::floats(&[3], vec![-8.0, -6.0, 0.0]));
+    assert!((noise.sqnr_db() - 10.0 * 25f64.log10()).abs() < 1e-9);
 }
 
 #[test]

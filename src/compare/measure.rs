@@ -8,13 +8,15 @@ use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use super::layers::{self, Layer};
-use super::{Comparison, LayerReport, OutputReport, Table, source};
-use crate::data::{Data, Purpose, Samples};
+use super::{Comparison, LayerReport, Table, source};
+use crate::data::{Data, Labels, Purpose, Samples};
 use crate::error::{Error, Result};
 use crate::pipeline::Core;
 use crate::program::Session;
+use crate::score::{Kind, Score};
+use crate::spot::Spot;
 use crate::tally::{Histogram, Noise, Share};
-use crate::{ElementType, Port, Program};
+use crate::{ElementType, Layout, Port, Program};
 
 /// This many samples set the extent of the histograms.
 const FIRST_LOOK: usize = 4;
@@ -25,6 +27,8 @@ struct Bench<'a> {
     graph: &'a Graph,
     program: &'a Program,
     samples: &'a Samples,
+    labels: Option<Labels>,
+    kinds: Vec<Kind>,
     interpreter: Interpreter<'a>,
     session: Session<'a>,
     probed: Vec<Layer>,
@@ -40,7 +44,7 @@ struct States {
 }
 
 struct Sums {
-    outputs: Vec<(Noise, Share)>,
+    outputs: Vec<Score>,
     layers: Vec<LayerSums>,
 }
 
@@ -73,21 +77,23 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
     let mut places = graph.table(None);
     probed.iter().enumerate().for_each(|(place, layer)| places[layer.value] = Some(place));
     let (interpreter, session) = (Interpreter::new(graph), Session::new(program)?);
-    let bench = Bench { graph, program, samples, interpreter, session, probed, places };
+    let (labels, kinds) = (data.labels(samples, &mut notes)?, Kind::of_outputs(graph));
+    let bench = Bench { graph, program, samples, labels, kinds, interpreter, session, probed, places };
     let Sums { outputs, layers } = bench.sum_all()?;
 
-    let output = |(port, (noise, same_class)): (&Port, (Noise, Share))| OutputReport {
-        name: port.name.clone(),
-        sqnr_db: noise.sqnr_db(),
-        max_error: noise.largest,
-        top1_agreement: same_class.value(),
-    };
+    let outputs = izip!(&program.interface.outputs, &bench.kinds, outputs);
+    let outputs = outputs.map(|(port, &kind, score)| score.report(&port.name, kind)).collect_vec();
+    if bench.labels.is_some() && outputs.iter().all(|output| output.accuracy.is_none()) {
+        notes.push("the `labels` are not used: no output has one class for each of them".to_owned());
+    }
     let steps = bench.probed.iter().counts_by(|layer| &layer.origins[0].node);
     let layers = layers.into_iter().enumerate().map(|(position, sums)| bench.report(position, sums, &steps));
+    let mut layers = layers.collect_vec();
+    bench.blame_ports(&mut layers, &mut notes)?;
     Ok(Comparison {
         samples: samples.count(),
-        outputs: program.interface.outputs.iter().zip(outputs).map(output).collect(),
-        layers: layers.sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
+        outputs,
+        layers: layers.into_iter().sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
         notes,
         tables: program
             .code
@@ -152,6 +158,29 @@ impl Bench<'_> {
         Ok(extents)
     }
 
+    /// With zeros for the inputs that nothing reads.
+    fn all_inputs(&self, sample: &[Tensor]) -> Vec<Tensor> {
+        let mut used = sample.iter().cloned();
+        let inputs = self.graph.inputs.iter().zip(&self.program.interface.inputs).map(|(core, port)| {
+            let ty = &self.graph[core.value].ty;
+            port.as_ref().and_then(|_| used.next()).unwrap_or_else(|| Tensor::full(ty.dtype, &ty.shape, 0.0))
+        });
+        inputs.collect()
+    }
+
+    /// An input far from zero has a fine ratio of its own, whatever its rounding costs. So one that is the main loss
+    /// gets the ratio that it leaves the output. `layers` are in the order of `probed`.
+    fn blame_ports(&self, layers: &mut [LayerReport], notes: &mut Vec<String>) -> Result<()> {
+        let sample = |index| Ok(self.all_inputs(&self.samples.get(index)?));
+        for blame in Spot::run(self.program, self.graph, self.samples.count(), sample)?.blames()? {
+            notes.push(blame.note(self.program));
+            if let Some(place) = blame.input.and_then(|input| self.places[self.graph.inputs[input].value]) {
+                layers[place].own_sqnr_db = layers[place].own_sqnr_db.min(blame.sqnr_db);
+            }
+        }
+        Ok(())
+    }
+
     /// `observe` gets each layer's place and value, which it may replace.
     fn run_float(
         &self,
@@ -159,16 +188,11 @@ impl Bench<'_> {
         state: &mut Vec<Tensor>,
         mut observe: impl FnMut(usize, &mut Tensor),
     ) -> Result<Vec<Tensor>> {
-        let mut used = sample.iter().cloned();
-        let inputs = self.graph.inputs.iter().zip(&self.program.interface.inputs).map(|(core, port)| {
-            let ty = &self.graph[core.value].ty;
-            port.as_ref().and_then(|_| used.next()).unwrap_or_else(|| Tensor::full(ty.dtype, &ty.shape, 0.0))
-        });
         let at_layers = |id: ValueId, tensor: &mut Tensor| {
             self.places[id].into_iter().for_each(|place| observe(place, tensor))
         };
         self.interpreter
-            .call(&inputs.collect_vec(), state, at_layers)
+            .call(&self.all_inputs(sample), state, at_layers)
             .map_err(|error| Error::about_layers([error]))
     }
 
@@ -201,16 +225,20 @@ impl Bench<'_> {
                 *ideal = stored;
             })?;
         }
-        let output = |(got, expected): (&Tensor, &Tensor)| {
-            (Noise::of(got.values().zip(expected.values())), Share::of_same_class(got, expected))
-        };
-        Ok(Sums { outputs: got.iter().zip(&expected).map(output).collect(), layers })
+        let labels = self.labels.as_ref().map_or(Vec::new(), |labels| labels.of(index));
+        let outputs = izip!(&self.program.interface.outputs, &self.kinds, &got, &expected);
+        let outputs = outputs.map(|(port, &kind, got, expected)| {
+            let channels_last = port.layout == Some(Layout::Nhwc);
+            Score::of(kind, got, expected).labelled(kind, [got, expected], &labels, channels_last)
+        });
+        Ok(Sums { outputs: outputs.collect(), layers })
     }
 
     /// `steps` counts the layers of each exported node.
     fn report(&self, position: usize, sums: LayerSums, steps: &HashMap<&String, usize>) -> LayerReport {
         let layer = &self.probed[position];
         let (first, rest) = layer.origins.split_first().expect("a value has its own origin");
+        let magnitude = layer.range[1].max(-layer.range[0]);
         LayerReport {
             layer: first.label().to_owned(),
             node: first.node.clone(),
@@ -226,8 +254,8 @@ impl Bench<'_> {
             position,
             dtype: ElementType::of_tosa(layer.dtype),
             range: layer.range,
-            own_sqnr_db: sums.own.sqnr_db(),
-            sqnr_db: sums.total.sqnr_db(),
+            own_sqnr_db: sums.own.sqnr_db_within(magnitude),
+            sqnr_db: sums.total.sqnr_db_within(magnitude),
             clipped: sums.clipped.value().unwrap_or(0.0),
             histogram: sums.histogram,
         }
@@ -236,7 +264,7 @@ impl Bench<'_> {
 
 impl Sums {
     fn merged(self, other: Self) -> Self {
-        let outputs = izip!(self.outputs, other.outputs).map(|(a, b)| (a.0.merged(b.0), a.1.merged(b.1)));
+        let outputs = izip!(self.outputs, other.outputs).map(|(a, b)| a.merged(b));
         let layers = izip!(self.layers, other.layers).map(|(a, b)| LayerSums {
             own: a.own.merged(b.own),
             total: a.total.merged(b.total),

@@ -15,6 +15,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::score::OutputReport;
 use crate::{Data, ElementType, Program, tally};
 
 /// How a lowered model differs from the float one. Its `Display` is a table; the precision, as in `{:.10}`, limits the
@@ -34,20 +35,6 @@ pub struct Comparison {
     pub notes: Vec<String>,
     #[serde(skip)]
     tables: Vec<Table>,
-}
-
-/// The error at one output.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct OutputReport {
-    /// The port's name.
-    pub name: String,
-    /// Over all samples.
-    pub sqnr_db: f64,
-    /// The largest difference in any element.
-    pub max_error: f64,
-    /// For scores of shape `[batch, classes]`: the share of rows in which both models choose the same class.
-    pub top1_agreement: Option<f64>,
 }
 
 /// The error at one quantized or narrowed value.

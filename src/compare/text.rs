@@ -38,7 +38,22 @@ impl fmt::Display for OutputReport {
             decibels(self.sqnr_db),
             short(self.max_error)
         )?;
-        self.top1_agreement.iter().try_for_each(|&share| write!(f, ", top-1 agreement {}", percent(share)))
+        self.measures().try_for_each(|measure| write!(f, ", {measure}"))
+    }
+}
+
+impl OutputReport {
+    /// Those that suit this output, in words.
+    pub(super) fn measures(&self) -> impl Iterator<Item = String> {
+        let accuracy = self.accuracy.zip(self.float_accuracy);
+        let measures = [
+            self.top1_agreement.map(|share| format!("top-1 agreement {}", percent(share))),
+            self.kl_divergence.map(|nats| format!("KL divergence {}", short(nats))),
+            self.cosine.map(|cosine| format!("cosine {cosine:.4}")),
+            self.equal.map(|share| format!("{} equal", percent(share))),
+            accuracy.map(|(own, float)| format!("accuracy {} (float {})", percent(own), percent(float))),
+        ];
+        measures.into_iter().flatten()
     }
 }
 

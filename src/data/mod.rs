@@ -5,6 +5,7 @@
 
 mod binding;
 mod frame;
+mod labels;
 mod samples;
 mod slot;
 mod source;
@@ -15,6 +16,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use labels::Labels;
 pub(crate) use samples::Samples;
 pub(crate) use slot::{Purpose, Slot};
 use source::Source;

@@ -67,6 +67,11 @@ impl Samples {
         self.count
     }
 
+    /// How many rows the first input is given, and how many make a sample.
+    pub(super) fn rows(&self) -> [usize; 2] {
+        self.columns.first().map_or([1, 1], |column| [column.rows, column.slot.rows().max(1)])
+    }
+
     /// A tensor for each slot, in its shape. Its type is the slot's, unless it holds codes.
     pub(crate) fn get(&self, index: usize) -> Result<Vec<Tensor>> {
         self.observer.iter().for_each(|observe| observe(self.count));

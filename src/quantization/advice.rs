@@ -24,7 +24,7 @@ pub(super) fn refusal(error: quant::Error) -> Error {
             "{wanted} dB cannot be reached: with every layer raised, the SQNR is {reached:.1} dB"
         ))
         .of_kind(ErrorKind::OverBudget)
-        .help(format!("ask for less, or {}", remedies.into_iter().map(advice).format(", or "))),
+        .help(["ask for less".to_owned()].into_iter().chain(remedies.into_iter().map(advice)).join(", or ")),
     }
 }
 

@@ -120,6 +120,25 @@ fn arrives_quantized(graph: &Graph) -> bool {
     })
 }
 
+/// The end of a sentence of help, with the option that can still make an output more accurate.
+pub(crate) fn remedy_for_accuracy(graph: &Graph, is_float: bool, options: &Options) -> &'static str {
+    let has_wider = [Feature::Int16, Feature::Fp].into_iter().any(|feature| options.target.0.has(feature));
+    if options.narrow.is_some() {
+        ", and without --narrow they keep it"
+    } else if arrives_quantized(graph) || options.min_sqnr.is_some() {
+        ""
+    } else if options.weight_bits.is_some_and(|bits| bits < 8) {
+        ", and more --weight-bits may win it back"
+    } else if !has_wider {
+        ", and a target with int16 can give them more bits"
+    } else if is_float {
+        ", and --min-sqnr gives them more bits"
+    } else {
+        // The search goes by SQNR, which says little about integers.
+        ", and --settings can give them more bits"
+    }
+}
+
 fn has_floats(graph: &Graph) -> bool {
     graph.nodes().any(|(_, node)| node.ty.dtype.is_float())
 }

@@ -34,6 +34,25 @@ fn the_outputs_figure_is_the_one_against_pytorch() {
 }
 
 #[test]
+fn labels_give_the_accuracy_of_both_models() {
+    let project = lowered("");
+    let test = project.arrays("test.npz");
+    // Both models know these twelve digits. Three labels are made wrong, and two are left out.
+    let label = |(at, digit): (usize, f64)| match at {
+        0..3 => (digit as i64 + 1) % 10,
+        3..5 => -100,
+        _ => digit as i64,
+    };
+    let labels = graph::Tensor::ints(&[12], test[1].values().take(12).enumerate().map(label).collect());
+    let images = test[0].part(0, &[12, 1, 8, 8]);
+    project.save_arrays("labelled.npz", &[("image", &images), ("labels", &labels)]);
+    let output = &compare(&project, "labelled.npz")["outputs"][0];
+    assert_eq!([&output["accuracy"], &output["float_accuracy"]], [0.7, 0.7]);
+    project.save_arrays("short.npz", &[("image", &images), ("labels", &labels.part(0, &[5]))]);
+    assert!(compare(&project, "short.npz")["notes"].to_string().contains("5 of them for 12 rows"));
+}
+
+#[test]
 fn a_spoiled_layer_comes_first_and_the_others_are_not_blamed() {
     for (layer, range, clips) in [
         ("stem.0", "[0, 0.5]", true),

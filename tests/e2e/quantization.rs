@@ -77,3 +77,29 @@ fn a_result_that_is_mostly_error_gets_a_warning() {
     project.write("spoiled.toml", "[[rule]]\nlayer = 'stem'\nrange = [0, 0.01]");
     assert!(warnings("--settings spoiled.toml").contains("output `output` is far from the float model's"));
 }
+
+#[test]
+fn the_summary_has_the_accuracy_that_compare_measures() {
+    let project = project();
+    let json = |line: &str| serde_json::from_str::<serde_json::Value>(&project.run(line)).unwrap();
+    let accuracy = &json(&format!("{LOWER} -o out.tosa {INT8} --json"))["accuracy"];
+    assert_eq!(accuracy["samples"], 16);
+    let compared = json("compare model.pt2 out.tosa calibration.npz --json");
+    let [own, other] = [accuracy, &compared].map(|it| it["outputs"][0]["sqnr_db"].as_f64().unwrap());
+    assert!((own - other).abs() < 0.01, "{own} and {other} dB");
+    assert!(project.run(&format!("{LOWER} -o out.tosa {INT8}")).contains(&format!("`output`: {own:.1} dB")));
+}
+
+#[test]
+fn a_port_that_is_the_main_loss_is_named_and_the_advice_works() {
+    for (layer, range, side) in [("image", "[0, 100]", "input"), ("classifier", "[-400, 400]", "output")] {
+        let project = project();
+        project.write("coarse.toml", format!("[[rule]]\nlayer = '{layer}'\nrange = {range}"));
+        let (flags, advice) = (format!("{INT8} --settings coarse.toml"), format!("--{side}-type int16"));
+        let summary = project.run(&format!("{LOWER} -o out.tosa {flags} --json"));
+        assert!(summary.contains(&advice), "{summary}");
+        let comparison = project.run("compare model.pt2 out.tosa few.npz --json");
+        assert!(comparison.contains(&format!("rounding {side} `")), "{comparison}");
+        assert!(accuracy(&project, &format!("{flags} {advice}")) > 30.0);
+    }
+}

@@ -24,13 +24,6 @@ use crate::analysis::{Groups, Role};
 /// fixes the results.
 const BATCHES: usize = 32;
 
-/// The first calibration sample, and what the float model makes of it.
-#[derive(Clone, Debug)]
-pub struct ReferenceRun {
-    pub inputs: Vec<Tensor>,
-    pub outputs: Vec<Tensor>,
-}
-
 /// What the ranges can be chosen from.
 pub(crate) enum Evidence {
     /// The user's calibration data.
@@ -59,7 +52,6 @@ impl Evidence {
 
 /// What the float model did on some samples.
 pub(crate) struct Statistics {
-    pub reference: Option<ReferenceRun>,
     /// For each leader that no grid pins.
     pub extremes: ValueMap<Option<Extremes>>,
     /// For each argmax, and each softmax without a mask, the lowest that a row's largest score has been.
@@ -74,7 +66,6 @@ pub(crate) struct Statistics {
 /// What one batch of samples has shown so far.
 #[derive(Clone)]
 struct Batch {
-    reference: Option<ReferenceRun>,
     cells: ValueMap<Option<Cells>>,
     row_floors: ValueMap<Option<f64>>,
     patches: ValueMap<Vec<f32>>,
@@ -104,7 +95,6 @@ pub(crate) fn observe(
     }
     let recorder = Recorder { graph, groups, samples, interpreter: Interpreter::new(graph), quotas };
     let empty = Batch {
-        reference: None,
         cells: graph.table(None),
         row_floors: graph.table(None),
         patches: graph.table(Vec::new()),
@@ -134,7 +124,6 @@ pub(crate) fn observe(
     let faults = inputs::faults(graph, glances, is_read);
     let nan = batches.iter_mut().find_map(|batch| batch.warning.take());
     let mut statistics = Statistics {
-        reference: batches[0].reference.take(),
         extremes: graph.table(None),
         row_floors: graph.table(None),
         patches: graph.table(Vec::new()),
@@ -179,9 +168,6 @@ impl Recorder<'_> {
         let warning = warning
             .map(|warning| warning.limit("a quantized value cannot be NaN, and will be some number instead"));
         batch.warning = batch.warning.take().or(warning);
-        if index == 0 {
-            batch.reference = Some(ReferenceRun { inputs, outputs });
-        }
         Ok(())
     }
 

@@ -12,7 +12,7 @@ pub(crate) use self::simulate::Simulator;
 use crate::assign::{assign, fine_layers, precisions};
 use crate::problem::Problem;
 use crate::weights::{has_free_width, round};
-use crate::{Error, Plan, Precision, Remedy, Repr, Samples, Weights};
+use crate::{Effort, Error, Plan, Precision, Remedy, Repr, Samples, Weights};
 
 /// The integer arithmetic inside a softmax or a norm is not simulated, so the search aims this much higher.
 const MARGIN_DB: f64 = 0.5;
@@ -141,7 +141,16 @@ pub(crate) fn raise(
         let remedies = match (problem.options.weight_bits, problem.target.has(Precision::Int16)) {
             (..8, _) => vec![Remedy::MoreWeightBits],
             (_, false) => vec![Remedy::TargetWith(Precision::Int16)],
-            (_, true) => vec![Remedy::MoreEffort, Remedy::TargetWith(Precision::Float)],
+            (_, true) => {
+                let has_coarse_weights = best.plan.weights.keys().any(|&id| {
+                    !best.choice.fine[id] && problem.graph[problem.graph[id].operands[1]].op.grid().is_none()
+                });
+                let effort = (has_coarse_weights && problem.options.effort != Effort::High)
+                    .then_some(Remedy::MoreEffort);
+                let float =
+                    (!problem.target.has(Precision::Float)).then_some(Remedy::TargetWith(Precision::Float));
+                effort.into_iter().chain(float).collect()
+            }
         };
         return Err(Error::OutOfReach { wanted: least, reached: best.sqnr, remedies });
     }
