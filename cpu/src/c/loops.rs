@@ -7,7 +7,7 @@ use graph::{
 use itertools::{Itertools, izip};
 
 use super::scalar::{self, element, float};
-use super::writer::{Writer, flat, has_formula};
+use super::writer::{Writer, flat};
 use crate::Buffer;
 
 /// The array that a step fills.
@@ -39,7 +39,18 @@ pub(super) fn store(w: &mut Writer<'_>, id: ValueId) {
     let y = &Target { array: w.using(&home, &node.ty), node };
     w.homes[id] = Some(home);
     match &node.op {
-        op if has_formula(op) => w.for_each('i', &node.ty.shape, |w, at| {
+        Op::Map(_)
+        | Op::Binary(_)
+        | Op::Compare(_)
+        | Op::Select
+        | Op::Cast(_)
+        | Op::FakeQuant(_)
+        | Op::Permute(_)
+        | Op::Slice(_)
+        | Op::Pad { .. }
+        | Op::Tile(_)
+        | Op::Reverse { .. }
+        | Op::Gather { .. } => w.for_each('i', &node.ty.shape, |w, at| {
             let value = w.formula(id, at);
             w.line(y.set(at, &value));
         }),
@@ -65,7 +76,9 @@ pub(super) fn store(w: &mut Writer<'_>, id: ValueId) {
         Op::Softmax { axis, log, empty_row } => softmax(w, y, *axis, *log, *empty_row),
         Op::Normalize { axes, centered, epsilon } => normalize(w, y, axes, *centered, *epsilon),
         Op::Routine(routine) => call(w, y, *routine),
-        op => unreachable!("`{}` is refused or opened before it comes here", op.name()),
+        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) | Op::Fourier(_) => {
+            unreachable!("these have no operand, or are refused or opened before")
+        }
     }
 }
 

@@ -251,7 +251,7 @@ pub(super) fn flat(shape: &[usize], at: &[String]) -> String {
 }
 
 /// Whether each element of the result is one expression.
-pub(super) fn has_formula(op: &Op) -> bool {
+fn has_formula(op: &Op) -> bool {
     op.is_pointwise()
         || matches!(
             op,
