@@ -154,6 +154,8 @@ fn each_pass_can_be_timed_and_its_graph_read() {
             .iter()
             .all(|pass| timings.contains(&format!("ms  {pass}\n")))
     );
-    let laid_out = String::from_utf8(project.read("ir/03-lay-out.txt")).unwrap();
+    let mut dumps = std::fs::read_dir(project.path("ir")).unwrap().map(|entry| entry.unwrap().path());
+    let laid_out = dumps.find(|path| path.to_string_lossy().ends_with("-lay-out.txt")).unwrap();
+    let laid_out = std::fs::read_to_string(laid_out).unwrap();
     assert!(laid_out.parse::<graph::Graph>().is_ok_and(|graph| graph.outputs.len() == 1));
 }

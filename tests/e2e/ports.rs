@@ -100,7 +100,7 @@ fn an_edited_interface_that_disagrees_with_the_graph_is_refused() {
     project.run("lower model.pt2 -o out.tosa --target vgf");
     let whole = project.json("out.io.json");
     for (place, edit) in [
-        ("/format", json!(2)),
+        ("/format", json!(3)),
         ("/inputs/0", json!(null)),
         ("/outputs/0/shape", json!([1000])),
         ("/state/0/output", json!(99)),

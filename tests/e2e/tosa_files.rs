@@ -90,6 +90,7 @@ fn inspect_gives_a_summary_as_text_or_json() {
             {"name":"sum","shape":[1,3],"dtype":"int32"}
           ],
           "state": [],
+          "cpu_layers": [],
           "operators": {"ADD":1},
           "weight_bytes": 0,
           "macs": 0

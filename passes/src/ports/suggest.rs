@@ -34,10 +34,10 @@ impl fmt::Display for Cut {
 pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
     let layers = Layers::of(graph);
     let refused: BTreeSet<_> = refusals.iter().map(|refusal| &refusal.origin.node).collect();
-    let is_refused = |node: &Node| match node.op {
+    let is_refused = |node: &Node| match &node.op {
         Op::Input(_) => false,
         // It may only have inherited its refusal, which then names another layer.
-        Op::Opaque(..) => true,
+        Op::Opaque(_, refusal) if refused.contains(&refusal.origin.node) => true,
         _ => refused.contains(&node.origin.node),
     };
     let is_work = |id, node: &Node| {

@@ -38,7 +38,12 @@ fn a_suggested_cut_leaves_out_what_only_inherited_a_refusal() {
                 w = constant f32[4,4] ... \n y = mat_mul magnitude w \n output y";
     let graph: graph::Graph = text.parse().unwrap();
     let (_, stft) = graph.nodes().nth(1).unwrap();
-    let cuts = super::suggest_cuts(&graph, &[graph::Diagnostic::new(&stft.origin, "is complex")]);
+    let refusal = graph::Diagnostic::new(&stft.origin, "is complex");
+    let graph = graph.rewrite(|builder, id, operands| {
+        let inherited = graph::Op::Opaque(graph[id].ty.clone(), refusal.clone().into());
+        (graph[id].origin.node == "magnitude").then(|| builder.add(inherited, operands))
+    });
+    let cuts = super::suggest_cuts(&graph, &[refusal]);
     let [super::Cut::Head(first)] = &cuts[..] else { panic!("{cuts:?}") };
     assert!(!super::cut(&graph, first, &[]).unwrap().to_string().contains("opaque"));
 }
