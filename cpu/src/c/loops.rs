@@ -76,7 +76,7 @@ pub(super) fn store(w: &mut Writer<'_>, id: ValueId) {
         Op::Softmax { axis, log, empty_row } => softmax(w, y, *axis, *log, *empty_row),
         Op::Normalize { axes, centered, epsilon } => normalize(w, y, axes, *centered, *epsilon),
         Op::Routine(routine) => call(w, y, *routine),
-        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) | Op::Fourier(_) => {
+        Op::Input(_) | Op::Constant(_) | Op::Opaque(..) | Op::Fourier(_) | Op::Loop(_) => {
             unreachable!("these have no operand, or are refused or opened before")
         }
     }
