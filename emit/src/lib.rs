@@ -17,7 +17,7 @@ use graph::Origin;
 pub use linear::accumulator;
 pub use movement::{MAX_RANK, moving_blocks};
 pub use pointwise::Operand;
-pub use rescale::{LONGEST_SHIFT, Multiplier, rescale};
+pub use rescale::{LONGEST_SHIFT, Multiplier, rescale, rescale_with};
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
 /// A TOSA graph under construction.

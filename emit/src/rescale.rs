@@ -46,9 +46,22 @@ pub fn rescale<'e>(
     dtype: DType,
     result_zero_point: i32,
 ) -> Val<'e> {
+    rescale_with(Rounding::Single, x, zero_point, factors, dtype, result_zero_point)
+}
+
+/// As [`rescale`]. Only 32-bit multipliers can round twice.
+pub fn rescale_with<'e>(
+    rounding: Rounding,
+    x: Val<'e>,
+    zero_point: i32,
+    factors: &[f64],
+    dtype: DType,
+    result_zero_point: i32,
+) -> Val<'e> {
     if x.rank() > MAX_RANK {
         let rows = x.reshape(&[x.size() / factors.len(), factors.len()]);
-        return rescale(rows, zero_point, factors, dtype, result_zero_point).reshape(&x.shape());
+        return rescale_with(rounding, rows, zero_point, factors, dtype, result_zero_point)
+            .reshape(&x.shape());
     }
     let emitter = x.emitter();
     let scale32 = x.dtype() != DType::Int48;
@@ -66,7 +79,7 @@ pub fn rescale<'e>(
     let per_channel = factors.len() > 1;
     let op = Op::Rescale {
         scale32,
-        rounding: Rounding::Single,
+        rounding: if scale32 { rounding } else { Rounding::Single },
         per_channel,
         input_unsigned: false,
         output_unsigned: false,

@@ -50,6 +50,8 @@ impl Storage {
 pub(crate) struct Context<'e> {
     pub(crate) emitter: &'e Emitter,
     pub(crate) target: Target,
+    /// See [`graph::Graph::rounds_as_tflite`].
+    pub(crate) rounds_as_tflite: bool,
 }
 
 impl<'e> Context<'e> {

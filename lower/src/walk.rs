@@ -76,7 +76,7 @@ pub(crate) fn walk(graph: &Graph, plan: &Plan, target: Target) -> (Lowered, Vec<
 /// `is_nested` says that the graph lies inside a loop.
 fn walk_region(graph: &Graph, plan: &Plan, target: Target, is_nested: bool) -> (Lowered, Vec<Diagnostic>) {
     let emitter = Emitter::default();
-    let context = Context { emitter: &emitter, target };
+    let context = Context { emitter: &emitter, target, rounds_as_tflite: graph.rounds_as_tflite };
     let storage = |id| context.storage(plan.values[id], plan.dtype(graph, id));
     let bounds = magnitude::of_integers(graph);
     let (mut refusals, warnings) = magnitude::check(graph, &bounds, target, is_nested);

@@ -39,6 +39,8 @@ pub struct Graph {
     pub lengths: Vec<Length>,
     /// The importer sets it, and each pass hands it on.
     pub revision: Revision,
+    /// Whether the model was quantized for TFLite, whose layers round in their own way. Passes hand it on too.
+    pub rounds_as_tflite: bool,
     /// Every key that was given out, with those of the values that passes have since removed.
     pub(crate) imported_keys: Arc<HashSet<Key>>,
 }
@@ -85,6 +87,11 @@ pub struct State {
 impl Graph {
     pub fn new(revision: Revision) -> Self {
         Self { revision, ..Self::default() }
+    }
+
+    /// An empty graph, for a part of this one.
+    pub fn empty_like(&self) -> Self {
+        Self { rounds_as_tflite: self.rounds_as_tflite, ..Self::new(self.revision) }
     }
 
     /// Appends a node, unless its operands break the operator's rules.
@@ -200,6 +207,7 @@ impl Graph {
             states: other.states.iter().map(state).collect(),
             lengths: other.lengths.clone(),
             revision: other.revision,
+            rounds_as_tflite: other.rounds_as_tflite,
             imported_keys: other.imported_keys.clone(),
         }
     }

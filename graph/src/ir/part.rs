@@ -14,7 +14,7 @@ impl Graph {
                 node.operands.iter().for_each(|&operand| live[operand] = true);
             }
         }
-        let mut part = Self { imported_keys: self.imported_keys.clone(), ..Self::new(self.revision) };
+        let mut part = Self { imported_keys: self.imported_keys.clone(), ..self.empty_like() };
         let (keys, mut moved) = (self.keys(), self.table(None));
         for (id, node) in self.nodes().filter(|&(id, _)| live[id]) {
             let (op, operands) = match given[id] {

@@ -56,6 +56,9 @@ pub(crate) fn import(bytes: &[u8], options: &ImportOptions) -> Result<Imported, 
     let states = walk.states();
     let mut graph = builder.finish().map_err(damaged)?;
     graph.states = states;
+    let rounds_activations =
+        graph.nodes().any(|(id, node)| node.op.grid().is_some() && !graph.holds_constant(id));
+    graph.rounds_as_tflite = rounds_activations;
     graph.verify().map_err(damaged)?;
     Ok(Imported { graph: graph.without_unread_state().pruned(), notes, examples: None })
 }

@@ -1,9 +1,9 @@
 //! Rounding accumulators and codes to a quantization, safely for any scales.
 
-use emit::{Multiplier, Val, rescale};
+use emit::{Multiplier, Val, rescale, rescale_with};
 use itertools::Itertools;
 use quant::Quantization;
-use tosa::{DType, Tensor};
+use tosa::{DType, Rounding, Tensor};
 
 use super::codes::{Codes, code_type};
 
@@ -24,12 +24,23 @@ pub(crate) struct Channel {
 
 /// Accumulators, with one `Channel` for all or one for each place on the last axis, rounded to `result`.
 pub(crate) fn narrow_channels<'e>(x: Val<'e>, channels: &[Channel], result: Quantization) -> Codes<'e> {
-    narrow(x, 0, channels, result)
+    narrow(x, 0, channels, result, Rounding::Single)
+}
+
+/// As [`narrow_channels`], but with the two roundings that TFLite gives an accumulator.
+pub(crate) fn narrow_twice<'e>(x: Val<'e>, channels: &[Channel], result: Quantization) -> Codes<'e> {
+    narrow(x, 0, channels, result, Rounding::Double)
 }
 
 /// Rounds and saturates for any scales. RESCALE alone is unpredictable once its result passes about 2^29, as it
 /// can where the result's range is tiny beside the input's.
-fn narrow<'e>(x: Val<'e>, zero_point: i32, channels: &[Channel], result: Quantization) -> Codes<'e> {
+fn narrow<'e>(
+    x: Val<'e>,
+    zero_point: i32,
+    channels: &[Channel],
+    result: Quantization,
+    rounding: Rounding,
+) -> Codes<'e> {
     let factors =
         channels.iter().map(|channel| (channel.scale / result.scale).min(SATURATING_FACTOR)).collect_vec();
     let limits =
@@ -41,7 +52,7 @@ fn narrow<'e>(x: Val<'e>, zero_point: i32, channels: &[Channel], result: Quantiz
         });
     let dtype = code_type(result.width);
     if is_safe {
-        Codes::saturated(rescale(x, zero_point, &factors, dtype, result.zero_point), result)
+        Codes::saturated(rescale_with(rounding, x, zero_point, &factors, dtype, result.zero_point), result)
     } else if x.dtype() == DType::Int32 {
         let shape = (1..=x.rank()).map(|axis| if axis == x.rank() { limits.len() } else { 1 }).collect_vec();
         let limits = x.emitter().constant(Tensor::from_floats(DType::Int32, &shape, limits));
@@ -53,7 +64,7 @@ fn narrow<'e>(x: Val<'e>, zero_point: i32, channels: &[Channel], result: Quantiz
             bound: channel.bound * step,
         };
         let channels = channels.iter().zip(&steps).map(coarser).collect_vec();
-        narrow(rescale(x, zero_point, &steps, DType::Int32, 0), 0, &channels, result)
+        narrow(rescale(x, zero_point, &steps, DType::Int32, 0), 0, &channels, result, rounding)
     }
 }
 
@@ -61,7 +72,13 @@ impl Codes<'_> {
     pub(crate) fn convert(self, to: Quantization) -> Self {
         let from = self.quantization;
         if (from.width, from.scale, from.zero_point) != (to.width, to.scale, to.zero_point) {
-            narrow(self.val, from.zero_point, &[Channel { scale: from.scale, bound: self.reach() }], to)
+            narrow(
+                self.val,
+                from.zero_point,
+                &[Channel { scale: from.scale, bound: self.reach() }],
+                to,
+                Rounding::Single,
+            )
         } else if to.min <= from.min && from.max <= to.max {
             Self::new(self.val, to)
         } else {

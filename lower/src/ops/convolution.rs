@@ -10,7 +10,7 @@ use tosa::{DType, Feature, Tensor};
 use super::Lowering;
 use super::operation::Operation;
 use super::window::Sliding;
-use crate::fixed::{Channel, Codes, Wide, narrow_channels};
+use crate::fixed::{Channel, Codes, Wide, narrow_channels, narrow_twice};
 
 impl<'e> Operation<'_, 'e> {
     pub(super) fn convolution(
@@ -86,6 +86,8 @@ impl<'e> Operation<'_, 'e> {
         self.check_accumulator(sums, channels.iter().map(|channel| channel.bound).fold(0.0, f64::max))?;
 
         let emitter = self.context.emitter;
+        let rounds_twice = self.context.rounds_as_tflite && self.context.target.has(Feature::DoubleRound);
+        let narrow = if rounds_twice { narrow_twice } else { narrow_channels };
         let input = Sliding::new(x.val, windows, quantization.zero_point.into());
         Ok(self.by_group(&input, groups, |input, start, outputs| {
             let own = start..start + outputs;
@@ -93,8 +95,7 @@ impl<'e> Operation<'_, 'e> {
             let weight = emitter.constant(Tensor::new(&[outputs, depth], codes));
             let bias =
                 emitter.constant(Tensor::from_floats(sums, &[outputs], bias[own.clone()].iter().copied()));
-            narrow_channels(input.convolve(quantization.zero_point, weight, 0, bias), &channels[own], result)
-                .val
+            narrow(input.convolve(quantization.zero_point, weight, 0, bias), &channels[own], result).val
         }))
     }
 

@@ -15,6 +15,7 @@ mod pool;
 mod ports;
 mod reduce;
 mod resize;
+mod short_softmax;
 mod softmax;
 mod wide;
 mod wide_convolution;

@@ -58,6 +58,13 @@ impl<'e> Operation<'_, 'e> {
             (PoolKind::Average, ..) if is_dilated => {
                 return Err(self.refusal("is a dilated average pool").into());
             }
+            // TFLite averages the codes themselves, and so rounds a tie away from code 0, not from the zero point.
+            (PoolKind::Average, Storage::Quantized(own), _)
+                if self.context.rounds_as_tflite && storage == self.storage =>
+            {
+                self.check_accumulator(DType::Int32, largest_sum(Codes::new(x, own), windows))?;
+                separably(x, windows, |input| input.average_pool(0))
+            }
             (PoolKind::Average, Storage::Quantized(own), Storage::Quantized(result))
                 if windows.len() < 3 && !is_padded =>
             {

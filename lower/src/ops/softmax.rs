@@ -6,6 +6,7 @@ use quant::{Quantization, Width};
 use tosa::Op;
 
 use super::operation::Operation;
+use super::short_softmax::short_softmax;
 use crate::fixed::{Codes, Wide};
 use crate::reductions::fold_axes;
 use crate::value::Storage;
@@ -31,6 +32,14 @@ impl<'e> Operation<'_, 'e> {
         result: Quantization,
     ) -> Codes<'e> {
         let (x, lookup) = (self.codes(0, result), self.lookup(result.width));
+        if self.takes_shortcuts
+            && !log
+            && mask.is_none()
+            && let Some(npu) = self.context.target.accelerator()
+            && let Some(shares) = short_softmax(x, axis, result, npu.family)
+        {
+            return shares;
+        }
         let width = x.quantization.width;
         let number = |value: i32| self.context.emitter.number(x.val.dtype(), x.val.rank(), value.into());
         // A masked score must not be its row's maximum, or the others might all round to zero.

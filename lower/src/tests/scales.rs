@@ -126,6 +126,21 @@ fn softmax_of_coarse_scores_picks_the_largest() {
 }
 
 #[test]
+fn a_short_softmax_takes_no_table_and_is_little_more_than_rounded() {
+    for (shape, gain, target) in
+        itertools::iproduct!(["1,2", "1,12", "1,32", "4,5"], [0.5, 3.0, 20.0, 100.0], [U55, U85])
+    {
+        let case = Case::new(&format!("x = input f32[{shape}] / y = softmax x axis=1 / output y"))
+            .with_gains(&[gain]);
+        let mut plan = case.plan(Width::Int8);
+        plan.values[case.graph.outputs[0].value] =
+            quant::Repr::Quantized(quant::Quantization::new(Width::Int8, 1.0 / 255.0, -128));
+        assert!(!case.operators(&plan, target).contains("TABLE"));
+        case.assert_within(0.65, &plan, target);
+    }
+}
+
+#[test]
 fn a_fully_masked_row_has_the_logarithm_of_equal_shares() {
     let text = "x = input f32[2,3] / m = input bool[2,3] / y = softmax x m axis=1 log=true empty_row=uniform / output y";
     Case::new(text).with(1, &[1.0, 1.0, 1.0, 0.0, 0.0, 0.0]).check(1.2, 8.0);

@@ -93,7 +93,7 @@ fn rebuild(
 ) -> Graph {
     // With only the tail gone, the user's data should fit as it did.
     graph.inputs.iter().for_each(|port| live[port.value] |= keep_inputs);
-    let mut part = Graph::new(graph.revision);
+    let mut part = graph.empty_like();
     let mut moved = graph.table(None);
     for (id, node) in graph.nodes().filter(|&(id, _)| live[id]) {
         let added = match entries.iter().find(|port| port.value == id) {
