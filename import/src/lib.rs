@@ -9,6 +9,8 @@ mod inputs;
 mod limits;
 mod node;
 mod onnx;
+#[cfg(test)]
+mod tests;
 mod tflite;
 mod torch;
 

@@ -8,14 +8,21 @@ use serde::Serialize;
 use super::terminal;
 use crate::error::{Error, Result};
 
-/// A line for each row of the importer's table: its family, its names, and what each target made of its
-/// fixture. The test in `tests/e2e/operators.rs` writes it.
-const SUPPORT: &str = include_str!("ops.tsv");
+/// For each format, a line for each row of its table: its family, its names, and what each target made of its
+/// fixture. The test in `tests/e2e/operators.rs` writes them.
+const SUPPORT: [(&str, &str); 3] = [
+    ("pytorch", include_str!("ops.tsv")),
+    ("onnx", include_str!("ops-onnx.tsv")),
+    ("tflite", include_str!("ops-tflite.tsv")),
+];
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// List only the operators with this in their name, such as `pool` or `aten.add_.Tensor`
+    /// List only the operators with this in their name, such as `pool`, `aten.add_.Tensor` or `CONV_2D`
     name: Option<String>,
+    /// Whose operators to list [default: the first that has the name]
+    #[arg(long, value_parser = SUPPORT.map(|(format, _)| format), ignore_case = true)]
+    format: Option<String>,
     /// Print the list as JSON
     #[arg(long)]
     json: bool,
@@ -30,22 +37,26 @@ struct Entry {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let mut lines = SUPPORT.lines().map(|line| line.split('\t').collect_vec());
-        let targets = lines.next().unwrap_or_default().split_off(2);
-        let entry = |cells: Vec<&'static str>| Entry {
-            family: cells[0],
-            names: cells[1].split(' ').collect(),
-            support: targets.iter().copied().zip(cells[2..].iter().copied()).collect(),
-        };
         let wanted = self.name.as_deref().map_or("", operator);
-        let entries = lines
-            .map(entry)
-            .filter(|entry| entry.names.iter().any(|name| name.contains(wanted)))
-            .collect_vec();
-        if entries.is_empty() {
-            return Err(Error::new(format!("no operator has `{wanted}` in its name"))
-                .help("`program.run_decompositions()` may turn it into others"));
-        }
+        // Case tells the formats' names apart, so it counts unless one is chosen.
+        let has_wanted = |name: &&str| match self.format {
+            Some(_) => name.to_lowercase().contains(&wanted.to_lowercase()),
+            None => name.contains(wanted),
+        };
+        let is_chosen =
+            |format: &str| self.format.as_ref().is_none_or(|chosen| chosen.eq_ignore_ascii_case(format));
+        let lists = SUPPORT.into_iter().filter(|(format, _)| is_chosen(format)).map(|(_, list)| parse(list));
+        let mut matching =
+            lists.update(|(_, entries)| entries.retain(|entry| entry.names.iter().any(has_wanted)));
+        let Some((targets, entries)) = matching.find(|(_, entries)| !entries.is_empty()) else {
+            let error = Error::new(format!("no operator has `{wanted}` in its name"));
+            let may_be_torchs = is_chosen("pytorch") && !wanted.starts_with(char::is_uppercase);
+            return Err(if may_be_torchs {
+                error.help("`program.run_decompositions()` may turn it into others")
+            } else {
+                error
+            });
+        };
         if self.json {
             return terminal::print_json(&entries);
         }
@@ -69,4 +80,17 @@ impl Args {
 fn operator(name: &str) -> &str {
     let name = name.trim_start_matches("torch.ops.").trim_start_matches("aten.");
     name.split('.').next().unwrap_or(name).trim_end_matches('_')
+}
+
+/// A list's targets and its rows.
+fn parse(list: &'static str) -> (Vec<&'static str>, Vec<Entry>) {
+    let mut lines = list.lines().map(|line| line.split('\t').collect_vec());
+    let targets = lines.next().unwrap_or_default().split_off(2);
+    let entry = |cells: Vec<&'static str>| Entry {
+        family: cells[0],
+        names: cells[1].split(' ').collect(),
+        support: targets.iter().copied().zip(cells[2..].iter().copied()).collect(),
+    };
+    let entries = lines.map(entry).collect();
+    (targets, entries)
 }

@@ -9,6 +9,7 @@ mod cycles;
 mod deploy;
 mod digits;
 mod extensions;
+mod formats;
 mod lut;
 mod operators;
 mod ports;

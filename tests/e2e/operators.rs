@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use expect_test::{expect, expect_file};
 use graph::{DType, Tensor, npz};
-use import::{ImportOptions, Row};
+use import::{Format, ImportOptions, Listed};
 use itertools::Itertools;
 use rayon::prelude::*;
 use tosaic::{Array, Data, NarrowFloat, Options, Precision, Program};
@@ -34,8 +34,11 @@ pub struct Fixture {
 
 impl Fixture {
     pub fn open(name: &str) -> Self {
-        let model = repository(&format!("fixtures/{name}.pt2"));
-        let arrays = npz::read(repository(&format!("fixtures/{name}.npz"))).unwrap();
+        Self::at(repository(&format!("fixtures/{name}.pt2")))
+    }
+
+    fn at(model: PathBuf) -> Self {
+        let arrays = npz::read(model.with_extension("npz")).unwrap();
         let stored = |kind: &str| {
             let own = arrays.iter().filter(|(key, _)| key.starts_with(kind));
             own.map(|(_, tensor)| tensor.clone()).collect_vec()
@@ -44,6 +47,9 @@ impl Fixture {
         let (samples, answers) = match (stored("in"), stored("out")) {
             (inputs, answers) if inputs.is_empty() => {
                 (vec![import::import(&model, &ImportOptions::default()).unwrap().examples.unwrap()], answers)
+            }
+            (inputs, answers) if arrays.iter().all(|(key, _)| !key.starts_with("in_1")) => {
+                (vec![inputs], answers)
             }
             (inputs, answers) => {
                 let all =
@@ -153,22 +159,39 @@ fn is_close(got: &[f32], expected: &Tensor, least: f64) -> bool {
 
 #[test]
 fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
-    let measure = |&(family, row): &(&'static str, &Row)| {
-        let fixture = Fixture::open(&format!("rows/{}", row.name()));
+    check_list(Format::Torch, |name| format!("rows/{name}.pt2"), "ops", "operators");
+}
+
+#[test]
+fn the_support_lists_say_what_lowers_and_agrees_with_onnx_runtime() {
+    check_list(Format::Onnx, |name| format!("formats/onnx/rows/{name}.onnx"), "ops-onnx", "onnx");
+}
+
+#[test]
+fn the_support_lists_say_what_lowers_and_agrees_with_tflite() {
+    check_list(Format::Tflite, |name| format!("formats/tflite/rows/{name}.tflite"), "ops-tflite", "tflite");
+}
+
+/// Lowers the fixture of each row, and compares what comes of it with a list of `tosaic ops` and a page of the docs.
+fn check_list(format: Format, fixture: fn(&str) -> String, list: &str, page: &str) {
+    let [list_path, page_path] =
+        [format!("src/cli/{list}.tsv"), format!("docs/{page}.md")].map(|it| repository(&it));
+    let measure = |row: &Listed| {
+        let fixture = Fixture::at(repository(&format!("fixtures/{}", fixture(row.name))));
         let cells = COLUMNS.iter().map(|&(_, target, quantized)| fixture.support(target, quantized));
         let cells = cells
             .chain(NARROWED.map(|narrow| fixture.narrowed_support(narrow)))
             .chain([Ok(fixture.float8_support())]);
-        let cells: Vec<_> = cells.try_collect().map_err(|fault| format!("{} on {fault}", row.name()))?;
-        Ok((family, row.names().collect_vec(), cells))
+        let cells: Vec<_> = cells.try_collect().map_err(|fault| format!("{} on {fault}", row.name))?;
+        Ok((row.family, row.names.clone(), cells))
     };
-    let results: Vec<Result<_, String>> = import::rows().collect_vec().par_iter().map(measure).collect();
+    let results: Vec<Result<_, String>> = import::operators(format).par_iter().map(measure).collect();
     let (rows, faults): (Vec<_>, Vec<_>) = results.into_iter().partition_result();
     assert!(faults.is_empty(), "{}", faults.join("\n"));
 
     let titles = [COLUMNS.map(|(title, ..)| title), NARROW_COLUMNS].concat();
     let mut list = format!("family\tnames\t{}\n", titles.join("\t"));
-    let page = std::fs::read_to_string(repository("docs/operators.md")).unwrap();
+    let page = std::fs::read_to_string(&page_path).unwrap();
     let mut page = page.split_inclusive("-->\n").next().unwrap().to_owned();
     for family in rows.chunk_by(|a, b| a.0 == b.0) {
         page += &format!(
@@ -182,8 +205,8 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
             page += &format!("| `{}` | {} |\n", names.join("`, `"), cells.join(" | "));
         }
     }
-    expect_file![repository("src/cli/ops.tsv")].assert_eq(&list);
-    expect_file![repository("docs/operators.md")].assert_eq(&page);
+    expect_file![list_path].assert_eq(&list);
+    expect_file![page_path].assert_eq(&page);
 }
 
 #[test]

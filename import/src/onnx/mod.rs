@@ -1,5 +1,6 @@
 //! From an ONNX model to the core IR.
 
+mod lengths;
 mod proto;
 mod rows;
 mod tensors;
@@ -77,7 +78,10 @@ pub(crate) fn import(bytes: Vec<u8>, folder: &Path, options: &ImportOptions) -> 
                 Binding::stand_in(&builder, refusals::element_type(&builder, "sequence"), &items)
             }
         };
-        builder.output(&name, value);
+        match walk.lengths.of(value) {
+            Some(varying) => builder.varying_output(&name, value, varying.axis, varying.count),
+            None => builder.output(&name, value),
+        }
     }
     check_graph(&builder)?;
     notes.extend(walk.tensors.notes);

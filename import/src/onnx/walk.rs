@@ -9,6 +9,7 @@ use graph::{Builder, DType, Diagnostic, Op, Origin, Type, Val};
 use itertools::Itertools;
 use prost::bytes::Bytes;
 
+use super::lengths::{self, Lengths, Varying};
 use super::proto::{self, Function, Graph, Model, Node, ValueInfo, damaged, decode};
 use super::rows::{CODE_RANGE, TABLE};
 use super::tensors::{Tensors, element};
@@ -101,6 +102,7 @@ pub(super) struct Walk<'b> {
     known: Known,
     version: i64,
     pub(super) tensors: Tensors,
+    pub(super) lengths: Lengths<'b>,
     functions: HashMap<[String; 3], Rc<Function>>,
     /// Calls of functions can multiply the nodes of a file without adding to the graph.
     visited: usize,
@@ -115,7 +117,15 @@ impl<'b> Walk<'b> {
     ) -> Result<Self, ReadError> {
         let keyed = |it: Function| ([it.domain.clone(), it.name.clone(), it.overload.clone()], Rc::new(it));
         let functions = model.functions.iter().map(decode).map_ok(keyed).try_collect()?;
-        Ok(Self { builder, known: Known::default(), version, tensors, functions, visited: 0 })
+        Ok(Self {
+            builder,
+            known: Known::default(),
+            version,
+            tensors,
+            lengths: Lengths::default(),
+            functions,
+            visited: 0,
+        })
     }
 
     pub(super) fn bind_weights(&mut self, graph: &Graph, scope: &mut Scope<'_, 'b>) -> Result<(), ReadError> {
@@ -242,9 +252,22 @@ impl<'b> Walk<'b> {
         let mut args = Args::new(self.builder, &self.known, &values, read);
         args.version = self.version;
         args.result_count = node.output.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
-        Ok(row.build(&args).map(|results| match &*name {
-            "SplitToSequence" | "SequenceConstruct" => vec![Binding::Sequence(results)],
-            _ => results.into_iter().map(|result| Binding::of(result, stored_as)).collect(),
+        let first_added = self.builder.graph().nodes().len();
+        Ok(row.build(&args).and_then(|results| {
+            if values.iter().flatten().any(|&value| self.lengths.of(value).is_some()) {
+                if matches!(&*name, "Shape" | "Size") {
+                    return Err(lengths::refusal(self.builder));
+                }
+                self.lengths.follow(self.builder, first_added)?;
+            }
+            Ok(match (&*name, &results[..]) {
+                ("SplitToSequence" | "SequenceConstruct", _) => vec![Binding::Sequence(results)],
+                ("NonMaxSuppression", &[rows, count]) => {
+                    self.lengths.insert(rows, Varying { axis: 0, count });
+                    vec![Binding::Tensor(rows)]
+                }
+                _ => results.into_iter().map(|result| Binding::of(result, stored_as)).collect(),
+            })
         }))
     }
 

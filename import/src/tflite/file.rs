@@ -3,6 +3,7 @@
 use graph::{DType, Grid, Tensor, Type};
 use tosa::flat::Table;
 
+use super::flexbuffer;
 use super::schema::{self, NPU_OPERATOR, OPERATORS, Setting, field};
 use crate::element::Element;
 use crate::error::ReadError;
@@ -104,7 +105,7 @@ impl<'r, 'a> Model<'r, 'a> {
             Some(options) => {
                 read_options(options, schema::options(table.scalar(field::OPERATOR_OPTIONS_TYPE, 0)?))?
             }
-            None => Vec::new(),
+            None => flexbuffer::options(table.bytes(field::OPERATOR_CUSTOM_OPTIONS)?).unwrap_or_default(),
         };
         let (inputs, outputs) =
             (table.numbers(field::OPERATOR_INPUTS)?, table.numbers(field::OPERATOR_OUTPUTS)?);

@@ -3,6 +3,7 @@
 //! A quantized tensor becomes a float that is rounded to its grid, so that the rows serve float and quantized files alike.
 
 mod file;
+mod flexbuffer;
 mod names;
 mod rows;
 pub mod schema;
@@ -61,4 +62,18 @@ pub(crate) fn import(bytes: &[u8], options: &ImportOptions) -> Result<Imported, 
     graph.rounds_as_tflite = rounds_activations;
     graph.verify().map_err(damaged)?;
     Ok(Imported { graph: graph.without_unread_state().pruned(), notes, examples: None })
+}
+
+/// The names of the operators that a sound file calls.
+#[cfg(test)]
+pub(crate) fn operators_of(bytes: &[u8]) -> Vec<String> {
+    let reader = Reader::new(bytes, schema::IDENTIFIER).unwrap();
+    let model = Model::new(bytes, reader.root().unwrap()).unwrap();
+    model
+        .subgraph(0)
+        .unwrap()
+        .operators
+        .into_iter()
+        .map(|table| model.operator(table).unwrap().name)
+        .collect()
 }

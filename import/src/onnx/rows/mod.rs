@@ -3,6 +3,7 @@
 mod attention;
 mod convolution;
 mod creation;
+mod detection;
 mod indexing;
 mod movement;
 mod normalization;
@@ -30,4 +31,5 @@ pub(crate) const TABLE: Table = Table(&[
     ("Indexing", indexing::ROWS),
     ("Constants, shapes and casts", creation::ROWS),
     ("Quantization", quantized::ROWS),
+    ("Detection, on the CPU", detection::ROWS),
 ]);

@@ -1,5 +1,6 @@
 //! The table of TFLite's operators, in a file for each family.
 
+mod detection;
 mod layers;
 mod movement;
 mod pointwise;
@@ -19,4 +20,5 @@ pub(crate) const TABLE: Table = Table(&[
     ("Reductions", reduction::ROWS),
     ("Moving elements", movement::ROWS),
     ("Indexing, shapes and constants", movement::INDEXING),
+    ("Detection, on the CPU", detection::ROWS),
 ]);
