@@ -4,11 +4,11 @@ use expect_test::expect;
 use graph::{Tensor, npz};
 use itertools::Itertools;
 
-use crate::support::{Project, repository};
+use crate::support::{Project, arm, repository, succeed};
 
 /// A project with the fixture as `model.EXTENSION`, and the inputs of all its calls in `in.npz`. Also gives the answers.
 fn project(format: &str, name: &str) -> (Project, Vec<f64>) {
-    let (project, stem) = (Project::empty(), format!("fixtures/formats/{format}/models/{name}"));
+    let (project, stem) = (Project::empty(), format!("fixtures/formats/{format}/{name}"));
     project.copy_in(&format!("{stem}.{format}"), &format!("model.{format}"));
     let arrays = npz::read(repository(&format!("{stem}.npz"))).unwrap();
     let side = |prefix: String| {
@@ -46,8 +46,9 @@ fn a_quantized_tflite_gives_the_codes_of_tflite_micro_on_the_npu() {
         ("int16", "u85-256", 4.0),
         ("lstm_int8", "u55-128", 2.0),
     ] {
-        let (project, answers) = project("tflite", name);
-        project.run(&format!("lower model.tflite -o npu.tflite --target ethos-{npu}"));
+        let (project, answers) = project("tflite", &format!("models/{name}"));
+        let lower = format!("lower model.tflite -o npu.tflite --target ethos-{npu}");
+        succeed(project.command(&lower).env("PATH", arm::programs()));
         project.run("run npu.tflite in.npz --raw -o out.npz");
         let difference = worst_difference(&project, &answers);
         assert!(difference <= steps, "{name} on {npu}: {difference}");
@@ -58,7 +59,7 @@ fn a_quantized_tflite_gives_the_codes_of_tflite_micro_on_the_npu() {
 #[test]
 fn a_tflite_keeps_its_ports_whatever_the_layout() {
     for (name, zero_point) in [("int8", -20), ("uint8", 108 - 128)] {
-        let (project, _) = project("tflite", name);
+        let (project, _) = project("tflite", &format!("models/{name}"));
         project.run("lower model.tflite -o model.tosa --target TOSA-1.0+INT --io-layout nhwc");
         let input = &project.json("model.io.json")["inputs"][0];
         let port = serde_json::json!([input["shape"], input["dtype"], input["layout"], input["zero_point"]]);
@@ -68,14 +69,40 @@ fn a_tflite_keeps_its_ports_whatever_the_layout() {
 
 #[test]
 fn the_advice_for_an_open_onnx_model_works_and_compare_remembers_it() {
-    let (project, answers) = project("onnx", "branching");
+    let (project, answers) = project("onnx", "models/branching");
     let lower = "lower model.onnx -o model.tosa --target TOSA-1.0+INT --quantize int8 --calibration in.npz";
     assert!(project.fail(1, lower).contains("--shape x="));
-    expect![[""]].assert_eq(&project.fail(1, &format!("{lower} --shape x=3x4")));
+    expect![[r#"
+        error: layer `choice` (If) has a condition that is computed from the model's inputs
+          limit: it must be known when the model is compiled
+          help: give the value of the input that decides it with --fix NAME=VALUE, as in --fix sr=16000
+    "#]]
+    .assert_eq(&project.fail(1, &format!("{lower} --shape x=3x4")));
     project.run(&format!("{lower} --shape x=3x4 --fix sr=16000"));
     project.run("run model.tosa in.npz -o out.npz");
     assert!(worst_difference(&project, &answers) < 0.1);
-    assert!(project.run("compare model.onnx model.tosa --data in.npz").contains("dB"));
+    assert!(project.run("compare model.onnx model.tosa in.npz").contains("dB"));
+}
+
+#[test]
+fn a_detectors_last_step_needs_the_cpu_and_agrees_there() {
+    for (format, name) in [("onnx", "models/chosen_rows"), ("tflite", "rows/TFLite_Detection_PostProcess")] {
+        let (project, answers) = project(format, name);
+        let lower = format!(
+            "lower model.{format} -o model.c --target ethos-u55-128 --quantize int16 --calibration in.npz"
+        );
+        assert!(project.fail(1, &lower).contains("--cpu"));
+        project.run(&format!(
+            "{} --cpu auto",
+            lower
+                .replace("model.c", "model.tosa")
+                .replace("ethos-u55-128 --quantize int16 --calibration in.npz", "TOSA-1.0+INT+FP")
+        ));
+        project.run("run model.tosa in.npz -o out.npz");
+        let rows = project.arrays("out.npz")[0].values().collect_vec();
+        assert!(rows.iter().zip(&answers).all(|(got, answer)| (got - answer).abs() < 1e-4), "{rows:?}");
+        assert!(rows[answers.len()..].iter().all(|&padding| padding == 0.0));
+    }
 }
 
 #[test]

@@ -164,12 +164,17 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
 
 #[test]
 fn the_support_lists_say_what_lowers_and_agrees_with_onnx_runtime() {
-    check_list(Format::Onnx, |name| format!("formats/onnx/rows/{name}.onnx"), "ops-onnx", "onnx");
+    check_list(Format::Onnx, |name| format!("formats/onnx/rows/{name}.onnx"), "ops-onnx", "importing-onnx");
 }
 
 #[test]
 fn the_support_lists_say_what_lowers_and_agrees_with_tflite() {
-    check_list(Format::Tflite, |name| format!("formats/tflite/rows/{name}.tflite"), "ops-tflite", "tflite");
+    check_list(
+        Format::Tflite,
+        |name| format!("formats/tflite/rows/{name}.tflite"),
+        "ops-tflite",
+        "importing-tflite",
+    );
 }
 
 /// Lowers the fixture of each row, and compares what comes of it with a list of `tosaic ops` and a page of the docs.

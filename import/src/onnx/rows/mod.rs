@@ -4,6 +4,7 @@ mod attention;
 mod convolution;
 mod creation;
 mod detection;
+mod fourier;
 mod indexing;
 mod movement;
 mod normalization;
@@ -24,6 +25,7 @@ pub(crate) const TABLE: Table = Table(&[
     ("Matrix products and attention", attention::ROWS),
     ("Convolutions and pools", convolution::ROWS),
     ("Resampling", resize::ROWS),
+    ("Fourier transforms", fourier::ROWS),
     ("Normalization", normalization::ROWS),
     ("Recurrent layers", recurrent::ROWS),
     ("Reductions", reduction::ROWS),
