@@ -8,7 +8,7 @@ use crate::support::{Project, arm, repository, succeed};
 
 /// A project with the fixture as `model.EXTENSION`, and the inputs of all its calls in `in.npz`. Also gives the answers.
 fn project(format: &str, name: &str) -> (Project, Vec<f64>) {
-    let (project, stem) = (Project::empty(), format!("fixtures/formats/{format}/{name}"));
+    let (project, stem) = (Project::empty(), format!("fixtures/formats/{format}-files/{name}"));
     project.copy_in(&format!("{stem}.{format}"), &format!("model.{format}"));
     let arrays = npz::read(repository(&format!("{stem}.npz"))).unwrap();
     let side = |prefix: String| {
@@ -49,8 +49,11 @@ fn a_quantized_tflite_gives_the_codes_of_tflite_micro_on_the_npu() {
         let (project, answers) = project("tflite", &format!("models/{name}"));
         let lower = format!("lower model.tflite -o npu.tflite --target ethos-{npu}");
         succeed(project.command(&lower).env("PATH", arm::programs()));
-        project.run("run npu.tflite in.npz --raw -o out.npz");
-        let difference = worst_difference(&project, &answers);
+        project.run("run npu.tflite in.npz -o out.npz");
+        let port = &project.json("npu.io.json")["outputs"][0];
+        let [scale, zero_point] = ["scale", "zero_point"].map(|key| port[key].as_f64().unwrap());
+        let answers = answers.iter().map(|code| (code - zero_point) * scale).collect_vec();
+        let difference = (worst_difference(&project, &answers) / scale).round();
         assert!(difference <= steps, "{name} on {npu}: {difference}");
         assert!(project.fail(1, "check npu.tflite").contains("`tosaic run` executes it"));
     }
@@ -88,16 +91,10 @@ fn the_advice_for_an_open_onnx_model_works_and_compare_remembers_it() {
 fn a_detectors_last_step_needs_the_cpu_and_agrees_there() {
     for (format, name) in [("onnx", "models/chosen_rows"), ("tflite", "rows/TFLite_Detection_PostProcess")] {
         let (project, answers) = project(format, name);
-        let lower = format!(
-            "lower model.{format} -o model.c --target ethos-u55-128 --quantize int16 --calibration in.npz"
+        assert!(
+            project.fail(1, &format!("check model.{format} --target ethos-u55-128")).contains("--cpu auto")
         );
-        assert!(project.fail(1, &lower).contains("--cpu"));
-        project.run(&format!(
-            "{} --cpu auto",
-            lower
-                .replace("model.c", "model.tosa")
-                .replace("ethos-u55-128 --quantize int16 --calibration in.npz", "TOSA-1.0+INT+FP")
-        ));
+        project.run(&format!("lower model.{format} -o model.tosa --target TOSA-1.0+INT+FP --cpu auto"));
         project.run("run model.tosa in.npz -o out.npz");
         let rows = project.arrays("out.npz")[0].values().collect_vec();
         assert!(rows.iter().zip(&answers).all(|(got, answer)| (got - answer).abs() < 1e-4), "{rows:?}");
@@ -108,6 +105,11 @@ fn a_detectors_last_step_needs_the_cpu_and_agrees_there() {
 #[test]
 fn ops_lists_each_format() {
     let project = Project::empty();
-    expect![[""]]
-        .assert_eq(&["ops GlobalMax", "ops --format tflite max_pool"].map(|line| project.run(line)).concat());
+    expect![[r#"
+        FP        INT       U55       FP16      BF16      FP8       Convolutions and pools
+        yes       yes       yes       yes       yes       widened   GlobalMaxPool
+        FP        INT       U55       FP16      BF16      FP8       Layers
+        yes       yes       yes       yes       yes       widened   MAX_POOL_2D
+    "#]]
+    .assert_eq(&["ops GlobalMax", "ops --format tflite max_pool"].map(|line| project.run(line)).concat());
 }

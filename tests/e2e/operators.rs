@@ -164,14 +164,19 @@ fn the_support_lists_say_what_lowers_and_agrees_with_pytorch() {
 
 #[test]
 fn the_support_lists_say_what_lowers_and_agrees_with_onnx_runtime() {
-    check_list(Format::Onnx, |name| format!("formats/onnx/rows/{name}.onnx"), "ops-onnx", "importing-onnx");
+    check_list(
+        Format::Onnx,
+        |name| format!("formats/onnx-files/rows/{name}.onnx"),
+        "ops-onnx",
+        "importing-onnx",
+    );
 }
 
 #[test]
 fn the_support_lists_say_what_lowers_and_agrees_with_tflite() {
     check_list(
         Format::Tflite,
-        |name| format!("formats/tflite/rows/{name}.tflite"),
+        |name| format!("formats/tflite-files/rows/{name}.tflite"),
         "ops-tflite",
         "importing-tflite",
     );

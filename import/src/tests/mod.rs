@@ -16,7 +16,7 @@ use crate::{Format, ImportOptions, import, operators};
 const FORMATS: [(Format, &str); 2] = [(Format::Onnx, "onnx"), (Format::Tflite, "tflite")];
 
 fn fixture(format: &str, name: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../fixtures/formats/{format}/{name}.{format}"))
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../fixtures/formats/{format}-files/{name}.{format}"))
 }
 
 fn imported(path: &Path) -> Graph {
