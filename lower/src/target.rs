@@ -17,8 +17,8 @@ pub enum Target {
 }
 
 /// Those that Arm's converter takes, and its emulation layer runs rightly. The converter refuses branches, loops and
-/// variables.
-const VGF_EXTENSIONS: [Feature; 4] = [Feature::Bf16, Feature::Fp8E4M3, Feature::Fp8E5M2, Feature::Fft];
+/// variables, and the emulation layer crashes on the transforms of real models.
+const VGF_EXTENSIONS: [Feature; 3] = [Feature::Bf16, Feature::Fp8E4M3, Feature::Fp8E5M2];
 
 impl Target {
     /// The plain `vgf`.
@@ -144,7 +144,7 @@ mod tests {
         for (typed, name) in [
             ("Ethos-U55-128", "ethos-u55-128"),
             ("VGF", "vgf"),
-            ("vgf+FFT+int16+bf16", "vgf+bf16+fft"),
+            ("vgf+FP8E4M3+int16+bf16", "vgf+bf16+fp8e4m3"),
             ("tosa-1.0+fp", "TOSA-1.0+FP"),
         ] {
             assert_eq!(typed.parse::<Target>().unwrap().to_string(), name);
@@ -154,7 +154,7 @@ mod tests {
     #[test]
     fn an_extension_that_a_targets_tools_lack_is_refused() {
         let refusal = |name: &str| name.parse::<Target>().unwrap_err().to_string();
-        assert!(refusal("vgf+controlflow").ends_with("only +bf16, +fp8e4m3, +fp8e5m2, +fft"));
+        assert!(refusal("vgf+controlflow").ends_with("only +bf16, +fp8e4m3, +fp8e5m2"));
         assert!(refusal("ethos-u85-256+controlflow").contains("cannot verify its branches"));
     }
 

@@ -23,9 +23,6 @@ impl<'e> Operation<'_, 'e> {
         };
         let ty = (DType::Fp32, vec![rows, 1, width]);
         let results = self.context.emitter.add_several(op, &operands, Vec::new(), &[ty.clone(), ty]);
-        // Arm's emulation layer crashes on a transform with an unused result. So both are joined, and the reshape keeps
-        // the converter from taking a later slice of the join for one of its operands.
-        let both = Val::concat(&results, 2).reshape(&[rows, 2, width]);
-        self.rounded(both.crop(&[0; 3], &[rows, parts, bins]))
+        self.rounded(Val::concat(&results[..parts], 1).slice(2, 0, bins))
     }
 }
