@@ -39,7 +39,8 @@ fn other_kinds_of_file_are_named_and_only_a_pt2_hears_of_pytorch() {
         this is a safetensors file of weights
         this is a Git LFS pointer
         this is an HDF5 file, such as a Keras model
-        this is a file of an unknown kind"#]].assert_eq(&errors.iter().map(|error| first_line(error)).join("\n"));
+        this is a file of an unknown kind"#]]
+    .assert_eq(&errors.iter().map(|error| first_line(error)).join("\n"));
     assert!(errors[0].contains("torch.export.save"));
     for (name, file) in ["model.onnx", "model.TFLite"].into_iter().cartesian_product(files) {
         assert!(!read(name, file).to_lowercase().contains("torch."), "{name}");

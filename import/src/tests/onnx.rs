@@ -49,7 +49,8 @@ fn a_shape_and_a_fixed_input_fold_a_branch_that_calls_a_function() {
     assert!(error(&path, &imported.graph).unwrap() < FLOAT);
     let other = import(&path, &options(&[3, 4], &[("sr", 8000.0)])).unwrap();
     assert!(error(&path, &other.graph).unwrap() > 0.5);
-    expect!["the input `gain` has open sizes, and is fixed at 3x1; choose others with --shape gain=3x1"].assert_eq(&imported.notes.join("\n"));
+    expect!["the input `gain` has open sizes, and is fixed at 3x1; choose others with --shape gain=3x1"]
+        .assert_eq(&imported.notes.join("\n"));
 }
 
 #[test]
@@ -89,7 +90,7 @@ fn every_refused_node_is_named() {
         layer `y1_0` (Gather) depends on the number of boxes that a suppression keeps
           limit: such a result may only be indexed with, and computed on row by row
           help: cut the model before this node with --outputs"#]]
-        .assert_eq(&[refusals(&imported(&fixture("onnx", "models/awkward"))), unread, on_padding].join("\n"));
+    .assert_eq(&[refusals(&imported(&fixture("onnx", "models/awkward"))), unread, on_padding].join("\n"));
 }
 
 #[test]
@@ -103,7 +104,8 @@ fn weights_may_lie_beside_the_model_and_nowhere_else() {
     expect![[r#"
         the model keeps its weights in `../out.data`, which is not a file within the model's folder
         the model keeps its weights in `/a/out.data`, which is not a file within the model's folder
-        the model keeps its weights in `shortd.data`, which is cut short"#]].assert_eq(&["../out.data", "/a/out.data", "shortd.data"].map(problem).join("\n"));
+        the model keeps its weights in `shortd.data`, which is cut short"#]]
+    .assert_eq(&["../out.data", "/a/out.data", "shortd.data"].map(problem).join("\n"));
     assert!(problem("absent.data").contains("cannot be read"));
     assert!(!cfg!(unix) || problem("linked.data").ends_with("not a file within the model's folder"));
 }
