@@ -63,7 +63,7 @@ pub use data::Data;
 pub use deploy::{Deployment, Estimate, LayerEstimate};
 pub use error::{Diagnostic, Error, ErrorKind};
 pub use interface::{CpuLayer, Interface, Padding, Port, State};
-pub use options::{Effort, Layout, NarrowFloat, Options, Precision};
+pub use options::{Effort, Layout, NarrowFloat, Objective, Options, Precision};
 pub use pipeline::{check, lower};
 pub use pixels::Pixels;
 pub use plan::{Plan, Settings};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Pixels, Plan, Settings, Target};
+use crate::{Data, Deployment, Pixels, Plan, Settings, Target};
 
 /// How to lower a model. Start from [`Options::new`], and set the fields that differ.
 // A field that shapes the core graph also belongs in `interface::recipe`.
@@ -44,6 +44,10 @@ pub struct Options {
     /// Raise the most harmful layers to int16, and then to float if the target has it, until every output has
     /// this signal-to-noise ratio in dB on the calibration data.
     pub min_sqnr: Option<f64>,
+    /// Search for the best model for an NPU, by this measure.
+    pub optimize: Option<Objective>,
+    /// The board and its budgets, for that search. Give [`Program::deploy`](crate::Program::deploy) the same.
+    pub board: Deployment,
     /// Quantize as this plan says, in place of calibrating.
     pub plan: Option<Plan>,
     /// The layers to run on the CPU, in float: modules' paths or nodes' names. The word `auto` stands for those that
@@ -76,6 +80,8 @@ impl Options {
             effort: Effort::default(),
             settings: None,
             min_sqnr: None,
+            optimize: None,
+            board: Deployment::default(),
             plan: None,
             cpu: Vec::new(),
             max_rows: graph::CpuChoice::default().max_rows,
@@ -140,6 +146,18 @@ pub enum Precision {
     Int8,
     /// Finer, at about twice the cycles.
     Int16,
+}
+
+/// What [`Options::optimize`] searches for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Objective {
+    /// The most accurate model within the budgets of [`Options::board`].
+    Accuracy,
+    /// The fastest that keeps [`Options::min_sqnr`], and is within any budgets.
+    Cycles,
+    /// The smallest that does.
+    Flash,
 }
 
 /// How much time the quantizer spends on accuracy.

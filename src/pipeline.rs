@@ -9,6 +9,7 @@ use passes::{IoLayout, Optimized, Pipeline};
 use quant::{Plan, Quantized};
 use tosa::Feature;
 
+use crate::deploy::Estimator;
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::quantization::{Calibration, Lead};
 use crate::split::Split;
@@ -47,6 +48,11 @@ enum Ranges {
 }
 
 fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
+    let _estimator = options
+        .optimize
+        .filter(|_| ranges == Ranges::Measured)
+        .map(|_| Estimator::new(options))
+        .transpose()?;
     let Core { graph, head, mut example, is_integer, mut notes, bugs } = Core::build(model, options)?;
     let has = |is_kind: fn(&Op) -> bool| graph.nodes().any(|(_, node)| is_kind(&node.op));
     let is_imported = !has(|op| matches!(op, Op::Opaque(..)));
@@ -101,7 +107,7 @@ fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
         let unchecked = |error| Diagnostic::new(format!("the calibration samples cannot be run: {error}"));
         program.warnings.splice(..0, checked.err().map(unchecked));
     }
-    Ok(Program { quantized: is_quantized.then(|| quantized.into()), ..program })
+    Ok(Program { quantized: is_quantized.then(|| quantized.into()), objective: options.optimize, ..program })
 }
 
 /// Gives the program its accuracy against the float `graph`, and the warnings and notes that follow from that.

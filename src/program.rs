@@ -7,13 +7,13 @@ use graph::{Op, Span, Tensor};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use crate::Layout;
 use crate::array::{Array, joined};
 use crate::data::{Data, Purpose, Samples, Slot};
 use crate::engine::{Body, Code, Engine, Observer};
 use crate::error::{Diagnostic, Result};
 use crate::interface::{Interface, Padding, Part, Port};
 use crate::score::OutputReport;
+use crate::{Layout, Objective};
 
 /// A TOSA graph, or what Vela compiled for an Ethos-U, with the interface that says how to call it. With
 /// [`Options::cpu`](crate::Options::cpu) it may be several such parts, and parts for the CPU between them.
@@ -28,11 +28,21 @@ pub struct Program {
     pub(crate) first_sample: Option<Vec<Tensor>>,
     /// How many calibration samples were checked, and what they showed.
     pub(crate) accuracy: Option<(usize, Vec<OutputReport>)>,
+    /// What was searched for, if anything.
+    pub(crate) objective: Option<Objective>,
 }
 
 impl Program {
     pub(crate) fn new(code: Code, interface: Interface) -> Self {
-        Self { code, interface, warnings: Vec::new(), quantized: None, first_sample: None, accuracy: None }
+        Self {
+            code,
+            interface,
+            warnings: Vec::new(),
+            quantized: None,
+            first_sample: None,
+            accuracy: None,
+            objective: None,
+        }
     }
 
     pub(crate) fn has_cpu_parts(&self) -> bool {

@@ -6,6 +6,7 @@
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
 mod analysis;
+pub mod cost;
 mod faults;
 mod legalize;
 mod limits;

@@ -4,6 +4,7 @@
 //!
 //! This crate is a part of tosaic, and its interface follows tosaic's needs.
 
+mod cost;
 mod fixed;
 mod float;
 mod loops;
@@ -17,6 +18,7 @@ mod tests;
 mod value;
 mod walk;
 
+pub use cost::Form;
 pub use fixed::fit_pieces;
 pub use ops::Encoding;
 pub use target::{Target, TargetError};

@@ -134,6 +134,7 @@ def lower(
     quantize: Literal["int8", "int16"] | None = None,
     narrow: Literal["float16", "bfloat16"] | None = None,
     io_layout: Literal["nchw", "nhwc"] = "nchw",
+    optimize: Literal["accuracy", "cycles", "flash"] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     fixed: Mapping[str, float] | None = None,
     **options: Flag,
@@ -143,6 +144,8 @@ def lower(
     `calibration` is a DataLoader or another iterable of batches, a single batch, or a path; it implies
     `quantize="int8"`, unless `narrow` keeps the model in float and stores it in 16 bits.
     `fixed` gives the values of inputs that never change, such as `{"sr": 16000}`.
+    `optimize` searches for the best model for an NPU: the most accurate within `max_flash`, `max_sram` and
+    `max_cycles`, or the cheapest that keeps `min_sqnr`.
     `options` are the other flags of `tosaic lower`, such as `weight_bits=6`.
     """
     program = Program()
@@ -152,6 +155,7 @@ def lower(
         inputs = None if options.get("inputs") else input_count(model)
         options["calibration"] = data_file(calibration, program._folder, inputs)
         quantize = quantize or (None if narrow else "int8")
+    options["optimize"] = optimize
     program._arguments = [
         file,
         *flags({"target": target, "quantize": quantize, "narrow": narrow, "io_layout": io_layout, **options}),

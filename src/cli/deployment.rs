@@ -27,6 +27,9 @@ pub(super) struct Args {
     /// Fail unless the model fits this much flash: bytes, or as in 2MiB
     #[arg(long, value_name = "SIZE", value_parser = size)]
     max_flash: Option<u64>,
+    /// Fail unless Vela estimates at most this many cycles: a number, or as in 2.5M
+    #[arg(long, value_name = "COUNT", value_parser = count)]
+    max_cycles: Option<u64>,
     /// Print Vela's estimate of each layer's cycles and SRAM
     #[arg(long)]
     layer_cycles: bool,
@@ -57,6 +60,7 @@ impl Args {
             memory_mode: self.memory_mode.clone(),
             max_sram: self.max_sram,
             max_flash: self.max_flash,
+            max_cycles: self.max_cycles,
             estimate: self.layer_cycles,
             integer_ports: self.integer_ports,
             keep_state: self.keep_state,
@@ -78,6 +82,24 @@ pub(super) fn output_parser() -> impl TypedValueParser<Value = PathBuf> {
 /// Data sheets and linker scripts write `K` and `KB` for 1024 bytes, so no unit here is decimal.
 fn size(text: &str) -> Result<u64, parse_size::Error> {
     parse_size::Config::new().with_binary().parse_size(text)
+}
+
+/// Takes the summary's own `1,250,000` too. Any other comma could be a decimal one.
+fn count(text: &str) -> Result<u64, parse_size::Error> {
+    let is_grouped = text.split(',').skip(1).all(|group| group.len() == 3 && group.parse::<u16>().is_ok());
+    parse_size::Config::new().with_decimal().parse_size(if is_grouped {
+        text.replace(',', "")
+    } else {
+        text.to_owned()
+    })
+}
+
+#[test]
+fn cycles_are_counted_in_thousands_and_millions() {
+    for text in ["2500000", "2,500,000", "2_500_000", "2.5M", "2500k", "2.5e6"] {
+        assert_eq!(count(text), Ok(2_500_000), "{text}");
+    }
+    assert!(count("2,5M").is_err() && count("2,5").is_err() && count("5ms").is_err());
 }
 
 #[test]

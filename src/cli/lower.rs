@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{deployment, model, quantization, terminal, trace};
+use super::{deployment, model, one_of, quantization, terminal, trace};
 use crate::error::{Error, Result};
-use crate::{Interface, Options, Target, files};
+use crate::{Interface, Objective, Options, Target, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -31,6 +31,11 @@ pub(super) struct Args {
     /// Write all that the quantizer decided, to read, edit and give to --plan
     #[arg(long, value_name = "PLAN.toml", help_heading = "Quantization")]
     save_plan: Option<PathBuf>,
+    /// Search for the most accurate model within the budgets, or for the one that keeps --min-sqnr with the fewest
+    /// cycles or the least flash
+    #[arg(long, value_name = "GOAL", ignore_case = true, help_heading = "Quantization")]
+    #[arg(value_parser = one_of(&[("accuracy", Objective::Accuracy), ("cycles", Objective::Cycles), ("flash", Objective::Flash)]))]
+    optimize: Option<Objective>,
     #[command(flatten)]
     deployment: deployment::Args,
     #[command(flatten)]
@@ -45,6 +50,7 @@ impl Args {
         deployment.check(&self.output, self.target)?;
         let trace = self.trace.trace()?;
         let mut options = Options { trace: trace.clone(), ..Options::new(self.target) };
+        (options.optimize, options.board) = (self.optimize, deployment.clone());
         self.ports.apply(&mut options)?;
         self.quantization.apply(&mut options)?;
         let program = crate::lower(&self.model, &options)?;

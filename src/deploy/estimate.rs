@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::Deployment;
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
-use crate::units;
+use crate::{Program, units};
 
 /// What a model costs on an Ethos-U. Sizes are in bytes; cycles are Vela's estimate, not a measurement.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -52,6 +52,8 @@ pub struct LayerEstimate {
     pub sram: u64,
     /// Its constants, before Vela compresses them.
     pub weight_bytes: u64,
+    /// Its weights, biases and scales as Vela stores them.
+    pub flash: u64,
 }
 
 impl Estimate {
@@ -73,44 +75,47 @@ impl Estimate {
         (self.sram, self.dram) = if self.dram > 0 { (cache, arena) } else { (cache + arena, 0) };
     }
 
-    pub(super) fn check_budgets(&self, options: &Deployment) -> Result<()> {
-        let over = |memory: &str, used: u64, budget: Option<u64>| {
+    pub(super) fn check_budgets(&self, options: &Deployment, program: &Program) -> Result<()> {
+        let over = |what: &str, used: u64, budget: Option<u64>, shown: fn(u64) -> String| {
             let budget = budget.filter(|&budget| used > budget)?;
-            Some(format!(
-                "the model needs {} of {memory}, and the budget is {}",
-                exactly(used),
-                exactly(budget)
-            ))
+            Some(format!("the model needs {}{what}, and the budget is {}", shown(used), shown(budget)))
         };
-        let sram = over("SRAM", self.sram, options.max_sram).map(|problem| {
+        // The search chooses among quantizations, so it needs data.
+        let search = match program.objective.is_none() && program.accuracy.is_some() {
+            true => {
+                "\n  help: or add --optimize accuracy, which searches for the best model within the budgets"
+            }
+            false => "",
+        };
+        let sram = over(" of SRAM", self.sram, options.max_sram, exactly).map(|problem| {
             format!(
                 "{problem}\n  at the peak: {}\n  help: make these layers' tensors smaller, or choose a \
-                 --memory-mode that keeps them outside SRAM",
-                self.largest(|layer| layer.sram)
+                 --memory-mode that keeps them outside SRAM{search}",
+                self.largest(|layer| layer.sram, units::bytes)
             )
         });
-        let flash = over("flash", self.flash, options.max_flash).map(|problem| {
+        let flash = over(" of flash", self.flash, options.max_flash, exactly).map(|problem| {
             format!(
                 "{problem}\n  most weights, before compression: {}\n  help: make these layers smaller; weights \
-                 of fewer bits compress better",
-                self.largest(|layer| layer.weight_bytes)
+                 of fewer bits compress better{search}",
+                self.largest(|layer| layer.weight_bytes, units::bytes)
             )
         });
-        if sram.is_none() && flash.is_none() {
-            Ok(())
-        } else {
-            Err(Error::several(ErrorKind::OverBudget, sram.into_iter().chain(flash)))
-        }
+        let cycles = over(" cycles", self.cycles, options.max_cycles, units::count).map(|problem| {
+            format!(
+                "{problem}\n  most cycles: {}\n  help: make these layers smaller, or choose a larger NPU{search}",
+                self.largest(|layer| layer.cycles, units::count)
+            )
+        });
+        let problems = [sram, flash, cycles].into_iter().flatten().collect_vec();
+        if problems.is_empty() { Ok(()) } else { Err(Error::several(ErrorKind::OverBudget, problems)) }
     }
 
-    fn largest(&self, bytes: impl Fn(&LayerEstimate) -> u64) -> String {
+    fn largest(&self, figure: fn(&LayerEstimate) -> u64, shown: fn(u64) -> String) -> String {
         const SHOWN: usize = 3;
-        let layers =
-            self.layers.iter().filter(|layer| bytes(layer) > 0).sorted_by_key(|layer| Reverse(bytes(layer)));
-        layers
-            .take(SHOWN)
-            .map(|layer| format!("`{}` ({})", layer.name, units::bytes(bytes(layer))))
-            .join(", ")
+        let layers = self.layers.iter().filter(|layer| figure(layer) > 0);
+        let layers = layers.sorted_by_key(|layer| Reverse(figure(layer))).take(SHOWN);
+        layers.map(|layer| format!("`{}` ({})", layer.name, shown(figure(layer)))).join(", ")
     }
 
     /// A line for each layer that takes cycles.

@@ -4,6 +4,7 @@ mod blame;
 mod board;
 mod c;
 mod estimate;
+mod estimator;
 mod tool;
 mod trial;
 mod vela;
@@ -17,13 +18,13 @@ use ethos::Accelerator;
 use graph::{Origin, Trace};
 use itertools::Itertools;
 use lower::Target;
-use rayon::prelude::*;
 use strum::IntoEnumIterator;
 
 use self::board::Board;
 pub use self::estimate::{Estimate, LayerEstimate};
+pub(crate) use self::estimator::Estimator;
 use self::tool::{Installed, Tool};
-use self::vela::{Vela, unreadable};
+use self::vela::{Build, Vela, unreadable};
 use crate::binary::pte::{self, Delegate};
 use crate::binary::{Binary, Format, Unit, tflite};
 use crate::engine::Body;
@@ -51,6 +52,8 @@ pub struct Deployment {
     pub max_sram: Option<u64>,
     /// The most flash that the model may take, in bytes.
     pub max_flash: Option<u64>,
+    /// The most cycles that Vela may estimate for one inference.
+    pub max_cycles: Option<u64>,
     /// Whether to run Vela for its estimate even if the file is a `.tosa`, which does not need it.
     pub estimate: bool,
     /// Whether a `.pte` takes and gives what the TOSA graph does, instead of PyTorch's types.
@@ -79,6 +82,15 @@ impl Artifact {
             Error::new(format!("cannot tell what to write to {}", path.display()))
                 .help(format!("end the name in one of {}", Self::iter().join(", ")))
         })
+    }
+
+    /// Of a file that holds command streams, and can be read back.
+    fn format(self) -> Option<Format> {
+        match self {
+            Self::Tflite => Some(Format::Tflite),
+            Self::Pte => Some(Format::Pte),
+            Self::Tosa | Self::Vgf | Self::C => None,
+        }
     }
 }
 
@@ -111,11 +123,14 @@ impl Deployment {
         self.route(Artifact::of(path)?, target.0).map(drop)
     }
 
+    fn has_budget(&self) -> bool {
+        [self.max_sram, self.max_flash, self.max_cycles].iter().any(Option::is_some)
+    }
+
     fn route(&self, artifact: Artifact, target: Target) -> Result<Route> {
         let describes_board =
             self.vela_config.is_some() || self.system_config.is_some() || self.memory_mode.is_some();
-        let asks_vela =
-            self.estimate || describes_board || self.max_sram.is_some() || self.max_flash.is_some();
+        let asks_vela = self.estimate || describes_board || self.has_budget();
         let unsuited = |what: &dyn fmt::Display, choices: &str| {
             Err(Error::new(format!("{what} is not for the target {target}"))
                 .help(format!("choose {choices}")))
@@ -239,25 +254,45 @@ impl Program {
         let parts = self.npu_parts();
         // The executor works while Vela does.
         let (builds, trials): (Result<Vec<_>>, Vec<_>) = rayon::join(
-            || {
-                trace.stage("vela", || {
-                    parts
-                        .par_iter()
-                        .map(|part| vela.build(part, options.max_sram))
-                        .collect::<Vec<_>>()
-                        .into_iter()
-                        .collect()
-                })
-            },
+            || trace.stage("vela", || vela.build_all(&parts, options.max_sram)),
             || parts.iter().filter(|_| !options.no_verify).map(verify::trials).collect(),
         );
-        let (builds, mut made) = (builds?, Made::default());
+        let builds = builds?;
+        let (made, mut estimate) = self.package(vela, &builds, path, source, options)?;
+        estimate.check_budgets(options, self)?;
+
+        if !options.no_verify {
+            let shipped = Artifact::of(path)?.format().zip(made.file.as_deref());
+            let binaries = builds.iter().map(|build| &build.binary).collect_vec();
+            let read_back = shipped.map(|(format, file)| self.read_back(format, file, &parts)).transpose()?;
+            let binaries = read_back.as_ref().map_or(binaries, |all| all.iter().collect());
+            for (part, build, binary, trials) in itertools::izip!(&parts, &builds, binaries, trials) {
+                let compile = |graph: &tosa::Graph| vela.compile_like(build, graph);
+                estimate
+                    .warnings
+                    .extend(trace.stage("verify", || verify::verify(part, binary, trials, compile))?);
+            }
+            estimate.verified = estimate.warnings.is_empty();
+        }
+        Ok(Made { estimate: Some(estimate), ..made })
+    }
+
+    /// The file for `path` around what Vela made of each NPU part, and what that file costs.
+    fn package(
+        &self,
+        vela: &Vela<'_>,
+        builds: &[Build],
+        path: &Path,
+        source: &str,
+        options: &Deployment,
+    ) -> Result<(Made, Estimate)> {
+        let mut made = Made::default();
         let binaries = builds.iter().map(|build| &build.binary).collect_vec();
         let estimate = builds.iter().map(|build| build.estimate.clone()).reduce(Estimate::then);
         let mut estimate = estimate.map_or_else(|| vela.idle(), Ok)?;
         let cache = binaries.iter().filter_map(|binary| binary.cache).max().unwrap_or(0);
-        let mut format = None;
-        match Artifact::of(path)? {
+        let artifact = Artifact::of(path)?;
+        match artifact {
             Artifact::Tflite => {
                 let (file, arena) = match self.has_cpu_parts() {
                     true => tflite::in_parts(&self.units(&binaries), source)?,
@@ -267,7 +302,7 @@ impl Program {
                         binaries[0].arena,
                     ),
                 };
-                (made.file, format) = (Some(file), Some(Format::Tflite));
+                made.file = Some(file);
                 // TensorFlow Lite Micro also keeps room for the cache in its arena, at the same offset.
                 estimate.reserve(arena.max(cache), cache);
             }
@@ -276,7 +311,7 @@ impl Program {
                 let delegates =
                     binaries.iter().map(|binary| Delegate::EthosU { binary, accelerator }).collect_vec();
                 let (file, tensors) = self.pte(&delegates, source, options)?;
-                (made.file, format) = (Some(file), Some(Format::Pte));
+                made.file = Some(file);
                 if self.has_cpu_parts() {
                     estimate.reserve(
                         binaries.iter().map(|binary| binary.arena).max().unwrap_or(0) + tensors,
@@ -298,22 +333,9 @@ impl Program {
             }
             Artifact::Tosa | Artifact::Vgf => {}
         }
-        let shipped = format.zip(made.file.as_deref());
+        let shipped = artifact.format().zip(made.file.as_deref());
         estimate.flash = shipped.map_or(estimate.flash, |(_, file)| file.len() as u64);
-        estimate.check_budgets(options)?;
-
-        if !options.no_verify {
-            let read_back = shipped.map(|(format, file)| self.read_back(format, file, &parts)).transpose()?;
-            let binaries = read_back.as_ref().map_or(binaries, |all| all.iter().collect());
-            for (part, build, binary, trials) in itertools::izip!(&parts, &builds, binaries, trials) {
-                let compile = |graph: &tosa::Graph| vela.compile_like(build, graph);
-                estimate
-                    .warnings
-                    .extend(trace.stage("verify", || verify::verify(part, binary, trials, compile))?);
-            }
-            estimate.verified = estimate.warnings.is_empty();
-        }
-        Ok(Made { estimate: Some(estimate), ..made })
+        Ok((made, estimate))
     }
 
     /// The binaries in a file that is about to be written, as `run` would find them.

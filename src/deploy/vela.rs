@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tosa::{Graph, TensorId};
@@ -36,8 +37,13 @@ pub(super) struct Build {
 const TFLITE: &str = "model_vela.tflite";
 
 impl Vela<'_> {
+    pub(super) fn build_all(&self, parts: &[Program], max_sram: Option<u64>) -> Result<Vec<Build>> {
+        let builds: Vec<_> = parts.par_iter().map(|part| self.build(part, max_sram)).collect();
+        builds.into_iter().collect()
+    }
+
     /// The fastest build that fits the SRAM budget, or else the smallest.
-    pub(super) fn build(&self, program: &Program, max_sram: Option<u64>) -> Result<Build> {
+    fn build(&self, program: &Program, max_sram: Option<u64>) -> Result<Build> {
         let compile = |strategy: Option<String>| {
             let (graph, attempt) = (program.graph(), |graph: &Graph| self.run(graph, strategy.as_deref()));
             let work = attempt(graph)?.map_err(|said| blame::explain(program, self.tool, &said, attempt))?;
@@ -111,9 +117,18 @@ struct Source {
 /// A row of the `perf` table: an operation of the NPU.
 #[derive(Deserialize)]
 struct Performance {
+    id: i64,
     source_id: i64,
     staging_usage: u64,
     op_cycles: u64,
+}
+
+/// A row of the `perf_debug` table, which tells more of an operation.
+#[derive(Deserialize)]
+struct Streams {
+    id: i64,
+    weight_total_bytes: Option<u64>,
+    scales_total_bytes: Option<u64>,
 }
 
 fn estimate(program: &Program, board: &Board<'_>, binary: &Binary, work: &Work) -> Result<Estimate> {
@@ -131,13 +146,23 @@ fn estimate(program: &Program, board: &Board<'_>, binary: &Binary, work: &Work) 
         sram: cache + if arena_in_sram { arena } else { 0 },
         dram: if arena_in_sram { 0 } else { arena },
         flash: (binary.commands.len() + binary.weights.len()) as u64,
-        layers: layers(program, &table(&database, "source")?, &table(&database, "perf")?),
+        layers: layers(
+            program,
+            &table(&database, "source")?,
+            &table(&database, "perf")?,
+            &table(&database, "perf_debug")?,
+        ),
         verified: false,
         warnings: Vec::new(),
     })
 }
 
-fn layers(program: &Program, sources: &[Source], operations: &[Performance]) -> Vec<LayerEstimate> {
+fn layers(
+    program: &Program,
+    sources: &[Source],
+    operations: &[Performance],
+    streams: &[Streams],
+) -> Vec<LayerEstimate> {
     /// Stands for the copies that Vela makes of its own accord.
     const NO_LAYER: &str = "(added by Vela)";
     let graph = program.graph();
@@ -154,11 +179,15 @@ fn layers(program: &Program, sources: &[Source], operations: &[Performance]) -> 
         layers.entry(label(operator)).or_default().weight_bytes +=
             constants.map(|&id| graph[id].bytes() as u64).sum::<u64>();
     }
+    let bytes =
+        |it: &Streams| (it.id, it.weight_total_bytes.unwrap_or(0) + it.scales_total_bytes.unwrap_or(0));
+    let streams: HashMap<_, _> = streams.iter().map(bytes).collect();
     for operation in operations {
         let layer = layers
             .entry(operators.get(&operation.source_id).map_or(NO_LAYER, |operator| label(operator)))
             .or_default();
         layer.cycles += operation.op_cycles;
+        layer.flash += streams.get(&operation.id).unwrap_or(&0);
         layer.sram = layer.sram.max(operation.staging_usage);
     }
     layers.into_iter().map(|(name, layer)| LayerEstimate { name: name.to_owned(), ..layer }).collect()

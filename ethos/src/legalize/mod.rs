@@ -1,6 +1,6 @@
 //! Rebuilding what an NPU lacks, or Vela miscompiles, from what works.
 //!
-//! [`limits`] alone decides what that is, and each [`Excess`] has one rule. A rule may emit operators that exceed
+//! [`Limits`] alone decides what that is, and each [`Excess`] has one rule. A rule may emit operators that exceed
 //! other limits, so the graph is rewritten until no rule applies.
 
 mod arithmetic;
@@ -24,7 +24,7 @@ use tosa::Op;
 use self::arithmetic::minimum;
 use crate::Accelerator;
 use crate::analysis::flow::{Flow, is_binary};
-use crate::limits::{self, Excess, Limits};
+use crate::limits::{Excess, Limits};
 use crate::rewrite::{Match, round};
 
 /// Each rule makes its operator smaller or simpler, so few rounds follow from one. This many mean a circle.
@@ -84,7 +84,7 @@ fn rebuild<'e>(matched: &Match<'e>, excess: Excess) -> Option<Val<'e>> {
         Excess::LongSum => reduction::sum_in_parts(matched),
         Excess::FlooringShift => Some(bits::shift(matched)),
         Excess::WrappingCast => Some(bits::wrap(matched.inputs[0], matched.dtype)),
-        Excess::Kernel(limits::POOL) => windows::smaller_pool(matched),
+        Excess::PoolKernel => windows::smaller_pool(matched),
         Excess::Kernel(_) | Excess::Weight => convolution::in_halves(matched),
         Excess::Padding => windows::padded_first(matched),
         Excess::MatrixRows => Some(matmul::by_rows(matched)),

@@ -124,11 +124,13 @@ impl Limits {
     /// A kernel, or its padding, that is too large for one operation.
     fn oversized_window(&self, graph: &Graph, operator: &Operator) -> Option<Excess> {
         let weights = |first: usize| [0, 1].map(|side| graph[operator.inputs[1]].shape[first + side]);
-        let (most, kernel, pad, dilation) = match operator.op {
-            Op::Conv2d { pad, dilation, .. } => (self.convolution, weights(1), pad, dilation),
-            Op::DepthwiseConv2d { pad, dilation, .. } => (self.convolution, weights(0), pad, dilation),
+        let convolved =
+            |kernel| (!self.convolution.holds(kernel)).then_some(Excess::Kernel(self.convolution));
+        let (oversized, pad, dilation) = match operator.op {
+            Op::Conv2d { pad, dilation, .. } => (convolved(weights(1)), pad, dilation),
+            Op::DepthwiseConv2d { pad, dilation, .. } => (convolved(weights(0)), pad, dilation),
             Op::AvgPool2d { kernel, pad, .. } | Op::MaxPool2d { kernel, pad, .. } => {
-                (POOL, kernel, pad, [1; 2])
+                ((!POOL.holds(kernel)).then_some(Excess::PoolKernel), pad, [1; 2])
             }
             _ => return None,
         };
@@ -141,8 +143,8 @@ impl Limits {
         };
         if pad.chunks(2).zip(room).any(|(amounts, room)| exceeds(amounts, room)) {
             Some(Excess::Padding)
-        } else if !most.holds(kernel) {
-            Some(Excess::Kernel(most))
+        } else if oversized.is_some() {
+            oversized
         } else {
             (!self.keeps_sums && operator.op.kind() == OpKind::Conv2d && is_heavy()).then_some(Excess::Weight)
         }

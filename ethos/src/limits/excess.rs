@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::hardware::{AXIS, Kernel, PADDED_AVERAGE, RANK, STRIDE, WEIGHT};
+use super::hardware::{AXIS, Kernel, PADDED_AVERAGE, POOL, RANK, STRIDE, WEIGHT};
 use crate::faults::hazards::PADDING;
 
 /// The limit that an operator exceeds, with its figure.
@@ -14,6 +14,7 @@ pub(crate) enum Excess {
     WrappingCast,
     VariableWeights,
     Kernel(Kernel),
+    PoolKernel,
     Weight,
     Padding,
     MatrixRows,
@@ -60,6 +61,7 @@ impl fmt::Display for Excess {
             Self::Kernel(Kernel { height, area }) => {
                 write!(f, "takes kernels up to {height} high, and of up to {area} elements")
             }
+            Self::PoolKernel => Self::Kernel(POOL).fmt(f),
             Self::Weight => {
                 write!(f, "takes weights whose magnitudes add up to at most {WEIGHT} for each output")
             }

@@ -44,9 +44,11 @@ pub(crate) struct Limits {
 /// The longest stride of a convolution or a pool that any NPU takes in one operation.
 pub(crate) const STRIDE: usize = 3;
 /// The longest dilation that any NPU takes in one operation.
-pub(super) const DILATION: usize = 2;
+pub(crate) const DILATION: usize = 2;
 /// The longest side of an average pool with padding. Vela builds larger ones for an Ethos-U85, but misplaces their sums.
 pub(super) const PADDED_AVERAGE: usize = 8;
+/// The channels of one brick, the unit in which an NPU stores feature maps.
+pub(crate) const BRICK: usize = 16;
 /// The most axes of one operation.
 pub(super) const RANK: usize = 4;
 /// The longest axis that any NPU takes in one operation.

@@ -5,15 +5,13 @@ use itertools::Itertools;
 use tosa::{DType, Op};
 
 use crate::legalize::windows::Window;
-use crate::limits::{CONVOLUTION, Limits, STRIDE};
+use crate::limits::{BRICK, CONVOLUTION, Limits, STRIDE};
 use crate::rewrite::Match;
 use crate::{Accelerator, Family};
 
 /// In one step the multipliers take this many channels of this many taps, however few there are.
 const STEP_DEPTH: usize = 8;
 const STEP_TAPS: usize = 4;
-/// The channels of one brick, the unit in which an NPU stores feature maps.
-const BRICK: usize = 16;
 
 /// TOSA wants the last window to end with the input, and Vela copies an input that is trimmed for a strided
 /// operator. One more window over padding costs less, and trimming the result is only an address.

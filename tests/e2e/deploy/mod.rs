@@ -182,12 +182,21 @@ fn the_users_own_board_is_passed_on() {
 #[test]
 fn a_budget_that_is_too_small_names_the_layers_and_leaves_no_file() {
     let project = Project::digits();
-    let message = refusal(&project, "model.c", "--max-sram 1KiB --max-flash 1000");
+    let message = refusal(&project, "model.c", "--max-sram 1KiB --max-flash 1000 --max-cycles 2k");
     let lines = message.lines().collect_vec();
     assert!(lines[0].ends_with("of SRAM, and the budget is 1024 bytes (1.00 KiB)"), "{message}");
     assert!(lines[1].starts_with("  at the peak: `block."), "{message}");
-    assert!(lines[3].ends_with("of flash, and the budget is 1000 bytes (1000 B)"), "{message}");
-    assert!(lines[4].starts_with("  most weights, before compression: `classifier`"), "{message}");
+    assert!(lines[3].starts_with("  help: or add --optimize accuracy"), "{message}");
+    assert!(lines[4].ends_with("of flash, and the budget is 1000 bytes (1000 B)"), "{message}");
+    assert!(lines[5].starts_with("  most weights, before compression: `classifier`"), "{message}");
+    assert!(lines[8].ends_with(" cycles, and the budget is 2,000"), "{message}");
+}
+
+#[test]
+fn a_search_with_nothing_to_hold_to_is_refused() {
+    let project = Project::digits();
+    let said = |goal| refusal(&project, "model.tflite", &format!("--optimize {goal}"));
+    assert!(said("accuracy").contains("needs a budget") && said("cycles").contains("add --min-sqnr"));
 }
 
 #[test]

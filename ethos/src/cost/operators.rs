@@ -1,0 +1,195 @@
+//! The operations that Vela makes of TOSA's operators.
+
+use std::collections::HashMap;
+
+use emit::moving_blocks;
+use itertools::Itertools;
+use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
+
+use super::{Arithmetic, Convolution, Image, Machine, Weights, Work};
+use crate::analysis::flow::{is_binary, is_dropped, is_pointwise};
+use crate::limits::DILATION;
+
+impl Machine {
+    /// For some operators of a graph, which nothing else reads but for their results.
+    pub fn cycles(&self, graph: &Graph, operators: &[Operator]) -> f64 {
+        let reads =
+            operators.iter().flat_map(|operator| operator.inputs.iter().map(move |&id| (id, operator)));
+        let fusion = Fusion { graph, readers: reads.into_group_map() };
+        let works = operators.iter().flat_map(|operator| fusion.works(operator));
+        works.map(|(work, times)| self.cost(work).cycles() * times as f64).sum()
+    }
+}
+
+/// Which operators run as one operation.
+struct Fusion<'g> {
+    graph: &'g Graph,
+    readers: HashMap<TensorId, Vec<&'g Operator>>,
+}
+
+impl<'g> Fusion<'g> {
+    /// The operations of an operator, each with how often it runs. One that is fused into another has none.
+    fn works(&self, operator: &Operator) -> Vec<(Work, usize)> {
+        let (graph, Operator { op, inputs, output, .. }) = (self.graph, operator);
+        if op.is_constant() || is_dropped(operator) || self.finishes(operator) || self.widens(operator) {
+            return Vec::new();
+        }
+        let (input, result) = (self.image(inputs[0]), self.result(operator));
+        let copy = |id: TensorId| {
+            let Image { rows, columns, channels, bits } = self.image(id);
+            (Work::Move { runs: rows * columns, bytes: channels * bits as usize / 8 }, 1)
+        };
+        let work = match *op {
+            Op::Conv2d { dilation, .. } | Op::DepthwiseConv2d { dilation, .. } => {
+                return self.convolution(operator, dilation);
+            }
+            Op::MatMul => Work::MatMul { depth: input.channels, bits: input.bits, result },
+            Op::AvgPool2d { kernel, .. } | Op::MaxPool2d { kernel, .. } => {
+                Work::Pool { input, taps: kernel[0] * kernel[1], result }
+            }
+            Op::ReduceSum { axis } => {
+                let shape = &graph[inputs[0]].shape;
+                let sum = Work::Sum(Image::new(&[graph[*output].count(), shape[axis]], input.bits));
+                let order = (0..shape.len()).filter(|&other| other != axis).chain([axis]).collect_vec();
+                return self
+                    .transpose(inputs[0], &order)
+                    .into_iter()
+                    .chain([sum])
+                    .map(|it| (it, 1))
+                    .collect();
+            }
+            Op::ReduceMax { axis, .. }
+            | Op::ReduceMin { axis, .. }
+            | Op::ReduceAny { axis }
+            | Op::ReduceAll { axis }
+            | Op::ArgMax { axis, .. } => {
+                let shape = &graph[inputs[0]].shape;
+                let result = Image::new(
+                    &[shape[..axis].iter().product(), shape[axis + 1..].iter().product()],
+                    result.bits,
+                );
+                Work::Pool { input, taps: shape[axis], result }
+            }
+            Op::Transpose { ref perms } => {
+                return self.transpose(inputs[0], perms).into_iter().map(|it| (it, 1)).collect();
+            }
+            // Its reader takes the elements from where they are.
+            Op::Slice => return Vec::new(),
+            // What computes a part for nothing else writes it to its place.
+            Op::Concat { .. } => {
+                let is_in_place = |&id: &TensorId| self.computer(id).is_some();
+                return inputs.iter().filter(|id| !is_in_place(id)).map(|&id| copy(id)).collect();
+            }
+            Op::Pad | Op::Tile | Op::Reverse { .. } | Op::Gather | Op::Scatter | Op::Resize { .. } => {
+                copy(*output).0
+            }
+            _ => self.elementwise(operator, result),
+        };
+        vec![(work, 1)]
+    }
+
+    fn convolution(&self, operator: &Operator, dilation: [usize; 2]) -> Vec<(Work, usize)> {
+        let is_depthwise = matches!(operator.op, Op::DepthwiseConv2d { .. });
+        let (weights, shape) = (operator.inputs[1], &self.graph[operator.output].shape);
+        let taps = self.graph[weights].shape[usize::from(!is_depthwise)..][..2].iter().product();
+        let weights = Weights { bits: self.graph.constant(weights).map_or(8.0, entropy), is_sparse: false };
+        // Vela runs each image apart, and deals the pixels of a long dilation out to as many operations.
+        let [down, across] = [0, 1]
+            .map(|side| if dilation[side] > DILATION { dilation[side].min(shape[side + 1]) } else { 1 });
+        let share = |image: Image| Image {
+            rows: image.rows.div_ceil(shape[0] * down),
+            columns: image.columns.div_ceil(across),
+            ..image
+        };
+        let (input, result) = (share(self.image(operator.inputs[0])), share(self.result(operator)));
+        vec![(
+            Work::Convolution(Convolution { input, result, taps, is_depthwise, weights }),
+            shape[0] * down * across,
+        )]
+    }
+
+    fn elementwise(&self, operator: &Operator, result: Image) -> Work {
+        let arithmetic = match operator.op {
+            Op::Add | Op::Sub => Arithmetic::Sum,
+            Op::Mul => Arithmetic::Product,
+            Op::IntDiv => Arithmetic::Quotient,
+            Op::Table => Arithmetic::Table,
+            _ => Arithmetic::Plain,
+        };
+        let count = match operator.op {
+            Op::Select => 3,
+            _ => 1 + usize::from(is_binary(&operator.op)),
+        };
+        let unwidened = |&id: &TensorId| {
+            self.graph.producer(id).filter(|it| self.widens(it)).map_or(id, |rescale| rescale.inputs[0])
+        };
+        let operands = operator.inputs[..count].iter().map(unwidened).collect_vec();
+        let bits = self.image(operands[0]).bits;
+        // An operand that broadcasts is read again and again, unless it is a single number.
+        let read = |is_constant: bool| {
+            let own = operands.iter().filter(|&&id| self.graph.constant(id).is_some() == is_constant);
+            own.filter(|&&id| self.graph[id].count() > 1).count() * Image { bits, ..result }.bytes() as usize
+        };
+        let table = if operator.op == Op::Table { self.graph[operator.inputs[1]].bytes() } else { 0 };
+        Work::Elementwise { arithmetic, bits, read: read(false), constants: read(true) + table, result }
+    }
+
+    fn transpose(&self, x: TensorId, order: &[usize]) -> Option<Work> {
+        let (blocks, order) = moving_blocks(&self.graph[x].shape, order);
+        let run = if order.last()? + 1 == order.len() { blocks[order.len() - 1] } else { 1 };
+        let bytes = run * self.image(x).bits as usize / 8;
+        (!order.is_sorted()).then_some(Work::Move { runs: self.graph[x].count() / run, bytes })
+    }
+
+    fn image(&self, id: TensorId) -> Image {
+        Image::new(&self.graph[id].shape, (8 * self.graph[id].dtype.bytes(1) as u32).min(32))
+    }
+
+    /// In the type that it has once it is finished.
+    fn result(&self, operator: &'g Operator) -> Image {
+        let next = |last: &&'g Operator| self.sole_reader(last.output).filter(|next| self.finishes(next));
+        self.image(std::iter::successors(Some(operator), next).last().unwrap_or(operator).output)
+    }
+
+    fn sole_reader(&self, id: TensorId) -> Option<&'g Operator> {
+        self.readers.get(&id)?.iter().copied().exactly_one().ok()
+    }
+
+    /// The operator that computes `id` for its only reader.
+    fn computer(&self, id: TensorId) -> Option<&'g Operator> {
+        let computes = |it: &&Operator| !it.op.is_constant() && !is_dropped(it) && it.op != Op::Slice;
+        self.sole_reader(id).and(self.graph.producer(id)).filter(computes)
+    }
+
+    /// Whether the output stage of the operation before it does its work.
+    fn finishes(&self, operator: &Operator) -> bool {
+        let Some(before) = operator.inputs.first().and_then(|&id| self.computer(id)) else { return false };
+        match operator.op {
+            Op::Rescale { .. } => {
+                is_pointwise(&before.op)
+                    || matches!(self.graph[before.output].dtype, DType::Int32 | DType::Int48)
+            }
+            Op::Clamp { .. } => true,
+            Op::Table => before.op != Op::Table && self.graph[operator.output].dtype == DType::Int8,
+            _ => false,
+        }
+    }
+
+    /// Whether it is a RESCALE that the sum or the product after it does as it reads.
+    fn widens(&self, operator: &Operator) -> bool {
+        matches!(operator.op, Op::Rescale { .. })
+            && self.image(operator.inputs[0]).bits < 32
+            && self
+                .sole_reader(operator.output)
+                .is_some_and(|it| matches!(it.op, Op::Add | Op::Sub | Op::Mul))
+    }
+}
+
+/// In bits for each code. Vela's compression comes near it.
+fn entropy(weights: &Tensor) -> f64 {
+    let mut counts = [0usize; 256];
+    weights.to_ints().into_iter().for_each(|code| counts[usize::from(code as u8)] += 1);
+    let shares =
+        counts.into_iter().filter(|&count| count > 0).map(|count| count as f64 / weights.count() as f64);
+    shares.map(|share| -share * share.log2()).sum()
+}

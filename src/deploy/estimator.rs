@@ -1,0 +1,70 @@
+//! Asking Vela what a model would cost, for a search among models.
+
+use std::path::Path;
+
+use ethos::Accelerator;
+use ethos::cost::Memory;
+
+use super::board::Board;
+use super::tool::{Installed, Tool};
+use super::vela::Vela;
+use super::{Deployment, Estimate};
+use crate::error::{Error, Result};
+use crate::open::source_hash;
+use crate::{Objective, Options, Program};
+
+/// Vela and the board, for the search that [`Options::optimize`] asks for.
+pub(crate) struct Estimator<'a> {
+    tool: Installed,
+    accelerator: Accelerator,
+    board: &'a Deployment,
+}
+
+impl<'a> Estimator<'a> {
+    /// Fails if the options give the search nothing to hold to.
+    pub(crate) fn new(options: &'a Options) -> Result<Self> {
+        let Some(accelerator) = options.target.0.accelerator() else {
+            let error = Error::new(format!("--optimize is not for the target {}", options.target));
+            return Err(error.help("choose an NPU, as in --target ethos-u55-128"));
+        };
+        match options.optimize {
+            Some(Objective::Accuracy) if !options.board.has_budget() => {
+                Err(Error::new("--optimize accuracy needs a budget to stay within")
+                    .help("add --max-flash, --max-sram or --max-cycles"))
+            }
+            Some(Objective::Cycles | Objective::Flash) if options.min_sqnr.is_none() => {
+                Err(Error::new("--optimize needs to know how much accuracy to keep")
+                    .help("add --min-sqnr, as in --min-sqnr 30"))
+            }
+            _ => Ok(Self {
+                tool: Tool::VELA.find(options.board.vela.as_deref())?,
+                accelerator,
+                board: &options.board,
+            }),
+        }
+    }
+
+    /// Where the board keeps its weights, for tosaic's own cost model. Vela's name for the mode tells.
+    #[expect(dead_code)]
+    pub(crate) fn memory(&self) -> Memory {
+        if self.board.memory_mode.as_deref() == Some("Sram_Only") { Memory::Sram } else { Memory::External }
+    }
+
+    /// Nothing is written, verified or held to a budget. The sizes are those of the largest kind of file, so that
+    /// a search finds the same model whichever is written.
+    #[expect(dead_code)]
+    pub(crate) fn estimate(&self, program: &Program) -> Result<Estimate> {
+        let vela = Vela { tool: &self.tool, board: Board::new(self.accelerator, self.board)? };
+        let builds = vela.build_all(&program.npu_parts(), self.board.max_sram)?;
+        let (source, plain) = (source_hash(&[], None), Deployment::default());
+        let package =
+            |name| program.package(&vela, &builds, Path::new(name), &source, &plain).map(|(_, it)| it);
+        // A file that cannot hold this model is not the one that will be written.
+        let others = ["model.tflite", "model.pte"].into_iter().filter_map(|name| package(name).ok());
+        Ok(others.fold(package("model.tosa")?, |most, other| Estimate {
+            sram: most.sram.max(other.sram),
+            flash: most.flash.max(other.flash),
+            ..most
+        }))
+    }
+}
