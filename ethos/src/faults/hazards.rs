@@ -111,14 +111,22 @@ pub(crate) fn returns_shared_mask(flow: &Flow<'_>, view: &Operator) -> bool {
 }
 
 /// Vela merges a TRANSPOSE with a RESHAPE or a TRANSPOSE before it, and a convolution with a PAD, even if that one's
-/// result is an output.
+/// result is an output. It makes a TRANSPOSE of its own for a MATMUL's second operand. If two cancel, what stands
+/// before them writes to their result instead.
 pub(crate) fn swallows_output(flow: &Flow<'_>, operator: &Operator) -> bool {
     let is_returned = |id: TensorId| [id, flow.storage(id)].iter().any(|id| flow.outputs().contains(id));
     let moves = |id: TensorId| {
         flow.producer(id).is_some_and(|it| matches!(it.op, Op::Reshape | Op::Transpose { .. }))
     };
+    let transposes = |sink: &Operator| match sink.op {
+        Op::MatMul => flow.storage(sink.inputs[1]) == operator.output,
+        _ => matches!(sink.op, Op::Transpose { .. }),
+    };
     let merges = match operator.op {
-        Op::Transpose { .. } => moves(operator.inputs[0]),
+        Op::Transpose { .. } => {
+            moves(operator.inputs[0]) || flow.sole_sink(operator.output).is_some_and(transposes)
+        }
+        Op::MatMul => return ends_in_transpose(flow, operator.inputs[1]) && is_returned(operator.inputs[1]),
         _ => zero_pad_before(flow, operator).is_some(),
     };
     merges && is_returned(operator.inputs[0])

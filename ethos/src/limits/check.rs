@@ -175,6 +175,7 @@ impl Limits {
             }
             Op::Gather | Op::Scatter => hazards::may_lose_indices(flow, operator).then_some(Excess::Race),
             Op::Transpose { .. } => hazards::swallows_output(flow, operator).then_some(Excess::Fusion),
+            Op::MatMul => hazards::swallows_output(flow, operator).then_some(Excess::OperandView(1)),
             Op::Reshape | Op::Identity => {
                 hazards::returns_shared_mask(flow, operator).then_some(Excess::Fusion)
             }

@@ -122,6 +122,27 @@ fn an_output_that_is_merged_into_its_reader() {
     }
     mended(U85, |case| returned(case.input(Int8, &[1, 2, 3, 4]).reshape(&[2, 3, 4])).transpose(&[2, 0, 1]));
     mended(U55, |case| returned(case.input(Int8, &[2, 3, 4]).transpose(&[1, 0, 2])).transpose(&[0, 2, 1]));
+    fn multiplied<'e>(case: &'e Case, matrix: Val<'e>) -> Val<'e> {
+        let [rows, zero] = [case.input(Int8, &[2, 1, 3]), case.emitter.number(Int8, 1, 0.0)];
+        rescale(
+            case.add(Op::MatMul, &[rows, matrix.reshape(&[2, 3, 4]), zero, zero], Int32),
+            0,
+            &[0.01],
+            Int8,
+            0,
+        )
+    }
+    for npu in [U55, U85] {
+        mended(npu, |case| {
+            multiplied(case, returned(case.input(Int8, &[1, 3, 2, 4]).transpose(&[0, 2, 1, 3])))
+        });
+        mended(npu, |case| {
+            multiplied(
+                case,
+                returned(case.input(Int8, &[1, 2, 4, 3]).clamp(-9.0, 9.0)).transpose(&[0, 1, 3, 2]),
+            )
+        });
+    }
     mended(U55, |case| {
         let padded = returned(case.input(Int8, &[1, 4, 4, 3]).pad_axis(1, [1, 1], 0.0));
         padded.conv2d(case.constant(Int8, &[2, 3, 3, 3]), 0, case.constant(Int8, &[2]).cast(Int32))

@@ -25,6 +25,11 @@ impl<'e> Operation<'_, 'e> {
         let rows = Rows::new(&self.node.ty.shape, axis, &indices.shape());
         let [batch, count, _] = rows.fold_shape(&indices.shape());
         let length = self.node.ty.shape[axis];
+        // As in a key-value cache. With no transpose around it, Vela can update the tensor in place.
+        if count == 1 && !accumulate {
+            let line = (0..indices.rank()).map(|at| if at == axis { length } else { 1 }).collect_vec();
+            return iota(indices, &line, 0).equal(indices).select(self.operand(2), self.operand(0));
+        }
         let places = iota(indices, &[1, length, 1], 0);
         let hits = places.equal(rows.fold(indices).reshape(&[batch, 1, count]));
         if accumulate {
@@ -37,9 +42,6 @@ impl<'e> Operation<'_, 'e> {
             return self.total(x.with(x.val + rows.unfold(added), count as f64 + 1.0));
         }
         let (x, updates) = (rows.fold(self.operand(0)), rows.fold(self.operand(2)));
-        if count == 1 {
-            return rows.unfold(hits.select(updates, x));
-        }
         // The updates follow the old values, so the largest candidate is the last update that hits.
         let candidates = hits.select(iota(indices, &[1, 1, count], length), places);
         let sources = candidates.reduce(Op::ReduceMax { axis: 2, nan_mode: NanMode::Propagate }, 2);
