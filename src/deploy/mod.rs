@@ -5,6 +5,7 @@ mod board;
 mod c;
 mod estimate;
 mod estimator;
+mod in_place;
 mod tool;
 mod trial;
 mod vela;
@@ -252,9 +253,18 @@ impl Program {
         trace: &Trace,
     ) -> Result<Made> {
         let parts = self.npu_parts();
+        let build = || {
+            // Only C has an arena that lasts from one run to the next.
+            let is_c = matches!(Artifact::of(path), Ok(Artifact::C));
+            let in_place = is_c.then(|| vela.build_in_place(self, options.max_sram)).flatten();
+            match in_place.filter(|build| verify::is_right(self, &build.binary)) {
+                Some(build) => Ok(vec![build]),
+                None => vela.build_all(&parts, options.max_sram),
+            }
+        };
         // The executor works while Vela does.
         let (builds, trials): (Result<Vec<_>>, Vec<_>) = rayon::join(
-            || trace.stage("vela", || vela.build_all(&parts, options.max_sram)),
+            || trace.stage("vela", build),
             || parts.iter().filter(|_| !options.no_verify).map(verify::trials).collect(),
         );
         let builds = builds?;

@@ -9,14 +9,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tosa::{Graph, TensorId};
 
-use super::blame;
 use super::board::Board;
 use super::estimate::{Estimate, LayerEstimate};
 use super::tool::{Installed, Verdict, Work};
+use super::{blame, in_place};
 use crate::binary::{Binary, Format, Placed};
 use crate::engine::{Body, Code};
 use crate::error::{Error, Result};
-use crate::interface::Port;
+use crate::interface::{Port, State};
 use crate::program::Program;
 
 /// Vela, set up for a board.
@@ -38,20 +38,34 @@ const TFLITE: &str = "model_vela.tflite";
 
 impl Vela<'_> {
     pub(super) fn build_all(&self, parts: &[Program], max_sram: Option<u64>) -> Result<Vec<Build>> {
-        let builds: Vec<_> = parts.par_iter().map(|part| self.build(part, max_sram)).collect();
+        let builds: Vec<_> = parts.par_iter().map(|part| self.build(part, max_sram, &[])).collect();
         builds.into_iter().collect()
     }
 
-    /// The fastest build that fits the SRAM budget, or else the smallest.
-    fn build(&self, program: &Program, max_sram: Option<u64>) -> Result<Build> {
+    /// A build that keeps all the state [in place](in_place) that can be, if there is any and Vela manages it.
+    pub(super) fn build_in_place(&self, program: &Program, max_sram: Option<u64>) -> Option<Build> {
+        let states = program.interface.state.iter().filter(|_| !program.has_cpu_parts());
+        let states = states.filter(|state| in_place::is_possible(program.graph(), state)).collect_vec();
+        (!states.is_empty()).then(|| self.build(program, max_sram, &states).ok())?
+    }
+
+    /// The fastest build that fits the SRAM budget, or else the smallest. The states `kept` become variables.
+    fn build(&self, program: &Program, max_sram: Option<u64>, kept: &[&State]) -> Result<Build> {
+        let with_variables = (!kept.is_empty()).then(|| in_place::with_variables(program, kept));
+        let given = with_variables.as_ref().unwrap_or(program);
         let compile = |strategy: Option<String>| {
             let (graph, attempt) = (program.graph(), |graph: &Graph| self.run(graph, strategy.as_deref()));
-            let work = attempt(graph)?.map_err(|said| blame::explain(program, self.tool, &said, attempt))?;
+            let work = match kept {
+                [] => attempt(graph)?.map_err(|said| blame::explain(program, self.tool, &said, attempt))?,
+                _ => attempt(given.graph())?.map_err(Error::tool)?,
+            };
             let tflite = work.read(TFLITE)?;
             let binary = Format::Tflite.read(&tflite).map_err(unreadable)?.binary;
+            let binary =
+                in_place::with_ports(binary, graph, kept).ok_or_else(|| unreadable("it lacks a variable"))?;
             check_ports(&binary.inputs, graph, graph.inputs())?;
             check_ports(&binary.outputs, graph, graph.outputs())?;
-            Ok(Build { estimate: estimate(program, &self.board, &binary, &work)?, tflite, binary, strategy })
+            Ok(Build { estimate: estimate(given, &self.board, &binary, &work)?, tflite, binary, strategy })
         };
         // A budget that is met anyway is not passed on: it would enlarge the cache that the memory mode sets.
         let mut best = compile(None)?;
@@ -73,7 +87,7 @@ impl Vela<'_> {
             Code::whole(Body::Tosa(graph.into(), Default::default()), ports),
             Default::default(),
         );
-        Ok(Estimate { cycles: 0, flash: 0, layers: Vec::new(), ..self.build(&program, None)?.estimate })
+        Ok(Estimate { cycles: 0, flash: 0, layers: Vec::new(), ..self.build(&program, None, &[])?.estimate })
     }
 
     /// Another graph, compiled as `build` was; `None` if that fails. It lacks the inputs that the graph does not read.

@@ -89,6 +89,12 @@ pub(super) fn verify(
     }
 }
 
+/// Whether `binary` is seen to give the bytes of `program`.
+pub(super) fn is_right(program: &Program, binary: &Binary) -> bool {
+    let names = vec![String::new(); binary.outputs.len()];
+    trials(program).is_ok_and(|trials| matches!(judge(binary, &trials, &names), Outcome::Same))
+}
+
 /// A trial that differs counts, even if the simulator cannot tell what another gives.
 fn judge(binary: &Binary, trials: &[Trial], names: &[String]) -> Outcome {
     let npu = match Npu::load(binary) {

@@ -1,6 +1,7 @@
 //! C sources for firmware that has the Ethos-U core driver and no runtime.
 
 mod names;
+mod state;
 
 use std::fmt::Write;
 use std::path::Path;
@@ -8,6 +9,7 @@ use std::path::Path;
 use cpu::Timeline;
 use itertools::{Itertools, izip};
 
+use self::state::Ports;
 use super::board::Board;
 use super::trial::{Trial, Trials};
 use crate::array::ElementType;
@@ -58,16 +60,19 @@ pub(super) fn write(program: &Program, units: &Units<'_>, board: &Board<'_>, pat
     let (interface, sample, layout) = (&program.interface, test_sample(program)?, Layout::new(units));
     let (mut pieces, mut arena) = (Pieces::default(), layout.size.next_multiple_of(CACHE_LINE));
     let results = units.results.iter().map(|&wire| layout.wires[wire]).collect_vec();
-    let mut kept = Vec::new();
+    let (mut kept, ports) = (Vec::new(), layout.ports(units));
     for (number, state) in interface.state.iter().enumerate() {
         let initial = sample.inputs[state.input].to_bytes();
+        let place = ports.resting_place(state.input, state.output).unwrap_or_else(|| {
+            let end = arena + initial.len().next_multiple_of(CACHE_LINE);
+            std::mem::replace(&mut arena, end)
+        });
         pieces.arrays += &array(&format!("initial_state_{number}"), &initial);
         pieces.reset_state +=
-            &format!("    memcpy(at(arena, {arena}), initial_state_{number}, {});\n", initial.len());
-        pieces.load_state += &copy(layout.wires[state.input], arena, initial.len());
-        pieces.keep_state += &copy(arena, results[state.output], initial.len());
-        kept.push(arena);
-        arena += initial.len().next_multiple_of(CACHE_LINE);
+            &format!("    memcpy(at(arena, {place}), initial_state_{number}, {});\n", initial.len());
+        pieces.load_state += &copy(layout.wires[state.input], place, initial.len());
+        pieces.keep_state += &copy(place, results[state.output], initial.len());
+        kept.push(place);
     }
     if interface.state.is_empty() {
         pieces.reset_state += "    (void)arena;\n";
@@ -164,6 +169,15 @@ impl Layout {
             functions.iter().map(|function| (function.source(&arena), function.constant_bytes)).collect();
         Self { wires: wires.iter().map(|&wire| arena[wire]).collect(), functions, size: arena.size }
     }
+
+    fn ports(&self, units: &Units<'_>) -> Ports {
+        let ports = units.wires();
+        let range = |wire: usize| self.wires[wire]..self.wires[wire] + bytes(ports[wire]);
+        Ports {
+            inputs: (0..units.inputs.len()).map(range).collect(),
+            outputs: units.results.iter().copied().map(range).collect(),
+        }
+    }
 }
 
 impl Pieces {
@@ -232,11 +246,12 @@ fn bytes(port: &Port) -> usize {
 
 /// Between two offsets in the arena.
 fn copy(to: usize, from: usize, bytes: usize) -> String {
-    if to == from {
-        String::new()
-    } else {
-        format!("    memcpy(at(arena, {to}), at(arena, {from}), {bytes});\n")
-    }
+    let function = match to.abs_diff(from) {
+        0 => return String::new(),
+        distance if distance < bytes => "memmove",
+        _ => "memcpy",
+    };
+    format!("    {function}(at(arena, {to}), at(arena, {from}), {bytes});\n")
 }
 
 /// The macros and the accessor of each port.

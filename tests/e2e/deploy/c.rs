@@ -150,6 +150,27 @@ fn state_starts_at_its_first_value_and_is_carried_to_the_next_run() {
 }
 
 #[test]
+fn a_key_value_cache_is_not_copied() {
+    let project = streaming();
+    project.copy_in("fixtures/models/attending.pt2", "model.pt2");
+    for [target, ..] in [U55, U85] {
+        lower(&project, "model.tosa", target, "");
+        lower(&project, "model.c", target, "");
+        build(&project);
+        let expected = feed(&project, &[8, 1, 3]);
+        assert_eq!(boot(&project, |call| Some(call.simulate())), "self-test 0, misaligned 1, runs 0");
+        assert_eq!(project.read("outputs"), expected);
+
+        let source = String::from_utf8(project.read("model.c")).unwrap();
+        let (starts, copies): (Vec<_>, Vec<_>) = source
+            .lines()
+            .filter(|line| line.ends_with(", 256);"))
+            .partition(|line| line.contains("initial_state"));
+        assert_eq!((starts.len(), copies), (2, vec![]), "{target}");
+    }
+}
+
+#[test]
 fn cpu_parts_run_between_the_calls_of_the_npu() {
     let project = super::parts::sorted();
     lower(&project, "model.tosa", U55[0], "--cpu auto");
