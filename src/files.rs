@@ -1,10 +1,11 @@
 //! Reading large files, and writing so that a failure or an interrupt leaves no partial file and keeps the old one.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use memmap2::Mmap;
 use tempfile::{TempDir, TempPath};
@@ -38,6 +39,7 @@ pub(crate) fn write_all(files: &[(&Path, &[u8])]) -> Result<()> {
     for &(path, bytes) in files {
         drafts.extend(Draft::write(path, bytes).map_err(|cause| Error::writing(path, cause))?);
     }
+    let _turn = drafts.first().and_then(|draft| wait_for_turn(draft.destination.parent()?));
     let mut unfinished = unfinished();
     let placed = drafts.into_iter().try_for_each(|Draft { temporary, destination }| {
         temporary.persist(&destination).map_err(|failure| Error::writing(&destination, failure.error))
@@ -46,9 +48,36 @@ pub(crate) fn write_all(files: &[(&Path, &[u8])]) -> Result<()> {
     placed
 }
 
-/// Fails as writing would, if `path` is a folder or is in none, so that long work is not done in vain.
-pub(crate) fn check_destination(path: &Path) -> Result<()> {
-    destination(path).map(drop).map_err(|cause| Error::writing(path, cause))
+/// Locks a folder, so that two builds do not put their files in place by turns. A build holds the lock for a few
+/// renames. Whoever holds it longer is another program, and a file system may have no locks: neither stops the build.
+fn wait_for_turn(folder: &Path) -> Option<File> {
+    const TRIES: usize = 500;
+    let folder = File::open(folder).ok()?;
+    let is_taken = |_: &usize| matches!(folder.try_lock(), Err(TryLockError::WouldBlock));
+    (0..TRIES).take_while(is_taken).for_each(|_| std::thread::sleep(Duration::from_millis(10)));
+    Some(folder)
+}
+
+/// Fails if an output cannot be written, or would replace another output or an input. This comes before the work,
+/// which is then not done in vain.
+pub(crate) fn check_outputs(
+    outputs: impl IntoIterator<Item = impl AsRef<Path>>,
+    inputs: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<()> {
+    let inputs: Vec<_> = inputs.into_iter().filter_map(|input| fs::canonicalize(input).ok()).collect();
+    let mut written = Vec::new();
+    for output in outputs.into_iter().filter(|output| !is_stream(output.as_ref())) {
+        let path = output.as_ref();
+        let file = destination(path).map_err(|cause| Error::writing(path, cause))?;
+        let clash = [(&inputs, "it is also an input"), (&written, "two of the outputs have this name")];
+        if let Some((_, why)) = clash.iter().find(|(files, _)| files.contains(&file)) {
+            return Err(
+                Error::writing(path, io::Error::other(*why)).help("choose another name for the output")
+            );
+        }
+        written.push(file);
+    }
+    Ok(())
 }
 
 /// A folder for another program's files, which goes when it is dropped or the process is interrupted.
@@ -80,11 +109,11 @@ pub(crate) fn abandon_and_exit(code: i32) -> ! {
 fn destination(path: &Path) -> io::Result<PathBuf> {
     let file = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     if file.is_dir() {
-        Err(io::Error::other("it is a folder"))
-    } else if !file.parent().is_some_and(Path::is_dir) {
-        Err(io::Error::other("its folder does not exist"))
-    } else {
-        Ok(file)
+        return Err(io::Error::other("it is a folder"));
+    }
+    match file.parent().filter(|folder| folder.is_dir()).zip(file.file_name()) {
+        Some((folder, name)) => Ok(fs::canonicalize(folder).unwrap_or(folder.to_owned()).join(name)),
+        None => Err(io::Error::other("its folder does not exist")),
     }
 }
 
@@ -96,10 +125,10 @@ struct Draft {
 impl Draft {
     /// `None` for a stream, which is written at once.
     fn write(path: &Path, bytes: &[u8]) -> io::Result<Option<Self>> {
-        let destination = destination(path)?;
         if is_stream(path) {
             return fs::write(path, bytes).map(|()| None);
         }
+        let destination = destination(path)?;
         let (mut file, temporary) = {
             let mut unfinished = unfinished();
             // `create_new` gives the user's usual permissions, where `tempfile` would make the file private.
@@ -127,6 +156,23 @@ mod tests {
         assert!(error.to_string().ends_with("its folder does not exist"), "{error}");
         assert_eq!(fs::read(&first).unwrap(), b"old");
         assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+    }
+
+    #[cfg(unix)]
+    #[test]
+    fn a_set_waits_while_another_process_puts_its_own_in_place() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, other) = (folder.path().join("file"), wait_for_turn(folder.path()));
+        std::thread::scope(|scope| {
+            scope.spawn(|| write_all(&[(&file, b"new")]).unwrap());
+            while fs::read_dir(&folder).unwrap().count() == 0 {
+                std::thread::yield_now();
+            }
+            std::thread::sleep(Duration::from_millis(50));
+            assert!(!file.exists());
+            drop(other);
+        });
+        assert_eq!(fs::read(&file).unwrap(), b"new");
     }
 
     #[cfg(unix)]

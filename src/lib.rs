@@ -32,6 +32,7 @@
 mod array;
 mod assembly;
 mod binary;
+mod children;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
@@ -51,6 +52,7 @@ mod plan;
 mod program;
 mod quantization;
 mod score;
+mod size;
 mod split;
 mod spot;
 mod tally;

@@ -33,6 +33,11 @@ impl Program {
         Ok(Self { interface: program.interface.raw(), ..program })
     }
 
+    /// The files that the program at `path` was opened from.
+    pub(crate) fn sources(&self, path: &Path) -> impl Iterator<Item = PathBuf> {
+        self.files(path).into_iter().chain(Interface::path_beside(path))
+    }
+
     /// `description` is the path of the `.io.json` to use.
     pub(crate) fn read(path: &Path, description: Option<&Path>) -> Result<Self> {
         let contents = contents(path)?;

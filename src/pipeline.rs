@@ -5,7 +5,7 @@ use std::path::Path;
 use graph::{DType, Graph, Interpreter, Op, Tensor};
 use import::{Format, ImportOptions, Imported};
 use itertools::Itertools;
-use passes::{IoLayout, Optimized, Pipeline};
+use passes::{Cut, IoLayout, Optimized, Pipeline};
 use quant::{Plan, Quantized};
 use tosa::Feature;
 
@@ -14,13 +14,13 @@ use crate::error::{Diagnostic, Error, ErrorKind, Result};
 use crate::quantization::{Calibration, Lead};
 use crate::split::Split;
 use crate::spot::Spot;
-use crate::{Layout, Options, Precision, Program, assembly, quantization};
+use crate::{Layout, Options, Precision, Program, assembly, quantization, size};
 
 /// Compiles a `.pt2` of `torch.export.save`, an `.onnx` or a `.tflite`. A refusal names every layer at fault.
 pub fn lower(model: impl AsRef<Path>, options: &Options) -> Result<Program> {
     let model = model.as_ref();
     let options = &suited(model, options);
-    let mut program = compile(model, options, Ranges::Measured)?;
+    let mut program = compile(model, options, Run::Real)?;
     if is_channels_last(model) {
         program.interface.mark_channels_last();
     }
@@ -33,7 +33,7 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
     let model = model.as_ref();
     let assumed = (!options.target.0.has(Feature::Fp)).then_some(Precision::Int8);
     let options = &Options { quantize: options.quantize.or(assumed), ..suited(model, options) };
-    let Program { interface, warnings, .. } = compile(model, options, Ranges::MadeUp)?;
+    let Program { interface, warnings, .. } = compile(model, options, Run::Dry)?;
     let on_cpu = interface
         .cpu_layers
         .iter()
@@ -42,18 +42,21 @@ pub fn check(model: impl AsRef<Path>, options: &Options) -> Result<Vec<Diagnosti
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Ranges {
-    Measured,
-    MadeUp,
+enum Run {
+    Real,
+    /// With made-up ranges.
+    Dry,
+    /// A dry run that tries a piece of advice, and so needs none of its own.
+    Trial,
 }
 
-fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
-    let _estimator = options
-        .optimize
-        .filter(|_| ranges == Ranges::Measured)
-        .map(|_| Estimator::new(options))
-        .transpose()?;
+fn compile(model: &Path, options: &Options, run: Run) -> Result<Program> {
+    let _estimator =
+        options.optimize.filter(|_| run == Run::Real).map(|_| Estimator::new(options)).transpose()?;
     let Core { graph, head, mut example, is_integer, mut notes, bugs } = Core::build(model, options)?;
+    if is_integer && options.plan.is_none() || options.narrow.is_some() || options.calibration.is_some() {
+        size::check_runnable(&graph)?;
+    }
     let has = |is_kind: fn(&Op) -> bool| graph.nodes().any(|(_, node)| is_kind(&node.op));
     let is_imported = !has(|op| matches!(op, Op::Opaque(..)));
     let split = options.trace.stage("place", || Split::choose(&graph, is_integer, options))?;
@@ -72,7 +75,7 @@ fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
         let refusals =
             unimported.chain(refused.into_iter().flatten()).unique_by(ToString::to_string).collect_vec();
         if !refusals.is_empty() {
-            return Err(refusal(model, refusals, options));
+            return Err(refusal(model, refusals, options, run));
         }
     }
 
@@ -82,14 +85,14 @@ fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
     }
     let npu = split.as_ref().map_or(graph, |split| split.npu.clone());
     let is_quantized = is_integer && npu.leaving().next().is_some();
-    let quantized = match (is_quantized, ranges) {
-        (true, Ranges::Measured) => quantization::quantize(npu, example, lead, options, &mut notes)?,
-        (true, Ranges::MadeUp) => quantization::dry_run(&npu, example, options)?,
+    let quantized = match (is_quantized, run) {
+        (true, Run::Real) => quantization::quantize(npu, example, lead, options, &mut notes)?,
+        (true, Run::Dry | Run::Trial) => quantization::dry_run(&npu, example, options)?,
         (false, _) => quantization::in_float(npu, example, lead, options, &mut notes)?,
     };
     let to_tosa = |Quantized { graph, plan, .. }: &Quantized| {
         lower::lower(graph, plan, &options.target.0, &options.trace)
-            .map_err(|refusals| refusal(model, refusals, options))
+            .map_err(|refusals| refusal(model, refusals, options, run))
     };
     let mut program = match &split {
         None => assembly::whole(&quantized, to_tosa(&quantized)?, options, notes),
@@ -98,7 +101,7 @@ fn compile(model: &Path, options: &Options, ranges: Ranges) -> Result<Program> {
     let findings = quantized.warnings.iter().cloned().map(quantization::worded);
     program.warnings.splice(..0, findings.map(Diagnostic::about_layer));
     program.warnings.extend(bugs.into_iter().map(Diagnostic::about_layer));
-    if let Some(data) = options.calibration.as_ref().filter(|_| ranges == Ranges::Measured) {
+    if let Some(data) = options.calibration.as_ref().filter(|_| run == Run::Real) {
         let whole = split.as_ref().map_or(&quantized.graph, |split| &split.whole);
         let checked = options.trace.stage("check", || {
             let samples = Calibration::new(data, whole, Lead { feeder: None, ..lead }, options)?;
@@ -232,15 +235,36 @@ fn import_options(options: &Options) -> ImportOptions {
     }
 }
 
-/// With the flags that get around the refused layers.
-fn refusal(model: &Path, refusals: Vec<graph::Diagnostic>, options: &Options) -> Error {
-    let quiet = Options { trace: Default::default(), ..options.clone() };
+/// With the flags that get around the refused layers. Each has been tried in a dry run.
+fn refusal(model: &Path, refusals: Vec<graph::Diagnostic>, options: &Options, run: Run) -> Error {
+    if run == Run::Trial {
+        return Error::about_layers(refusals);
+    }
+    let quiet = Options { trace: Default::default(), plan: None, ..options.clone() };
+    let lowers = |options: &Options| compile(model, options, Run::Trial).is_ok();
+    let auto = Options { cpu: [&options.cpu[..], &["auto".to_owned()]].concat(), ..quiet.clone() };
+    let cpu_helps = options.target.0.accelerator().is_some() && !options.cpu_choice().auto && lowers(&auto);
+    let cpu = cpu_helps.then(|| "or let the CPU run what the NPU cannot, with --cpu auto".to_owned());
+
     // Cuts go by the user's layers, some of which the passes have merged.
-    let cuts = import(model, &quiet).map(|(whole, _)| passes::suggest_cuts(&whole.graph, &refusals));
-    let auto = Options { cpu: [&options.cpu[..], &["auto".to_owned()]].concat(), plan: None, ..quiet };
-    let cpu_helps =
-        options.target.0.accelerator().is_some() && !options.cpu_choice().auto && check(model, &auto).is_ok();
-    let flags = cpu_helps.then(|| "or let the CPU run what the NPU cannot, with --cpu auto".to_owned());
-    let flags = flags.into_iter().chain(cuts.into_iter().flatten().map(|cut| cut.to_string()));
-    flags.fold(Error::about_layers(refusals), Error::help)
+    let cut = import(model, &quiet).ok().and_then(|(whole, _)| passes::suggest_cut(&whole.graph, &refusals));
+    let cut = cut.and_then(|Cut { first, last }| {
+        let ends = [("before", "inputs", &first), ("after", "outputs", &last)];
+        let ends = ends.iter().filter(|(.., names)| !names.is_empty());
+        let flags: Vec<_> =
+            ends.clone().map(|(_, flag, names)| list_flag(flag, names)).collect::<Option<_>>()?;
+        let (parts, flags) = (ends.map(|(part, ..)| part).join(" and "), flags.join(" "));
+        let or_given =
+            |names: Vec<String>, given: &Vec<_>| if names.is_empty() { given.clone() } else { names };
+        let (inputs, outputs) = (or_given(first, &options.inputs), or_given(last, &options.outputs));
+        lowers(&Options { inputs, outputs, calibration: None, ..quiet })
+            .then(|| format!("or run what comes {parts} the network on the CPU, and cut it off with {flags}"))
+    });
+    cpu.into_iter().chain(cut).fold(Error::about_layers(refusals), Error::help)
+}
+
+/// As it is typed in a shell. `None` if a name has the comma that parts the list.
+fn list_flag(flag: &str, names: &[String]) -> Option<String> {
+    let quoted = names.iter().map(|name| shlex::try_quote(name).ok().filter(|_| !name.contains(',')));
+    Some(format!("--{flag} {}", quoted.collect::<Option<Vec<_>>>()?.join(",")))
 }

@@ -38,6 +38,11 @@ pub enum ReadError {
          help: put that file itself, and no link to it, into the model's folder"
     )]
     Weights { file: String, reason: String },
+    #[error(
+        "the model's weights have shapes but no values, as on the meta device\n  \
+         help: load real weights, as with `model.load_state_dict(weights, assign=True)`, and export again"
+    )]
+    NoValues,
     #[error("the model has sparse tensors, which tosaic does not read\n  help: save it with dense ones")]
     Sparse,
     #[error(

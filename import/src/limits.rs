@@ -1,11 +1,13 @@
 //! What keeps a damaged or hostile file of any format from using up time and memory.
 
-use graph::{Builder, Op, Type};
+use graph::{Builder, Diagnostic, Op, Type};
 
 use crate::error::ReadError;
 
 pub(crate) const MAX_RANK: usize = 16;
 pub(crate) const MAX_NODES: usize = 1 << 21;
+/// The most that a size or a count among a layer's arguments may be, so that the product of two never overflows.
+pub(crate) const MAX_ARGUMENT: usize = 1 << 30;
 
 /// What may be unpacked from a file: this many times its size, and `ALLOWANCE` bytes more.
 const MAX_EXPANSION: u64 = 16;
@@ -44,6 +46,14 @@ pub(crate) fn check_type(name: &str, ty: &Type) -> Result<(), ReadError> {
         what: format!("`{name}`"),
         limit: "a tensor has at most 2^30 elements".into(),
     })
+}
+
+/// The refusal of an argument with these numbers, which names the limit if one of them is beyond it.
+pub(crate) fn naming_excess(refusal: Diagnostic, numbers: Option<Vec<i64>>) -> Diagnostic {
+    match numbers.into_iter().flatten().find(|&number| number > MAX_ARGUMENT as i64) {
+        Some(number) => refusal.limit(format!("a size or a count is at most 2^30, and this is {number}")),
+        None => refusal,
+    }
 }
 
 /// Rows' errors are taken at once, so one that is left comes from a size in the file.

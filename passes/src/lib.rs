@@ -16,4 +16,4 @@ mod testing;
 
 pub use layout::IoLayout;
 pub use pipeline::{Optimized, PassError, Pipeline};
-pub use ports::{Cut, CutError, Normalisation, PixelError, cut, cut_with_head, expect_layer, suggest_cuts};
+pub use ports::{Cut, CutError, Normalisation, PixelError, cut, cut_with_head, expect_layer, suggest_cut};

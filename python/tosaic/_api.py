@@ -1,6 +1,7 @@
 """Lowering, running, comparing and inspecting."""
 
 import json
+import os
 import shutil
 import tempfile
 import weakref
@@ -57,6 +58,7 @@ class Program:
         self._folder = Path(tempfile.mkdtemp(prefix="tosaic-"))
         weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self._arguments: list[str | Path] = []
+        self._sources: list[Path] = []
 
     def __fspath__(self) -> str:
         """The path of the temporary `.tosa`."""
@@ -87,7 +89,7 @@ class Program:
                     "  help: call tosaic.lower again, and save what that gives"
                 )
             try:
-                replace_all(Path(folder).iterdir(), Path(path).parent)
+                replace_all(Path(folder).iterdir(), Path(path).parent, self._sources)
             except OSError as cause:
                 raise Error(f"cannot write {path}: {cause.strerror}") from cause
         estimate: dict[str, Any] | None = summary["estimate"]
@@ -161,6 +163,8 @@ def lower(
         *flags({"target": target, "quantize": quantize, "narrow": narrow, "io_layout": io_layout, **options}),
         *_input_flags(shapes, fixed),
     ]
+    given = [file, *(options.get(name) for name in ("calibration", "settings", "plan"))]
+    program._sources = [Path(path).resolve() for path in given if isinstance(path, str | os.PathLike)]
     call("lower", *program._arguments, "--output", Path(program))
     return program
 

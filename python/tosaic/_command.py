@@ -74,7 +74,7 @@ def flags(options: Mapping[str, Flag]) -> list[str]:
 
 
 def call(*arguments: str | Path) -> Any:
-    """What the command prints as JSON. Its notesings become a Python warning."""
+    """What the command prints as JSON. Its notes and warnings become a Python warning."""
     command = [executable(), *(word for word in arguments if word != "--json"), "--json"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     message = done.stderr.strip()

@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -64,7 +66,7 @@ def data_file(data: Data, folder: Path, inputs: int | None) -> Path:
     return folder
 
 
-def replace_all(files: Iterable[Path], folder: Path) -> None:
+def replace_all(files: Iterable[Path], folder: Path, inputs: Container[Path]) -> None:
     """Copies the files beside their places in `folder`, and puts them there only when all are whole."""
     with ExitStack() as drafts:
         moves = []
@@ -72,12 +74,31 @@ def replace_all(files: Iterable[Path], folder: Path) -> None:
             destination = (folder / file.name).resolve()
             if destination.exists() and not destination.is_file():
                 raise OSError(0, f"{destination} is not a regular file")
+            if destination in inputs:
+                raise OSError(0, f"{destination} is also an input")
             beside = drafts.enter_context(
                 tempfile.TemporaryDirectory(prefix=".tosaic-", dir=destination.parent)
             )
             moves.append((shutil.copy(file, beside), destination))
+        if sys.platform != "win32":
+            turn = os.open(folder, os.O_RDONLY)
+            drafts.callback(os.close, turn)
+            _wait_for_turn(turn)
         for draft, destination in moves:
             os.replace(draft, destination)
+
+
+def _wait_for_turn(folder: int) -> None:
+    """Takes the lock that the command holds while it puts its files in place, and waits no longer than it."""
+    import fcntl
+
+    for _ in range(500):
+        try:
+            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.01)
+        except OSError:
+            return None
 
 
 def _is_array(value: object) -> bool:

@@ -30,13 +30,10 @@ pub(super) struct Args {
 impl Args {
     pub(super) fn run(self) -> Result<()> {
         super::keep_freed_memory();
-        self.html.iter().try_for_each(|page| files::check_destination(page))?;
-        let program = Program::open(&self.lowered)?;
-        let comparison = crate::compare(
-            &self.model,
-            &program,
-            &terminal::with_progress(Data::open(&self.data)?, "comparing"),
-        )?;
+        let (program, data) = (Program::open(&self.lowered)?, Data::open(&self.data)?);
+        let models = [self.model.clone(), self.lowered.with_extension("tosa")];
+        files::check_outputs(&self.html, program.sources(&self.lowered).chain(models).chain(data.files()))?;
+        let comparison = crate::compare(&self.model, &program, &terminal::with_progress(data, "comparing"))?;
         terminal::report("note", &comparison.notes);
         if let Some(page) = &self.html {
             let title = self.lowered.file_name().unwrap_or_default().to_string_lossy();

@@ -6,8 +6,9 @@ use itertools::Itertools;
 use serde_json::json;
 
 use super::{deployment, model, one_of, quantization, terminal, trace};
+use crate::deploy::Artifact;
 use crate::error::{Error, Result};
-use crate::{Interface, Objective, Options, Target, files};
+use crate::{Data, Interface, Objective, Options, Target, files};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -44,16 +45,24 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        files::check_destination(&self.output)?;
-        self.save_plan.as_deref().map(files::check_destination).transpose()?;
         let deployment = self.deployment.options();
         deployment.check(&self.output, self.target)?;
         let trace = self.trace.trace()?;
         let mut options = Options { trace: trace.clone(), ..Options::new(self.target) };
         (options.optimize, options.board) = (self.optimize, deployment.clone());
         self.ports.apply(&mut options)?;
+        let mut inputs = self.quantization.files().chain([self.model.clone()]).collect_vec();
         self.quantization.apply(&mut options)?;
+        inputs.extend(options.calibration.iter().flat_map(Data::files).chain(deployment.vela_config.clone()));
+        let header =
+            matches!(Artifact::of(&self.output)?, Artifact::C).then(|| self.output.with_extension("h"));
+        let others = [header, Interface::path_beside(&self.output), self.save_plan.clone()];
+        let check =
+            |parts: &[PathBuf]| files::check_outputs(parts.iter().chain(others.iter().flatten()), &inputs);
+        check(std::slice::from_ref(&self.output))?;
         let program = crate::lower(&self.model, &options)?;
+        // Only now is it known how many parts there are.
+        check(&program.files(&self.output))?;
         // The data holds the progress bar, which must go before anything is printed.
         drop(options);
         terminal::report("note", &program.interface.notes);

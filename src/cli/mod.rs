@@ -4,6 +4,7 @@ mod check;
 mod compare;
 mod deployment;
 mod inspect;
+mod interrupt;
 mod lower;
 mod lut;
 mod model;
@@ -19,7 +20,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{CommandFactory, Parser};
 
 use crate::error::Result;
-use crate::files;
 
 /// Compiles PyTorch, ONNX and TFLite models to Arm TOSA 1.0, for Ethos-U NPUs and VGF.
 #[derive(Parser)]
@@ -93,10 +93,8 @@ fn keep_freed_memory() {
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
-    const INTERRUPTED: i32 = 130;
     let command = Command::parse();
-    // This fails under `nohup` and the like, whose choice to ignore a signal must stand.
-    _ = ctrlc::try_set_handler(|| files::abandon_and_exit(INTERRUPTED));
+    interrupt::handle();
     // This thread then takes a share of parallel work, and need not sleep meanwhile. No pool exists before it.
     _ = rayon::ThreadPoolBuilder::new().use_current_thread().build_global();
     let prints_json = command.prints_json();

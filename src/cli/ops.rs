@@ -49,13 +49,9 @@ impl Args {
         let mut matching =
             lists.update(|(_, entries)| entries.retain(|entry| entry.names.iter().any(has_wanted)));
         let Some((targets, entries)) = matching.find(|(_, entries)| !entries.is_empty()) else {
-            let error = Error::new(format!("no operator has `{wanted}` in its name"));
-            let may_be_torchs = is_chosen("pytorch") && !wanted.starts_with(char::is_uppercase);
-            return Err(if may_be_torchs {
-                error.help("`program.run_decompositions()` may turn it into others")
-            } else {
-                error
-            });
+            return Err(Error::new(format!("no operator has `{wanted}` in its name")).help(
+                "a layer may be exported as other operators, and `tosaic check` tells whether a model lowers",
+            ));
         };
         if self.json {
             return terminal::print_json(&entries);

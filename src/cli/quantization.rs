@@ -18,7 +18,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "TYPE", ignore_case = true)]
     #[arg(value_parser = one_of(&[("float16", NarrowFloat::Float16), ("bfloat16", NarrowFloat::Bfloat16)]))]
     narrow: Option<NarrowFloat>,
-    /// Typical inputs: a .npz or .npy, or a folder of those or of PNG and JPEG images
+    /// Typical inputs: a .npz or .npy, or a folder of those, of images or of .wav files
     #[arg(short, long, value_name = "DATA")]
     calibration: Option<PathBuf>,
     /// Narrower weights take less flash and fewer cycles: 4 to 8, or 16 [default: 8]
@@ -41,6 +41,11 @@ pub(super) struct Args {
 }
 
 impl Args {
+    /// The settings and the plan, if they are given.
+    pub(super) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.settings.iter().chain(&self.plan).cloned()
+    }
+
     pub(super) fn apply(self, options: &mut Options) -> Result<()> {
         options.quantize = self.quantize;
         options.narrow = self.narrow;

@@ -16,7 +16,7 @@ use crate::{ElementType, Interface, Program, files};
 pub(super) struct Args {
     /// A .tosa, or a .tflite or .pte for an Ethos-U, which runs on the simulator
     model: PathBuf,
-    /// A .npy for each input, in order; or one .npz, image or folder
+    /// A .npy for each input, in order; or one .npz, image, .wav or folder
     inputs: Vec<PathBuf>,
     /// The .npz for the outputs, in order; a .npy will do for one
     #[arg(short, long, value_name = "OUTPUTS.npz")]
@@ -37,11 +37,11 @@ impl Args {
             let note = "the model has no .io.json beside it, so nothing is quantized or dequantized";
             terminal::report("note", [note]);
         }
-        files::check_destination(&self.output)?;
         let data = match &self.inputs[..] {
             [one] => Data::open(one),
             each => Data::open_each(each),
         }?;
+        files::check_outputs([&self.output], program.sources(&self.model).chain(data.files()))?;
         let samples = program.samples(&terminal::with_progress(data, "running"), Purpose::Inference)?;
         terminal::report("note", samples.notes());
         let outputs = program.run_samples(&samples)?;

@@ -1,6 +1,6 @@
 //! Which array feeds which input.
 
-use std::{fmt, ptr};
+use std::ptr;
 
 use indexmap::IndexSet;
 use itertools::Itertools;
@@ -9,6 +9,7 @@ use super::slot::{Fit, Meaning};
 use super::source::Source;
 use super::{Kind, Part, Purpose, Slot};
 use crate::error::{Error, Result};
+use crate::units::first_few;
 
 pub(super) struct Binder<'a> {
     pub(super) slots: &'a [Slot],
@@ -111,7 +112,7 @@ impl Binder<'_> {
             if mine.len() > rivals {
                 let arrays = mine.iter().map(|&index| &part.arrays[index]);
                 let problem =
-                    format!("{} has several arrays that fit input {slot}: {}", part.label, some(arrays));
+                    format!("{} has several arrays that fit input {slot}: {}", part.label, first_few(arrays));
                 return Err(Error::new(problem).help(format!(
                     "save the one that is meant under the key `{}`; if they are all samples, numpy.stack them",
                     slot.name
@@ -148,12 +149,15 @@ impl Binder<'_> {
         };
         let others = part.arrays.iter().filter(could_be_used).collect_vec();
         (part.kind == Kind::Folder && !others.is_empty()).then(|| {
-            format!("only the files that are named after an input are read, and not {}", some(others.iter()))
+            format!(
+                "only the files that are named after an input are read, and not {}",
+                first_few(others.iter())
+            )
         })
     }
 
     fn mismatch(&self, part: &Part) -> Error {
-        let (takes, holds) = (some(self.slots.iter()), some(part.arrays.iter()));
+        let (takes, holds) = (first_few(self.slots.iter()), first_few(part.arrays.iter()));
         Error::new(format!("the model takes {takes}, but {} has {holds}", part.label))
             .help("give one array for each input, in order or under the input's name")
     }
@@ -161,6 +165,9 @@ impl Binder<'_> {
     fn misfit(&self, slot: &Slot, source: &Source, part: &Part) -> Error {
         let takes_type = slot.meaning(source, self.takes_normalised).is_some();
         let help = match source.stored_type() {
+            None if matches!(source, Source::Sound(_)) => {
+                "a sound needs a float or an int16 input that takes a waveform; for another, save its features as arrays"
+            }
             None => "an image needs an input with 1 or 3 channels, a height and a width",
             Some((_, None)) => "save numeric arrays, such as numpy.stack(samples)",
             Some((_, Some(dtype))) if !takes_type && dtype.is_float() => {
@@ -173,15 +180,5 @@ impl Binder<'_> {
             Some(_) => "give the input's shape, or one more axis in front, or a batch axis of any length",
         };
         Error::new(format!("input {slot} cannot take {source} of {}", part.label)).help(help)
-    }
-}
-
-/// The first few of a list.
-fn some(items: impl ExactSizeIterator<Item = impl fmt::Display>) -> String {
-    const MOST_SHOWN: usize = 6;
-    match items.len() {
-        0 => "nothing".into(),
-        1..=MOST_SHOWN => items.format(", ").to_string(),
-        count => format!("{} and {} more", items.take(MOST_SHOWN).format(", "), count - MOST_SHOWN),
     }
 }

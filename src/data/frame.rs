@@ -1,10 +1,13 @@
 //! An image file as a sample of an input.
 
+use std::fmt::Display;
+use std::fs;
+use std::io::Cursor;
 use std::path::Path;
 
 use graph::{Tensor, Type};
 use image::imageops::FilterType;
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, Limits};
+use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, ImageResult, Limits};
 
 use crate::error::{Error, Result};
 
@@ -30,7 +33,13 @@ impl Frame {
 
     /// The image scaled to cover the frame and cropped about its centre: bytes, or floats from 0 to 1.
     pub(super) fn load(self, path: &Path, as_floats: bool) -> Result<Tensor> {
-        let image = upright(path).map_err(|cause| Error::reading(path, cause))?;
+        let file = fs::read(path).map_err(|cause| Error::reading(path, cause))?;
+        let unusable =
+            |cause: &dyn Display| Error::reading(path, cause).help("copy it again, or leave it out");
+        if matches!(image::guess_format(&file), Ok(ImageFormat::Jpeg)) && !is_whole_jpeg(&file) {
+            return Err(unusable(&"the image is cut short"));
+        }
+        let image = upright(&file).map_err(|cause| unusable(&cause))?;
         let rgb = self.filled_by(&image).into_rgb8();
         let sample = |pixel: usize, channel: usize| match (self.channels, &rgb.as_raw()[3 * pixel..][..3]) {
             // ITU-R 601, as Pillow and torchvision have it.
@@ -61,11 +70,28 @@ impl Frame {
 }
 
 /// As a viewer shows it: a camera that is held sideways only records the turn.
-fn upright(path: &Path) -> ImageResult<DynamicImage> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
+fn upright(file: &[u8]) -> ImageResult<DynamicImage> {
+    let mut decoder = ImageReader::new(Cursor::new(file)).with_guessed_format()?.into_decoder()?;
     Limits::default().reserve(decoder.total_bytes())?;
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
     Ok(image)
+}
+
+/// The decoder fills what is missing with grey. Segments are skipped by their lengths, since one may hold a whole
+/// thumbnail; in the pixels' data, no pair of bytes looks like a marker.
+fn is_whole_jpeg(mut rest: &[u8]) -> bool {
+    const END: u8 = 0xD9;
+    loop {
+        rest = match rest {
+            [0xFF, END, ..] => return true,
+            [0xFF, 0xC0..=0xCF | 0xDA..=0xFE, after @ ..] => {
+                let length = after.first_chunk().map_or(0, |&length| u16::from_be_bytes(length));
+                after.get(length.into()..).unwrap_or_default()
+            }
+            [_, after @ ..] => after,
+            [] => return false,
+        }
+    }
 }

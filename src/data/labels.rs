@@ -20,7 +20,7 @@ impl Data {
                 Source::File(array) if array.dtype().is_some() => {
                     values.extend(array.read().map_err(Error::new)?.values());
                 }
-                Source::File(_) | Source::Memory(_) | Source::Image(_) => values.push(f64::NAN),
+                _ => values.push(f64::NAN),
             }
         }
         let (count, [rows, batch]) = (values.len(), samples.rows());

@@ -4,10 +4,12 @@
 //! sample at a time.
 
 mod binding;
+mod folder;
 mod frame;
 mod labels;
 mod samples;
 mod slot;
+mod sound;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -16,6 +18,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use folder::Contents;
+use itertools::Itertools;
 pub(crate) use labels::Labels;
 pub(crate) use samples::Samples;
 pub(crate) use slot::{Purpose, Slot};
@@ -23,7 +27,7 @@ use source::Source;
 
 use crate::Pixels;
 use crate::array::Array;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 type Observer = Arc<dyn Fn(usize) + Send + Sync>;
 
@@ -35,6 +39,8 @@ type Observer = Arc<dyn Fn(usize) + Send + Sync>;
 #[derive(Clone)]
 pub struct Data {
     parts: Vec<Part>,
+    /// What the user should know about the files.
+    notes: Vec<String>,
     observer: Option<Observer>,
     pixels: Option<Pixels>,
 }
@@ -60,14 +66,27 @@ enum Kind {
 
 impl Data {
     fn new(parts: Vec<Part>) -> Self {
-        Self { parts, observer: None, pixels: None }
+        Self { parts, notes: Vec::new(), observer: None, pixels: None }
     }
 
-    /// A `.npz` or `.npy` file, or a folder of such files or of PNG and JPEG images.
+    /// A `.npz` or `.npy` file, an image or a `.wav` file, or a folder of those.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let parts = if path.is_dir() { folder_parts(path)? } else { vec![Part::of_file(path)?] };
-        Ok(Self::new(parts))
+        if !path.is_dir() {
+            return Ok(Self::new(vec![Part::of_file(path)?]));
+        }
+        let Contents { archives, singles, note } = Contents::of(path)?;
+        let mut parts: Vec<_> = archives.iter().map(|archive| Part::of_file(archive)).try_collect()?;
+        if !singles.is_empty() {
+            let arrays = singles.iter().map(|single| Source::list(single)).flatten_ok().try_collect()?;
+            parts.push(Part { label: path.display().to_string(), arrays, kind: Kind::Folder });
+        }
+        Ok(Self { notes: Vec::from_iter(note), ..Self::new(parts) })
+    }
+
+    /// Those that it reads.
+    pub(crate) fn files(&self) -> impl Iterator<Item = PathBuf> {
+        self.parts.iter().flat_map(|part| &part.arrays).filter_map(Source::path).map(Path::to_owned)
     }
 
     /// A `.npy` file for each input, in order.
@@ -111,36 +130,4 @@ impl Part {
     fn of_file(path: &Path) -> Result<Self> {
         Ok(Self { label: path.display().to_string(), arrays: Source::list(path)?, kind: Kind::Keyed })
     }
-}
-
-/// Each `.npz` under the folder is a part, and the single arrays together are one more.
-fn folder_parts(folder: &Path) -> Result<Vec<Part>> {
-    let (mut parts, mut arrays) = (Vec::new(), Vec::new());
-    for path in files_under(folder)? {
-        match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
-            Some("npz") => parts.push(Part::of_file(&path)?),
-            Some("npy" | "png" | "jpg" | "jpeg") => arrays.extend(Source::list(&path)?),
-            _ => {}
-        }
-    }
-    if !arrays.is_empty() {
-        parts.push(Part { label: folder.display().to_string(), arrays, kind: Kind::Folder });
-    }
-    if parts.is_empty() {
-        return Err(Error::reading(folder, "it holds no .npy, .npz, PNG or JPEG files"));
-    }
-    Ok(parts)
-}
-
-/// Without hidden files, and with `2.npy` before `10.npy`, since a model with state takes its samples in order.
-fn files_under(folder: &Path) -> Result<Vec<PathBuf>> {
-    let name = |entry: &walkdir::DirEntry| entry.file_name().to_string_lossy().into_owned();
-    let entries = walkdir::WalkDir::new(folder)
-        .follow_links(true)
-        .min_depth(1)
-        .sort_by(move |a, b| natord::compare(&name(a), &name(b)))
-        .into_iter()
-        .filter_entry(|entry| !name(entry).starts_with('.'));
-    let paths = entries.map(|entry| entry.map(walkdir::DirEntry::into_path));
-    paths.collect::<Result<_, _>>().map_err(|cause| Error::reading(folder, cause))
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use super::binding::{Binder, Binding};
 use super::frame::Frame;
 use super::slot::{Arrangement, Fit, Meaning};
+use super::sound::Sound;
 use super::source::Source;
 use super::{Data, Observer, Purpose, Slot};
 use crate::Pixels;
@@ -51,7 +52,8 @@ impl Data {
             let each = slots.iter().zip(counts).map(|(slot, count)| format!("{count} for {slot}")).join(", ");
             return Err(Error::new(format!("the inputs have unequal numbers of samples: {each}")));
         }
-        let notes = notes.into_iter().chain(columns.iter().flat_map(Column::notes)).collect();
+        let notes =
+            self.notes.iter().cloned().chain(notes).chain(columns.iter().flat_map(Column::notes)).collect();
         Ok(Samples {
             count: counts.first().copied().unwrap_or(1),
             columns,
@@ -111,7 +113,21 @@ impl Column {
             pieces.push(Piece { source, fit, first_row: rows });
             rows = rows.saturating_add(fit.rows);
         }
-        Ok(Self { slot: slot.clone(), pieces, rows, meaning, pixels, open: Mutex::default() })
+        let column = Self { slot: slot.clone(), pieces, rows, meaning, pixels, open: Mutex::default() };
+        let unlike = column.sounds().tuple_windows().find(|(a, b)| a.spec.sample_rate != b.spec.sample_rate);
+        if let Some((a, b)) = unlike {
+            let [a, b] =
+                [a, b].map(|sound| format!("{} has {} Hz", sound.path.display(), sound.spec.sample_rate));
+            return Err(Error::new(format!("the sounds have unequal sample rates: {a}, and {b}"))
+                .help("resample them all to the rate that the model was trained on"));
+        }
+        Ok(column)
+    }
+
+    fn sounds(&self) -> impl Iterator<Item = &Sound> + Clone {
+        self.pieces
+            .iter()
+            .filter_map(|piece| if let Source::Sound(sound) = &piece.source { Some(sound) } else { None })
     }
 
     fn notes(&self) -> impl Iterator<Item = String> + use<> {
@@ -124,6 +140,13 @@ impl Column {
             };
             format!("images for `{name}` are scaled and cropped to {height}x{width}, with values from {values}")
         });
+        let sounds = self.sounds().next().and_then(|sound| {
+            let (rate, frames) = (sound.spec.sample_rate, sound.waveform(&slot.ty)?.frames);
+            Some(format!(
+                "sounds for `{name}` keep their rate of {rate} Hz, and are cut into whole pieces of {frames} frames; \
+                 a shorter sound is filled up with silence"
+            ))
+        });
         let meaning = match self.meaning {
             Meaning::Values => None,
             Meaning::Codes(_) => Some(format!("the integers for `{name}` are taken as its quantized codes")),
@@ -134,7 +157,7 @@ impl Column {
         let filled = (!self.rows.is_multiple_of(slot.rows().max(1))).then(|| {
             format!("input {slot} is given {} rows, so its last batch is filled up from the first", self.rows)
         });
-        [images, meaning, filled].into_iter().flatten()
+        [images, sounds, meaning, filled].into_iter().flatten()
     }
 
     fn sample_count(&self, purpose: Purpose) -> Result<usize> {
@@ -213,6 +236,7 @@ impl Column {
         let rows = match source {
             Source::File(array) => self.reader(place, array)?.read(start, &shape).map_err(Error::new)?,
             Source::Memory(tensor) => tensor.part(start, &shape),
+            Source::Sound(sound) => sound.load(&self.slot.ty, start, shape.iter().product())?,
             Source::Image(path) => {
                 let frame = self.slot.frame().expect("an image was bound to this input");
                 frame.load(path, self.slot.ty.dtype.is_float())?

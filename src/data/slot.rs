@@ -82,6 +82,14 @@ impl Slot {
 
     /// `None` if the input does not take the array's shape.
     pub(super) fn fit(&self, source: &Source, purpose: Purpose) -> Option<Fit> {
+        if let Source::Sound(sound) = source {
+            let pieces = sound.pieces(sound.waveform(&self.ty)?);
+            let (rows, arrangement) = match self.ty.rank() {
+                1 => (pieces * self.rows(), Arrangement::Stacked),
+                _ => (pieces, Arrangement::Batched),
+            };
+            return Some(Fit { rows, arrangement, needs_transpose: false });
+        }
         let Some((shape, _)) = source.stored_type() else {
             let (rows, arrangement) = match self.ty.rank() {
                 3 => (self.rows(), Arrangement::Stacked),

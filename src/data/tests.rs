@@ -7,6 +7,7 @@ use graph::{DType, Tensor, Type, npz};
 use itertools::Itertools;
 
 use super::*;
+use crate::error::Error;
 
 fn slot(name: &str, index: usize, dtype: DType, shape: &[usize]) -> Slot {
     Slot { name: name.into(), index, ty: Type::new(dtype, shape), channels_last: false, codes: None }
@@ -285,4 +286,106 @@ fn an_image_is_turned_upright_and_cropped_about_its_centre() {
     let read =
         values(&Data::open(&file).unwrap(), &[slot("x", 0, DType::U8, &[1, 1, 2, 2])], Purpose::Inference);
     assert_eq!(read.unwrap(), [[6.0, 2.0, 7.0, 3.0]]);
+}
+
+fn noise() -> ::image::RgbImage {
+    ::image::RgbImage::from_fn(32, 32, |x, y| [(x * y * 37) as u8, (x * 91) as u8, y as u8].into())
+}
+
+#[test]
+fn each_common_format_of_image_is_read() {
+    let (folder, slots) = (tempfile::tempdir().unwrap(), [slot("x", 0, DType::U8, &[1, 3, 1, 1])]);
+    let formats = ["bmp", "gif", "PNG", "ppm", "tif", "webp"];
+    for format in formats {
+        let image = ::image::RgbImage::from_pixel(2, 2, [255, 0, 51].into());
+        image.save(folder.path().join(format!("a.{format}"))).unwrap();
+    }
+    let read = values(&Data::open(&folder).unwrap(), &slots, Purpose::Calibration);
+    assert_eq!(read.unwrap(), formats.map(|_| [255.0, 0.0, 51.0]));
+}
+
+#[test]
+fn an_image_that_is_cut_short_is_refused() {
+    let (folder, slots) = (tempfile::tempdir().unwrap(), [slot("x", 0, DType::U8, &[1, 3, 4, 4])]);
+    for format in ["bmp", "gif", "jpg", "png", "ppm", "tif", "webp"] {
+        let path = folder.path().join(format!("a.{format}"));
+        noise().save(&path).unwrap();
+        let whole = std::fs::read(&path).unwrap();
+        let read = |bytes: &[u8]| {
+            std::fs::write(&path, bytes).unwrap();
+            values(&Data::open(&path).unwrap(), &slots, Purpose::Calibration)
+        };
+        assert!(read(&whole[..whole.len() * 3 / 4]).is_err(), "{format}");
+        // A phone appends a video to its photograph.
+        assert_eq!(read(&[&whole[..], b"\xff\xdavideo"].concat()).unwrap(), read(&whole).unwrap());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn what_holds_no_samples_is_counted_and_does_not_stop_the_rest() {
+    let (folder, slots) = (tempfile::tempdir().unwrap(), [slot("x", 0, DType::U8, &[1, 3, 4, 4])]);
+    let path = |name: &str| folder.path().join(name);
+    std::fs::write(path("b.heic"), "").unwrap();
+    let error = Data::open(&folder).unwrap_err().to_string();
+    assert!(error.contains("it has no samples, and holds b.heic\n  help: tosaic reads"), "{error}");
+
+    std::fs::create_dir(path("album.jpg")).unwrap();
+    noise().save(path("album.jpg/a.png")).unwrap();
+    for (link, target) in [("gone.png", "nowhere"), ("circle", "."), (".#lock", "nowhere")] {
+        std::os::unix::fs::symlink(target, path(link)).unwrap();
+    }
+    let samples = Data::open(&folder).unwrap().bind(&slots, 1, Purpose::Calibration).unwrap();
+    assert_eq!(samples.count(), 1);
+    expect![
+        "3 of the 4 files in the data's folder hold no samples, and are left out: b.heic, circle, gone.png"
+    ]
+    .assert_eq(&samples.notes().next().unwrap());
+}
+
+/// Writes 16-bit PCM byte by byte, as the format's description has it.
+fn save_sound(path: &Path, rate: u32, channels: u16, codes: &[i16]) {
+    let (bytes, frame) = (2 * codes.len() as u32, 2 * channels);
+    let header: [&[u8]; 10] = [
+        b"RIFF",
+        &(36 + bytes).to_le_bytes(),
+        b"WAVEfmt \x10\0\0\0\x01\0",
+        &channels.to_le_bytes(),
+        &rate.to_le_bytes(),
+        &(rate * u32::from(frame)).to_le_bytes(),
+        &frame.to_le_bytes(),
+        b"\x10\0",
+        b"data",
+        &bytes.to_le_bytes(),
+    ];
+    let samples = codes.iter().flat_map(|code| code.to_le_bytes());
+    std::fs::write(path, header.concat().into_iter().chain(samples).collect_vec()).unwrap();
+}
+
+#[test]
+fn a_sound_is_cut_into_pieces_of_the_inputs_length() {
+    let file = tempfile::Builder::new().suffix(".WAV").tempfile().unwrap();
+    save_sound(file.path(), 8000, 2, &(1..=7).flat_map(|frame| [frame, 3 * frame]).collect_vec());
+    let read = |dtype, shape: &[usize]| {
+        values(&Data::open(&file).unwrap(), &[slot("x", 0, dtype, shape)], Purpose::Inference)
+    };
+    for shape in [&[3][..], &[1, 3], &[1, 1, 3], &[1, 3, 1]] {
+        assert_eq!(read(DType::I16, shape).unwrap(), [[2.0, 4.0, 6.0], [8.0, 10.0, 12.0]]);
+    }
+    let planar = [1.0, 2.0, 3.0, 3.0, 6.0, 9.0, 4.0, 5.0, 6.0, 12.0, 15.0, 18.0];
+    assert_eq!(read(DType::I16, &[2, 2, 3]).unwrap(), [planar]);
+    assert_eq!(read(DType::I16, &[1, 3, 2]).unwrap()[1], [4.0, 12.0, 5.0, 15.0, 6.0, 18.0]);
+    assert_eq!(read(DType::F32, &[1, 9]).unwrap()[0][6..], [14.0 / 32768.0, 0.0, 0.0]);
+    assert!(read(DType::F32, &[1, 49, 10]).unwrap_err().to_string().contains("takes a waveform"));
+}
+
+#[test]
+fn sounds_need_one_rate_and_give_way_to_their_features() {
+    let (folder, slots) = (tempfile::tempdir().unwrap(), [slot("x", 0, DType::F32, &[1, 2])]);
+    save_sound(&folder.path().join("a.wav"), 8000, 1, &[1, 2]);
+    save_sound(&folder.path().join("b.wav"), 16000, 1, &[1, 2]);
+    let read = || values(&Data::open(&folder).unwrap(), &slots, Purpose::Calibration);
+    assert!(read().unwrap_err().to_string().contains("b.wav has 16000 Hz"));
+    npz::write_npy(File::create(folder.path().join("a.npy")).unwrap(), &floats(&[1, 2])).unwrap();
+    assert_eq!(read().unwrap(), [[0.0, 1.0]]);
 }

@@ -1,19 +1,24 @@
 //! Finding and running Arm's programs.
 
+use std::collections::BTreeMap;
 use std::env::consts::EXE_EXTENSION;
 use std::ffi::OsString;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
 use tempfile::TempDir;
 
 use crate::error::{Error, Result};
-use crate::files;
+use crate::{children, files};
 
 type Version = [u32; 3];
+
+/// The programs that have told their version. Starting Vela takes as long as compiling a small model does.
+static ACCEPTED: Mutex<BTreeMap<PathBuf, Version>> = Mutex::new(BTreeMap::new());
 
 /// A program that tosaic calls.
 #[derive(Clone, Copy)]
@@ -54,18 +59,24 @@ impl Tool {
                 self.package, self.program
             ))
         };
-        let output = Command::new(path).arg("--version").output().map_err(|cause| match cause.kind() {
-            ErrorKind::NotFound => refuse("is needed for this file, and was not found".into()),
-            _ => refuse(format!("does not start: {cause}")),
-        })?;
-        let version = first_version(&String::from_utf8_lossy(&output.stdout))
-            .ok_or_else(|| refuse(format!("does not tell its version: {}", last_words(&output))))?;
+        let ask = || {
+            let output = children::output(Command::new(path).arg("--version"));
+            let output = output.map_err(|cause| match cause.kind() {
+                ErrorKind::NotFound => refuse("is needed for this file, and was not found".into()),
+                _ => refuse(format!("does not start: {cause}")),
+            })?;
+            first_version(&String::from_utf8_lossy(&output.stdout))
+                .ok_or_else(|| refuse(format!("does not tell its version: {}", last_words(&output))))
+        };
+        let mut accepted = ACCEPTED.lock().unwrap_or_else(PoisonError::into_inner);
+        let version = accepted.get(path).copied().map_or_else(ask, Ok)?;
         if version < self.oldest {
             return Err(refuse(format!(
                 "is version {}, and {oldest} or later is needed",
                 version.iter().format(".")
             )));
         }
+        accepted.insert(path.to_owned(), version);
         Ok(Installed { tool: self, path: path.to_owned(), version })
     }
 }
@@ -89,10 +100,11 @@ impl Installed {
         let folder = files::scratch_folder()?;
         let input = folder.path().join("model.tosa");
         fs::write(&input, super::flatbuffer(graph)?).map_err(|cause| Error::writing(&input, cause))?;
-        let output = Command::new(&self.path).args(arguments(&input, folder.path())).output();
+        let output = children::output(Command::new(&self.path).args(arguments(&input, folder.path())));
         let output = output
             .map_err(|cause| Error::tool(format!("`{}` does not start: {cause}", self.path.display())))?;
-        Ok(if output.status.success() { Ok(Work(folder)) } else { Err(last_words(&output)) })
+        let said = last_words(&output);
+        Ok(if output.status.success() { Ok(Work { folder, tool: self.tool, said }) } else { Err(said) })
     }
 
     pub(super) fn convert_to_vgf(&self, graph: &tosa::Graph) -> Result<Verdict<Vec<u8>>> {
@@ -108,12 +120,23 @@ impl Installed {
 }
 
 /// The files that a tool wrote. They go when this is dropped.
-pub(super) struct Work(TempDir);
+pub(super) struct Work {
+    folder: TempDir,
+    tool: Tool,
+    said: String,
+}
 
 impl Work {
     pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
-        let path = self.0.path().join(name);
-        fs::read(&path).map_err(|cause| Error::reading(&path, cause))
+        let (path, Tool { program, package, .. }) = (self.folder.path().join(name), self.tool);
+        match fs::read(&path) {
+            Ok(bytes) if !bytes.is_empty() => Ok(bytes),
+            Err(cause) if cause.kind() != ErrorKind::NotFound => Err(Error::reading(&path, cause)),
+            _ => Err(Error::tool(format!("{program} reported success, but wrote no `{name}`; its last words were: {}", self.said))
+                .help(format!(
+                    "check that the temporary folder has room, and that the program is that of the package {package}"
+                ))),
+        }
     }
 }
 

@@ -1,10 +1,12 @@
 //! Bytes for images, and cuts, on the shipped example.
 
+use expect_test::expect;
 use graph::{DType, Tensor};
+use itertools::Itertools;
 use serde_json::json;
 
 use crate::digits::INT8;
-use crate::support::{Project, sqnr};
+use crate::support::{Project, repository, sqnr};
 
 /// The example's pixels are sixteenths, so 15 times that is a byte. The mean takes the 15 off again.
 fn save_bytes(project: &Project) {
@@ -81,6 +83,29 @@ fn a_part_is_calibrated_alike_from_its_own_inputs_and_from_the_whole_models() {
         project.json("tail.io.json")["inputs"][0]["scale"].as_f64().unwrap()
     });
     assert!((own / whole - 1.0).abs() < 1e-4, "{own} and {whole}");
+}
+
+#[test]
+fn every_cut_that_a_refusal_suggests_works() {
+    let folders =
+        ["fixtures/models", "fixtures/formats/onnx-files/models", "fixtures/formats/tflite-files/models"];
+    let files = folders.iter().flat_map(|folder| std::fs::read_dir(repository(folder)).unwrap());
+    let models = files.map(|file| file.unwrap().path()).filter(|path| path.extension().unwrap() != "npz");
+    let (project, mut suggested) = (Project::empty(), Vec::new());
+    for model in models.sorted() {
+        let check =
+            |flags: &[String]| project.command("check -t ethos-u85-256").arg(&model).args(flags).output();
+        let said = String::from_utf8(check(&[]).unwrap().stderr).unwrap();
+        if let Some((_, flags)) = said.split_once("cut it off with ") {
+            let tried = check(&shlex::split(flags).unwrap()).unwrap();
+            assert!(tried.status.success(), "{model:?} with {flags}: {tried:?}");
+            suggested.push(format!("{}: {flags}", model.file_name().unwrap().display()));
+        }
+    }
+    expect![[r#"
+        ends.pt2: --inputs abs_1 --outputs relu,select
+    "#]]
+    .assert_eq(&suggested.concat());
 }
 
 #[test]

@@ -19,6 +19,9 @@ mod random_models;
 mod readme;
 mod recipes;
 mod simulator;
+#[cfg(target_os = "linux")]
+mod sizes;
 mod support;
 mod tosa_files;
 mod wide;
+mod writing;

@@ -243,5 +243,5 @@ fn ops_finds_an_operator_by_the_name_in_a_message() {
     .assert_eq(&project.run("ops aten.logical_not_.default"));
     let listed: serde_json::Value = serde_json::from_str(&project.run("ops --json")).unwrap();
     assert_eq!(listed.as_array().unwrap().len(), import::rows().count());
-    assert!(project.fail(1, "ops linalg_inv").contains("run_decompositions"));
+    assert!(project.fail(1, "ops linalg_inv").contains("tosaic check"));
 }

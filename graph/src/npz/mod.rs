@@ -21,7 +21,7 @@ use element::Element;
 pub use reader::Reader;
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot read {}: {problem}", path.display())]
+#[error("cannot {} {}: {problem}", if let Problem::NoScratch(_) = problem { "unpack" } else { "read" }, path.display())]
 pub struct Error {
     path: PathBuf,
     problem: Problem,
@@ -39,6 +39,12 @@ enum Problem {
         "the array `{0}` holds {1}, not plain numbers\n  help: save numeric arrays, such as numpy.stack(samples)"
     )]
     NotNumbers(String, String),
+    #[error(
+        "cannot write to the temporary folder {folder}: {0}\n  \
+         help: make room there, name another with TMPDIR, or save the arrays with numpy.savez, which does not compress",
+        folder = std::env::temp_dir().display()
+    )]
+    NoScratch(io::Error),
     #[error(transparent)]
     Io(#[from] io::Error),
 }

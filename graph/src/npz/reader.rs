@@ -1,7 +1,7 @@
 //! Reading any part of an array, from any thread.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
@@ -48,8 +48,13 @@ impl Array {
                 Ok((file, length))
             }
             None => {
-                let mut unpacked = tempfile::tempfile()?;
-                let length = io::copy(&mut member, &mut unpacked)?;
+                let (mut unpacked, mut block) =
+                    (tempfile::tempfile().map_err(Problem::NoScratch)?, vec![0; 1 << 16]);
+                // `io::copy` would not tell a full disk from a damaged file.
+                while let count @ 1.. = member.read(&mut block).map_err(Problem::damaged)? {
+                    unpacked.write_all(&block[..count]).map_err(Problem::NoScratch)?;
+                }
+                let length = unpacked.stream_position()?;
                 unpacked.rewind()?;
                 Ok((unpacked, length))
             }

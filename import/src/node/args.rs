@@ -133,7 +133,9 @@ impl<'a, 'b> Args<'a, 'b> {
             Place::Attribute(name) => self.attribute(name),
             Place::Either(position, name) => known(position)?.or_else(|| self.attribute(name)),
         };
-        value.map(|value| T::from_attribute(&value).ok_or_else(|| self.cannot_take(place))).transpose()
+        let refusal =
+            |value| crate::limits::naming_excess(self.cannot_take(place), Vec::from_attribute(value));
+        value.as_ref().map(|value| T::from_attribute(value).ok_or_else(|| refusal(value))).transpose()
     }
 
     pub(crate) fn get<T: FromAttribute>(&self, place: impl Into<Place> + Copy) -> Result<T> {

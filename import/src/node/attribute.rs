@@ -2,8 +2,7 @@
 
 use graph::Tensor;
 
-/// No size or count in a model is larger, and so the product of two cannot overflow.
-const MAX_SIZE: usize = 1 << 30;
+use crate::limits::MAX_ARGUMENT;
 
 #[derive(Clone)]
 pub(crate) enum Attribute {
@@ -57,7 +56,7 @@ impl FromAttribute for Vec<i64> {
 
 impl FromAttribute for Vec<usize> {
     fn from_attribute(attribute: &Attribute) -> Option<Self> {
-        let size = |number: i64| number.try_into().ok().filter(|&size| size <= MAX_SIZE);
+        let size = |number: i64| number.try_into().ok().filter(|&size| size <= MAX_ARGUMENT);
         Vec::from_attribute(attribute)?.into_iter().map(size).collect()
     }
 }

@@ -99,7 +99,8 @@ impl<'a, 'b> Args<'a, 'b> {
         read.set(true);
         Option::from_value(value, self.known).ok_or_else(|| {
             if value.tensors().iter().all(|&tensor| self.known.contains(tensor)) {
-                return self.refuse(format!("has a value for `{name}` that tosaic cannot take"));
+                let refusal = self.refuse(format!("has a value for `{name}` that tosaic cannot take"));
+                return crate::limits::naming_excess(refusal, Vec::from_value(value, self.known));
             }
             self.refuse(format!("has a `{name}` that is computed from the model's inputs"))
                 .limit("it must be known when the model is compiled")

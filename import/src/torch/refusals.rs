@@ -44,6 +44,11 @@ const REFUSALS: &[Refusal] = &[
     },
 ];
 
+const LACKING: &str = "is an operator that tosaic lacks";
+
+/// Those without a row that `run_decompositions()` turns into operators with rows. It leaves most others as they are.
+pub(super) const DECOMPOSABLE: [&str; 4] = ["gradient", "linalg_vander", "norm_except_dim", "vander"];
+
 /// Checks that only stop a program, and that the compiled model leaves out.
 pub(super) fn is_assertion(name: &str) -> bool {
     [
@@ -61,13 +66,11 @@ pub(super) fn is_assertion(name: &str) -> bool {
 pub(super) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
     let applies =
         |refusal: &&Refusal| refusal.prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
-    let (problem, help) = REFUSALS.iter().find(applies).map_or(
-        (
-            "is an operator that tosaic lacks",
-            "export again after `program.run_decompositions()`, or write it with those that `tosaic ops` lists",
-        ),
-        |refusal| (refusal.problem, refusal.help),
-    );
+    let (problem, help) = match REFUSALS.iter().find(applies) {
+        _ if DECOMPOSABLE.contains(&name) => (LACKING, "export again after `program.run_decompositions()`"),
+        Some(refusal) => (refusal.problem, refusal.help),
+        None => (LACKING, "write it with those that `tosaic ops` lists"),
+    };
     Diagnostic::new(&builder.origin(), problem).help(help)
 }
 

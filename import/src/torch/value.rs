@@ -3,8 +3,7 @@
 use graph::compose::{Known, filled};
 use graph::{DType, Tensor, Val};
 
-/// The most that a size among the arguments may be, so that the product of two never overflows.
-const MAX_ARGUMENT: usize = 1 << 30;
+use crate::limits::MAX_ARGUMENT;
 
 #[derive(Clone)]
 pub(super) enum Value<'b> {

@@ -8,4 +8,4 @@ mod tests;
 
 pub use cut::{CutError, cut, cut_with_head, expect_layer};
 pub use pixels::{Normalisation, PixelError};
-pub use suggest::{Cut, suggest_cuts};
+pub use suggest::{Cut, suggest_cut};

@@ -1,37 +1,21 @@
-//! The cuts that would leave refused layers to the CPU, where they lie before or after the network proper.
+//! The cut that would leave refused layers to the CPU, where they lie before or after the network proper.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use graph::{Diagnostic, Graph, Node, Op, ValueId, ValueMap, downstream, upstream};
 use itertools::Itertools;
 
 use super::cut::Layers;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cut {
-    /// The layers to begin with.
-    Head(Vec<String>),
-    /// The layers to end with.
-    Tail(Vec<String>),
-}
-
-impl fmt::Display for Cut {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (part, flag, names) = match self {
-            Self::Head(names) => ("before", "inputs", names),
-            Self::Tail(names) => ("after", "outputs", names),
-        };
-        write!(
-            f,
-            "or run what comes {part} the network on the CPU, and cut it off with --{flag} {}",
-            names.join(",")
-        )
-    }
+/// The layers to begin and to end with. An empty list leaves that end as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cut {
+    pub first: Vec<String>,
+    pub last: Vec<String>,
 }
 
 /// `graph` is as it was imported.
-pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
+pub fn suggest_cut(graph: &Graph, refusals: &[Diagnostic]) -> Option<Cut> {
     let layers = Layers::of(graph);
     let refused: BTreeSet<_> = refusals.iter().map(|refusal| &refusal.origin.node).collect();
     let is_refused = |node: &Node| match &node.op {
@@ -68,8 +52,6 @@ pub fn suggest_cuts(graph: &Graph, refusals: &[Diagnostic]) -> Vec<Cut> {
     let last = last.map(|id| name(id, &tail, &only_last)).unique().collect_vec();
 
     let has_tail = tail.iter().any(|(_, &cut)| cut);
-    [(!first.is_empty()).then_some(Cut::Head(first)), has_tail.then_some(Cut::Tail(last))]
-        .into_iter()
-        .flatten()
-        .collect()
+    let cut = Cut { first, last: if has_tail { last } else { Vec::new() } };
+    (cut != Cut::default()).then_some(cut)
 }

@@ -3,7 +3,7 @@
 use expect_test::expect;
 use graph::{DType, Diagnostic, Graph, Interpreter, Tensor};
 
-use super::{Cut, Normalisation, cut, suggest_cuts};
+use super::{Cut, Normalisation, cut, suggest_cut};
 use crate::IoLayout;
 use crate::testing::{expand, is_close, lay_out, noise, operators, simplify};
 
@@ -43,9 +43,8 @@ fn a_suggested_cut_leaves_out_what_only_inherited_a_refusal() {
         let inherited = graph::Op::Opaque(graph[id].ty.clone(), refusal.clone().into());
         (graph[id].origin.node == "magnitude").then(|| builder.add(inherited, operands))
     });
-    let cuts = super::suggest_cuts(&graph, &[refusal]);
-    let [super::Cut::Head(first)] = &cuts[..] else { panic!("{cuts:?}") };
-    assert!(!super::cut(&graph, first, &[]).unwrap().to_string().contains("opaque"));
+    let Cut { first, last } = suggest_cut(&graph, &[refusal]).unwrap();
+    assert!(!cut(&graph, &first, &last).unwrap().to_string().contains("opaque"));
 }
 
 #[test]
@@ -104,12 +103,12 @@ fn refusals_at_either_end_suggest_the_cut() {
     let graph: Graph = DETECTOR.parse().unwrap();
     let suggest = |refused: &[&str]| {
         let nodes = graph.nodes().filter(|(_, node)| refused.contains(&&*node.origin.node));
-        suggest_cuts(&graph, &nodes.map(|(_, node)| Diagnostic::new(&node.origin, "")).collect::<Vec<_>>())
+        suggest_cut(&graph, &nodes.map(|(_, node)| Diagnostic::new(&node.origin, "")).collect::<Vec<_>>())
     };
-    let tail = Cut::Tail(vec!["net.scores".into(), "moved".into()]);
-    assert_eq!(suggest(&["spectrum", "kept"]), [Cut::Head(vec!["level".into()]), tail]);
-    assert_eq!(suggest(&["level"]), [Cut::Head(vec!["net.stem".into()])]);
-    assert_eq!(suggest(&["active"]), []);
+    let last = vec!["net.scores".into(), "moved".into()];
+    assert_eq!(suggest(&["spectrum", "kept"]), Some(Cut { first: vec!["level".into()], last }));
+    assert_eq!(suggest(&["level"]), Some(Cut { first: vec!["net.stem".into()], last: Vec::new() }));
+    assert_eq!(suggest(&["active"]), None);
     assert!(!operators(&part(DETECTOR, &["level"], &["net.scores", "moved"]).unwrap()).contains("opaque"));
 }
 

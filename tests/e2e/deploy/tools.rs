@@ -1,7 +1,8 @@
-//! Stand-ins for Vela that are too old, refuse a layer, or are interrupted.
+//! Stand-ins for Vela that are too old, refuse a layer, write nothing, or are interrupted.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
 
 use expect_test::expect;
 
@@ -19,11 +20,34 @@ fn refusal_by(script: &str) -> String {
     with_vela(script).fail(1, &line("model.tflite", U55[0], "--vela ./vela"))
 }
 
+/// `shell` prepares the signals, and Vela is `script`. Gives the exit status, once all that Vela started has ended.
+fn interrupted(shell: &str, script: &str) -> Option<i32> {
+    let project = with_vela(&format!("[ \"$1\" = --version ] && echo 5.2.0 && exit; {script}"));
+    let (before, mut lower) = (project.files(), Command::new("sh"));
+    // Every process inherits descriptor 3, so the output ends only when they all have.
+    let line = format!("{shell}; exec \"$0\" {} 3>&1", line("model.tflite", U55[0], "--vela ./vela"));
+    lower.args(["-c", &line, env!("CARGO_BIN_EXE_tosaic")]).current_dir(project.path(""));
+    let output = lower.env("TMPDIR", project.path("")).output().unwrap();
+    assert_eq!((project.files(), output.stdout), (before, Vec::new()));
+    output.status.code()
+}
+
 #[test]
-fn an_interrupt_leaves_no_file_and_no_temporary_folder() {
-    let project = with_vela(r#"[ "$1" = --version ] && echo 5.2.0 && exit; kill -TERM $PPID; sleep 5"#);
-    let mut lower = project.command(&line("model.tflite", U55[0], "--vela ./vela"));
-    project.refusal(130, lower.env("TMPDIR", project.path("")));
+fn an_interrupt_ends_vela_and_leaves_no_file_even_under_nohup() {
+    let outlives = "(sleep 20; echo alive >&3) & kill -TERM $PPID; wait";
+    for shell in ["true", "trap '' HUP INT"] {
+        assert_eq!(interrupted(shell, outlives), Some(130));
+    }
+    assert_eq!(interrupted("trap '' HUP", "kill -HUP $PPID; exit 1"), Some(1));
+}
+
+#[test]
+fn a_vela_that_writes_nothing_is_blamed() {
+    expect![[r#"
+        error: vela reported success, but wrote no `model_vela.tflite`; its last words were: 5.2.0
+          help: check that the temporary folder has room, and that the program is that of the package ethos-u-vela
+    "#]]
+    .assert_eq(&refusal_by("echo 5.2.0"));
 }
 
 #[test]

@@ -106,6 +106,9 @@ impl<R: Read + Seek> Members<R> {
             return Ok(tensor.clone());
         }
         let name = &stored.member;
+        if stored.size() > 0 && self.find(name)?.1 == 0 {
+            return Err(ReadError::NoValues);
+        }
         // With strides of zero a tensor is larger than its storage.
         self.budget.spend(name, stored.size().saturating_mul(size_of::<f32>()) as u64)?;
         let (bytes, length) = (stored.bytes(), self.find(name)?.1 as usize);

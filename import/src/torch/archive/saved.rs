@@ -39,6 +39,9 @@ impl From<PickleError> for ReadError {
     fn from(error: PickleError) -> Self {
         match error {
             PickleError::Malformed => Self::damaged(error),
+            PickleError::Unknown(name) if name.ends_with("._rebuild_meta_tensor_no_storage") => {
+                Self::NoValues
+            }
             PickleError::Unknown(_) => Self::Unsupported(error.to_string()),
         }
     }

@@ -129,6 +129,18 @@ fn an_unread_argument_and_an_unexpected_type_are_refused() {
 }
 
 #[test]
+fn a_size_that_is_too_large_is_told_the_limit() {
+    let file = edited("rows/max_pool1d", "model.json", r#""as_ints":["#, r#""as_ints":[2000000000,"#);
+    let graph = read(&file).unwrap().graph;
+    let limit = "limit: a size or a count is at most 2^30, and this is 2000000000";
+    assert!(
+        graph
+            .nodes()
+            .any(|(_, node)| matches!(&node.op, Op::Opaque(_, why) if why.to_string().contains(limit)))
+    );
+}
+
+#[test]
 fn a_pickle_may_name_nothing_but_tensors() {
     let mut archive = unpacked("models/weights_2_8");
     let file = member(&mut archive, "weights/model.pt");

@@ -1,11 +1,12 @@
 //! What the importer does once for all rows.
 
 use expect_test::expect;
-use graph::{Interpreter, Op, Port};
+use graph::{Builder, Interpreter, Op, Port};
 use itertools::Itertools;
 
 use super::{assert_agrees, assert_close, fixture, imported, stored};
 use crate::torch::formula::Symbols;
+use crate::torch::refusals::{DECOMPOSABLE, missing_operator};
 use crate::{ImportOptions, Imported, ReadError, import};
 
 #[test]
@@ -152,6 +153,33 @@ fn every_needed_layer_that_cannot_be_imported_is_reported() {
           at models.py:210: return self.head(x), x[x > 0].sum(), noise, spectrum, peaks, rounded
           limit: every shape must be known when the model is compiled
           help: keep a fixed size with torch.where or torch.topk, or do this step outside the exported model"#]].assert_eq(&refusals.unique().join("\n"));
+}
+
+#[test]
+fn decomposing_is_advised_only_where_it_helps() {
+    let graph = imported("models/decomposable").graph;
+    let advised = graph.nodes().filter_map(|(_, node)| match &node.op {
+        Op::Opaque(_, why) if why.to_string().contains("run_decompositions") => Some(&why.origin.operator),
+        _ => None,
+    });
+    assert_eq!(
+        advised.unique().sorted().join(" "),
+        DECOMPOSABLE.map(|name| format!("aten.{name}")).join(" ")
+    );
+    assert_agrees("models/decomposed", &imported("models/decomposed"));
+    for name in ["cov", "lgamma", "mine::gradient"] {
+        assert!(
+            !missing_operator(&Builder::new(Default::default()), name)
+                .to_string()
+                .contains("run_decompositions")
+        );
+    }
+}
+
+#[test]
+fn weights_on_the_meta_device_are_not_called_damage() {
+    let error = import(fixture("models/on_meta_device", "pt2"), &ImportOptions::default()).unwrap_err();
+    assert!(error.to_string().contains("as on the meta device"), "{error}");
 }
 
 #[test]

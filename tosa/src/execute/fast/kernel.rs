@@ -20,6 +20,8 @@ enum Instructions {
     Avx2,
     #[cfg(target_arch = "x86_64")]
     Avx512Vnni,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 /// A way to compute convolutions, matrix products and RESCALE that this CPU can run.
@@ -42,6 +44,8 @@ impl Kernel {
                 Instructions::Avx512Vnni,
                 is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni"),
             ),
+            #[cfg(target_arch = "aarch64")]
+            (Instructions::Neon, std::arch::is_aarch64_feature_detected!("neon")),
         ];
         candidates.into_iter().filter(|(_, present)| *present).map(|(set, _)| Self(set)).collect()
     }
@@ -60,6 +64,9 @@ impl Kernel {
             // SAFETY: only `available` makes these kernels, on a CPU that has them; AVX-512 implies AVX2.
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx2 | Instructions::Avx512Vnni => unsafe { x86::with_avx2(work) },
+            // The compiler uses NEON everywhere.
+            #[cfg(target_arch = "aarch64")]
+            Instructions::Neon => work(),
         }
     }
 
@@ -79,6 +86,9 @@ impl Kernel {
             // SAFETY: only `available` makes this kernel, on a CPU that has AVX-512 with VNNI.
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx512Vnni => unsafe { x86::tile_vnni(rows, panel) },
+            // SAFETY: only `available` makes this kernel, on a CPU that has NEON.
+            #[cfg(target_arch = "aarch64")]
+            Instructions::Neon => unsafe { arm::tile_neon(rows, panel) },
         }
     }
 }
@@ -146,6 +156,32 @@ mod x86 {
     pub(super) fn tile_vnni<const ROWS: usize>(rows: &[[i16; 2]], panel: &[Weights]) -> [[i32; LANES]; ROWS] {
         tile(rows, panel, |sums, pair, weights| {
             _mm512_dpwssd_epi32(sums, _mm512_set1_epi32(cast(pair)), cast(weights.0))
+        })
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod arm {
+    use std::arch::aarch64::{
+        int16x8_t, int32x4_t, vget_low_s16, vmlal_high_n_s16, vmlal_n_s16, vuzp1q_s16, vuzp2q_s16,
+    };
+
+    use super::{LANES, Weights, cast, tile};
+
+    #[target_feature(enable = "neon")]
+    pub(super) fn tile_neon<const ROWS: usize>(rows: &[[i16; 2]], panel: &[Weights]) -> [[i32; LANES]; ROWS] {
+        tile(rows, panel, |sums: [[int32x4_t; 2]; 2], [a, b], weights| {
+            let weights = cast::<_, [[int16x8_t; 2]; 2]>(weights.0);
+            let half = |at: usize| {
+                // NEON has no sum of pairs of products, so the pairs are taken apart, once for all rows.
+                let ([low, high], [left, right]) = (sums[at], weights[at]);
+                let (first, second) = (vuzp1q_s16(left, right), vuzp2q_s16(left, right));
+                [
+                    vmlal_n_s16(vmlal_n_s16(low, vget_low_s16(first), a), vget_low_s16(second), b),
+                    vmlal_high_n_s16(vmlal_high_n_s16(high, first, a), second, b),
+                ]
+            };
+            [half(0), half(1)]
         })
     }
 }
