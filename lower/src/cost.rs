@@ -1,7 +1,7 @@
 //! What one node costs an NPU, in each of the forms that the quantizer can give it.
 
 use ethos::cost::{Convolution, Image, Machine, Memory, Weights, Work};
-use graph::{Graph, Op, Port, Trace, ValueId, Window};
+use graph::{Function, Graph, Op, Port, Trace, ValueId, Window};
 use itertools::Itertools;
 use quant::{Plan, Quantization, Repr, Width};
 
@@ -28,11 +28,12 @@ impl Target {
         let (machine, node) = (Machine::new(npu, memory), &graph[id]);
         let cycles = match &node.op {
             Op::Input(_) | Op::Constant(_) | Op::Reshape(_) | Op::Slice(_) => 0.0,
+            Op::Map(function) if is_fused(graph, id, function, form) => 0.0,
             Op::Convolution { windows, groups } if graph.holds_constant(node.operands[1]) => {
                 let (work, times) = convolution(graph, id, windows, *groups, form);
                 machine.cost(Work::Convolution(work)).cycles() * times as f64
             }
-            _ => self.alone(graph, id, form).map_or(0.0, |tosa| machine.cycles(&tosa, tosa.operators())),
+            _ => self.alone(graph, id, form).map_or(0.0, |tosa| machine.cycles(&tosa)),
         };
         cycles.round() as u64
     }
@@ -65,6 +66,13 @@ impl Target {
     }
 }
 
+/// Whether the operation before it does the work, as it writes its result.
+fn is_fused(graph: &Graph, id: ValueId, function: &Function, form: &Form<'_>) -> bool {
+    let follows = matches!(graph[graph[id].operands[0]].op, Op::Convolution { .. } | Op::Binary(_));
+    let is_simple = form.result == Width::Int8 || matches!(function, Function::Clamp { .. });
+    follows && is_simple && form.operands == [form.result]
+}
+
 /// One operation, and how many there are: one for each group, and for each image that the windows slide over.
 fn convolution(
     graph: &Graph,
@@ -84,7 +92,7 @@ fn convolution(
         Image { rows: all.rows / images, channels: all.channels / groups, ..all }
     });
     let weights = Weights { bits: form.weight_bits, is_sparse: form.is_sparse };
-    (Convolution { input, result, taps, is_depthwise, weights }, groups * images)
+    (Convolution { input, result, taps, is_depthwise, weights, ends_in_table: false }, groups * images)
 }
 
 #[cfg(test)]

@@ -12,7 +12,7 @@ use quant::{Plan, WideGrid};
 use tosa::Feature;
 
 use crate::loops::while_loop;
-use crate::ops::{Encoding, Operation, declare_inputs, declare_output, is_variable};
+use crate::ops::{Distances, Encoding, Operation, declare_inputs, declare_output, is_variable};
 use crate::value::{Context, Value};
 use crate::{Target, magnitude};
 
@@ -100,7 +100,9 @@ fn walk_region(graph: &Graph, plan: &Plan, target: Target, is_nested: bool) -> (
             refusals.extend(found);
             operation.stand_in()
         });
-        values.push(value.bounded(bounds[id].magnitude()));
+        let product =
+            Distances::find(graph, id, &values).and_then(|found| operation.distances(&found, &value));
+        values.push(product.unwrap_or(value).bounded(bounds[id].magnitude()));
     }
 
     let mut outputs = Vec::new();

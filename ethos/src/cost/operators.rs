@@ -1,8 +1,8 @@
 //! The operations that Vela makes of TOSA's operators.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use emit::moving_blocks;
+use emit::{Val, moving_blocks};
 use itertools::Itertools;
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
@@ -11,14 +11,39 @@ use crate::analysis::flow::{is_binary, is_dropped, is_pointwise};
 use crate::limits::DILATION;
 
 impl Machine {
-    /// For some operators of a graph, which nothing else reads but for their results.
-    pub fn cycles(&self, graph: &Graph, operators: &[Operator]) -> f64 {
-        let reads =
-            operators.iter().flat_map(|operator| operator.inputs.iter().map(move |&id| (id, operator)));
-        let fusion = Fusion { graph, readers: reads.into_group_map() };
-        let works = operators.iter().flat_map(|operator| fusion.works(operator));
-        works.map(|(work, times)| self.cost(work).cycles() * times as f64).sum()
+    pub fn cycles(&self, graph: &Graph) -> f64 {
+        self.each(graph, &graph.operators().iter().collect_vec()).into_iter().sum()
     }
+
+    /// For one way to compute `result` from `sources`, with the slices that those may be.
+    pub fn cycles_between<'e>(&self, sources: &[Val<'e>], result: Val<'e>) -> f64 {
+        let sources = sources.iter().map(|source| source.inspect(whole)).collect_vec();
+        result.inspect(|graph, result| {
+            let (mut seen, mut pending) = (HashSet::<_>::from_iter(sources), vec![result]);
+            let mut operators = Vec::new();
+            while let Some(id) = pending.pop() {
+                if let Some(operator) = graph.producer(id).filter(|_| seen.insert(id)) {
+                    pending.extend(&operator.inputs);
+                    operators.push(operator);
+                }
+            }
+            self.each(graph, &operators).into_iter().sum()
+        })
+    }
+
+    /// For each of some operators of a graph, which no others read but for their results.
+    pub fn each(&self, graph: &Graph, operators: &[&Operator]) -> Vec<f64> {
+        let reads =
+            operators.iter().flat_map(|&operator| operator.inputs.iter().map(move |&id| (id, operator)));
+        let fusion = Fusion { graph, readers: reads.into_group_map() };
+        let cycles = |(work, times)| self.cost(work).cycles() * times as f64;
+        operators.iter().map(|operator| fusion.works(operator).into_iter().map(cycles).sum()).collect()
+    }
+}
+
+fn whole(graph: &Graph, id: TensorId) -> TensorId {
+    let view = graph.producer(id).filter(|it| matches!(it.op, Op::Reshape | Op::Slice));
+    view.map_or(id, |operator| whole(graph, operator.inputs[0]))
 }
 
 /// Which operators run as one operation.
@@ -35,10 +60,6 @@ impl<'g> Fusion<'g> {
             return Vec::new();
         }
         let (input, result) = (self.image(inputs[0]), self.result(operator));
-        let copy = |id: TensorId| {
-            let Image { rows, columns, channels, bits } = self.image(id);
-            (Work::Move { runs: rows * columns, bytes: channels * bits as usize / 8 }, 1)
-        };
         let work = match *op {
             Op::Conv2d { dilation, .. } | Op::DepthwiseConv2d { dilation, .. } => {
                 return self.convolution(operator, dilation);
@@ -73,16 +94,21 @@ impl<'g> Fusion<'g> {
             Op::Transpose { ref perms } => {
                 return self.transpose(inputs[0], perms).into_iter().map(|it| (it, 1)).collect();
             }
-            // Its reader takes the elements from where they are.
-            Op::Slice => return Vec::new(),
+            Op::Slice if self.is_read_in_place(*output) => return Vec::new(),
             // What computes a part for nothing else writes it to its place.
             Op::Concat { .. } => {
                 let is_in_place = |&id: &TensorId| self.computer(id).is_some();
-                return inputs.iter().filter(|id| !is_in_place(id)).map(|&id| copy(id)).collect();
+                return inputs
+                    .iter()
+                    .filter(|id| !is_in_place(id))
+                    .map(|&id| (Work::Copy(self.image(id)), 1))
+                    .collect();
             }
-            Op::Pad | Op::Tile | Op::Reverse { .. } | Op::Gather | Op::Scatter | Op::Resize { .. } => {
-                copy(*output).0
+            Op::Slice | Op::Pad | Op::Tile | Op::Reverse { .. } | Op::Gather | Op::Scatter => {
+                Work::Copy(result)
             }
+            Op::Resize { .. } | Op::Clamp { .. } => Work::Copy(result),
+            Op::Rescale { .. } if input.bits.max(result.bits) < 32 => Work::Copy(result),
             _ => self.elementwise(operator, result),
         };
         vec![(work, 1)]
@@ -93,19 +119,15 @@ impl<'g> Fusion<'g> {
         let (weights, shape) = (operator.inputs[1], &self.graph[operator.output].shape);
         let taps = self.graph[weights].shape[usize::from(!is_depthwise)..][..2].iter().product();
         let weights = Weights { bits: self.graph.constant(weights).map_or(8.0, entropy), is_sparse: false };
-        // Vela runs each image apart, and deals the pixels of a long dilation out to as many operations.
-        let [down, across] = [0, 1]
-            .map(|side| if dilation[side] > DILATION { dilation[side].min(shape[side + 1]) } else { 1 });
-        let share = |image: Image| Image {
-            rows: image.rows.div_ceil(shape[0] * down),
-            columns: image.columns.div_ceil(across),
-            ..image
-        };
+        // Vela runs each image apart, and each phase of a long dilation. Its estimate, to which budgets are held, counts
+        // the whole image for every phase. The NPU does read all the weights for each, but only its own pixels.
+        let phases =
+            (0..2).filter(|&side| dilation[side] > DILATION).map(|side| dilation[side].min(shape[side + 1]));
+        let share = |image: Image| Image { rows: image.rows / shape[0], ..image };
         let (input, result) = (share(self.image(operator.inputs[0])), share(self.result(operator)));
-        vec![(
-            Work::Convolution(Convolution { input, result, taps, is_depthwise, weights }),
-            shape[0] * down * across,
-        )]
+        let ends_in_table = self.stages(operator).any(|stage| stage.op == Op::Table);
+        let each = Convolution { input, result, taps, is_depthwise, weights, ends_in_table };
+        vec![(Work::Convolution(each), shape[0] * phases.product::<usize>())]
     }
 
     fn elementwise(&self, operator: &Operator, result: Image) -> Work {
@@ -136,19 +158,37 @@ impl<'g> Fusion<'g> {
 
     fn transpose(&self, x: TensorId, order: &[usize]) -> Option<Work> {
         let (blocks, order) = moving_blocks(&self.graph[x].shape, order);
-        let run = if order.last()? + 1 == order.len() { blocks[order.len() - 1] } else { 1 };
-        let bytes = run * self.image(x).bits as usize / 8;
-        (!order.is_sorted()).then_some(Work::Move { runs: self.graph[x].count() / run, bytes })
+        let (moved, bits) = (order.iter().map(|&block| blocks[block]).collect_vec(), self.image(x).bits);
+        (!order.is_sorted())
+            .then(|| Work::Transpose { input: self.image(x), result: Image::new(&moved, bits) })
+    }
+
+    /// Whether the readers of a slice take its elements from where they are. Vela copies it for a strided window, and
+    /// for another shape.
+    fn is_read_in_place(&self, slice: TensorId) -> bool {
+        let lengths = |id: TensorId| self.graph[id].shape.iter().filter(|&&length| length > 1);
+        self.readers.get(&slice).into_iter().flatten().all(|reader| match reader.op {
+            Op::Conv2d { stride, .. } | Op::DepthwiseConv2d { stride, .. } | Op::MaxPool2d { stride, .. } => {
+                stride == [1; 2]
+            }
+            Op::Reshape => lengths(slice).eq(lengths(reader.output)),
+            _ => true,
+        })
     }
 
     fn image(&self, id: TensorId) -> Image {
         Image::new(&self.graph[id].shape, (8 * self.graph[id].dtype.bytes(1) as u32).min(32))
     }
 
+    /// The operator, and those that finish it.
+    fn stages(&self, operator: &'g Operator) -> impl Iterator<Item = &'g Operator> {
+        let next = |last: &&'g Operator| self.sole_reader(last.output).filter(|next| self.finishes(next));
+        std::iter::successors(Some(operator), next)
+    }
+
     /// In the type that it has once it is finished.
     fn result(&self, operator: &'g Operator) -> Image {
-        let next = |last: &&'g Operator| self.sole_reader(last.output).filter(|next| self.finishes(next));
-        self.image(std::iter::successors(Some(operator), next).last().unwrap_or(operator).output)
+        self.image(self.stages(operator).last().unwrap_or(operator).output)
     }
 
     fn sole_reader(&self, id: TensorId) -> Option<&'g Operator> {
@@ -175,13 +215,11 @@ impl<'g> Fusion<'g> {
         }
     }
 
-    /// Whether it is a RESCALE that the sum or the product after it does as it reads.
+    /// Whether it is a RESCALE that the operator of two tensors after it does as it reads.
     fn widens(&self, operator: &Operator) -> bool {
         matches!(operator.op, Op::Rescale { .. })
             && self.image(operator.inputs[0]).bits < 32
-            && self
-                .sole_reader(operator.output)
-                .is_some_and(|it| matches!(it.op, Op::Add | Op::Sub | Op::Mul))
+            && self.sole_reader(operator.output).is_some_and(|it| is_binary(&it.op))
     }
 }
 

@@ -5,7 +5,14 @@ use crate::{Accelerator, Family};
 
 fn convolution(family: Family, side: usize, channels: usize, bits: u32, weights: Weights) -> Cost {
     let image = Image::new(&[side, side, channels], bits);
-    let work = Convolution { input: image, result: image, taps: 9, is_depthwise: false, weights };
+    let work = Convolution {
+        input: image,
+        result: image,
+        taps: 9,
+        is_depthwise: false,
+        weights,
+        ends_in_table: false,
+    };
     Machine::new(Accelerator { family, macs: 256 }, Memory::External).cost(Work::Convolution(work))
 }
 
@@ -14,14 +21,12 @@ const DENSE: Weights = Weights { bits: 8.0, is_sparse: false };
 #[test]
 fn a_large_image_keeps_every_multiplier_busy() {
     let products = f64::from(56 * 56 * 9 * 64 * 64);
-    let cycles = |family, bits, weights| convolution(family, 56, 64, bits, weights).compute;
-    assert_eq!(cycles(Family::U55, 8, DENSE), products / 256.0);
-    assert_eq!(cycles(Family::U55, 16, DENSE), products / 128.0);
+    let per_cycle = |family, bits, weights| {
+        (products / convolution(family, 56, 64, bits, weights).cycles() / 8.0).round() * 8.0
+    };
+    assert_eq!([8, 16].map(|bits| per_cycle(Family::U55, bits, DENSE)), [256.0, 128.0]);
     let sparse = Weights { is_sparse: true, ..DENSE };
-    assert_eq!(
-        [Family::U55, Family::U85].map(|npu| cycles(npu, 8, sparse)),
-        [products / 256.0, products / 512.0]
-    );
+    assert_eq!([Family::U55, Family::U85].map(|npu| per_cycle(npu, 8, sparse)), [256.0, 512.0]);
 }
 
 #[test]

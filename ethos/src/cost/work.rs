@@ -10,10 +10,8 @@ const DEPTH: usize = 8;
 const RUN: usize = 4;
 /// Each output channel has a bias and a scale of this many bytes.
 const SCALE_BYTES: f64 = 10.0;
-/// Of the scales, this many bytes are asked for at a time.
-const SCALE_BURST: f64 = 256.0;
-/// The cycles in which an operation reads its first block and writes its last, with nothing else to do.
-const START: f64 = 64.0;
+/// The cycles until an operation has the first of its input.
+const START: f64 = 128.0;
 
 /// A feature map. A batch counts as more rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +38,7 @@ pub struct Convolution {
     pub taps: usize,
     pub is_depthwise: bool,
     pub weights: Weights,
+    pub ends_in_table: bool,
 }
 
 /// What the output stage does with each element.
@@ -80,10 +79,11 @@ pub enum Work {
     },
     /// The sum of each pixel's channels.
     Sum(Image),
-    /// Moves runs of neighbouring bytes, as a copy, a transpose or a gather does.
-    Move {
-        runs: usize,
-        bytes: usize,
+    /// Also a RESCALE or a CLAMP on its own. These go through the NPU as a pool of one tap.
+    Copy(Image),
+    Transpose {
+        input: Image,
+        result: Image,
     },
 }
 
@@ -99,12 +99,7 @@ pub struct Cost {
 
 impl Cost {
     pub fn cycles(self) -> f64 {
-        START + self.compute.max(self.fetch).max(self.traffic)
-    }
-
-    /// For work that is done in turn, by the same parts.
-    fn repeated(self, times: usize) -> Self {
-        Self { compute: self.cycles() * times as f64, ..Self::default() }
+        (START + self.compute).max(self.fetch).max(self.traffic)
     }
 }
 
@@ -140,29 +135,35 @@ impl Machine {
                 fetch: if constants > 0 { self.latency + constants as f64 / self.constants } else { 0.0 },
                 traffic: (read as f64 + result.bytes()) / self.sram,
             },
-            // The adders take a tap in the time in which the multipliers take a run.
-            Work::Pool { input, taps, result } => Cost {
-                compute: (self.steps(result) * taps.max(RUN) * RUN) as f64 * f64::from(input.bits / 8),
-                traffic: (input.bytes() + result.bytes()) / self.sram,
-                ..Cost::default()
-            },
+            // The adders take a tap in the time in which the multipliers take a run. An Ethos-U85's take whole bricks.
+            Work::Pool { input, taps, result } => {
+                let lanes = if self.family == Family::U85 { BRICK } else { 1 };
+                let steps = self.steps(Image { channels: result.channels.next_multiple_of(lanes), ..result });
+                Cost {
+                    compute: (steps * taps.max(RUN) * RUN) as f64 * f64::from(input.bits / 8),
+                    traffic: (input.bytes() + result.bytes()) / self.sram,
+                    ..Cost::default()
+                }
+            }
             Work::Sum(input) => {
                 let sums = Image { channels: 1, bits: 32, ..input };
-                let depth = input.channels * (input.bits as usize / 8);
                 Cost {
-                    compute: (self.steps(sums) * depth.div_ceil(DEPTH).next_multiple_of(RUN)) as f64,
+                    compute: (self.steps(sums) * input.channels.div_ceil(DEPTH).next_multiple_of(RUN)) as f64,
                     traffic: (input.bytes() + sums.bytes()) / self.sram,
                     ..Cost::default()
                 }
             }
-            Work::Move { runs, bytes } => {
-                let moved = (runs * bytes.next_multiple_of(BRICK)) as f64;
-                Cost {
-                    compute: (runs * bytes) as f64 * self.output,
-                    traffic: 2.0 * moved / self.sram,
-                    ..Cost::default()
+            Work::Copy(image) => self.cost(Work::Pool { input: image, taps: 1, result: image }),
+            Work::Transpose { input, result } => match self.family {
+                Family::U85 => {
+                    self.cost(Work::Copy(if input.bytes() > result.bytes() { input } else { result }))
                 }
-            }
+                // These write each element apart, as a pixel of one channel.
+                Family::U55 | Family::U65 => {
+                    let bytes = (input.pixels() * input.channels) as f64 * f64::from(input.bits / 8);
+                    Cost { traffic: 3.0 * bytes / self.sram, ..Cost::default() }
+                }
+            },
         }
     }
 
@@ -188,7 +189,8 @@ impl Machine {
         }
     }
 
-    fn convolution(&self, Convolution { input, result, taps, is_depthwise, weights }: Convolution) -> Cost {
+    fn convolution(&self, convolution: Convolution) -> Cost {
+        let Convolution { input, result, taps, is_depthwise, weights, ends_in_table } = convolution;
         let (bytes, inputs) = (input.bits as usize / 8, if is_depthwise { 1 } else { input.channels });
         let by_channels = taps * (inputs * bytes).div_ceil(DEPTH).next_multiple_of(RUN);
         let by_taps = (taps * bytes).next_multiple_of(RUN) * inputs.div_ceil(DEPTH);
@@ -197,54 +199,62 @@ impl Machine {
         let multiplying = (self.steps(result) * cycles) as f64 * kept;
 
         // Sums of int16 products take the room of two.
-        let depth = self.block_depth(result, taps, is_depthwise);
-        let blocks = result.pixels().div_ceil((self.accumulators / bytes / depth).max(1)) as f64;
+        let block = self.block / bytes;
+        // A block about as deep as it has pixels reads the least, of the input and the weights together. But input that
+        // stays in the NPU, or that no other channel needs, is read only once anyway.
+        let is_read_once = is_depthwise || input.bytes() <= self.buffer;
+        let depth = if is_read_once { BRICK } else { block.isqrt().next_multiple_of(BRICK) };
+        let depth = depth.min(result.channels.next_multiple_of(BRICK));
+        let blocks = result.pixels().div_ceil(block / depth) as f64;
+        let passes = if is_read_once { 1 } else { result.channels.div_ceil(depth) };
+
         let (count, scales) =
             ((taps * inputs * result.channels) as f64, result.channels as f64 * SCALE_BYTES);
         let stream = count * weights.bits / 8.0;
         // An Ethos-U85 has a faster decoder for weights that are read often.
         let decoding = if self.family == Family::U85 { 0.0 } else { blocks * count / self.decoded };
-        let scaling = if bytes == 1 { Arithmetic::Plain } else { Arithmetic::Product };
-        let elements = (result.pixels() * result.channels) as f64;
-        let output = elements * self.output_cycles(scaling, input.bits, result.bits);
-        // Weights wait in SRAM between blocks, but scales stay where they are.
-        let waiting = blocks * scales / SCALE_BURST * self.latency;
-        let passes = if is_depthwise { 1 } else { result.channels.div_ceil(depth) };
-        Cost {
-            compute: multiplying.max(decoding).max(output),
-            fetch: ((stream + scales) / self.constants).max(waiting),
-            traffic: (passes as f64 * input.bytes() + blocks * stream + result.bytes()) / self.sram,
-        }
-    }
-
-    /// How many output channels a block has. An Ethos-U85 takes many where no pixel is read twice.
-    fn block_depth(&self, result: Image, taps: usize, is_depthwise: bool) -> usize {
-        let most = match self.family {
-            Family::U85 if taps == 1 && !is_depthwise => self.accumulators / BRICK,
-            _ if is_depthwise => BRICK,
-            _ => 2 * BRICK,
+        let scaling = match (ends_in_table, bytes) {
+            (true, _) => Arithmetic::Table,
+            (false, 1) => Arithmetic::Plain,
+            (false, _) => Arithmetic::Product,
         };
-        result.channels.next_multiple_of(BRICK).min(most)
+        let output = |elements: usize| elements as f64 * self.output_cycles(scaling, input.bits, result.bits);
+        let elements = result.pixels() * result.channels;
+        // So shallow an image lies pixel by pixel, and is read in bursts that fill a quarter of the bus.
+        let read = if input.channels < DEPTH {
+            (4 * input.pixels() * input.channels * bytes) as f64
+        } else {
+            input.bytes()
+        };
+        Cost {
+            // Nothing overlaps the output of the last block.
+            compute: multiplying.max(decoding).max(output(elements)) + output(block.min(elements)),
+            // Weights wait in SRAM between blocks, but scales stay where they are.
+            fetch: ((stream + scales) / self.constants).max(blocks * scales / self.scales),
+            traffic: (passes as f64 * read + blocks * stream + result.bytes()) / self.sram,
+        }
     }
 
     fn matmul(&self, depth: usize, bits: u32, result: Image) -> Cost {
-        let (left, product) =
-            (Image { rows: 1, channels: depth, bits, ..result }, Image { rows: 1, ..result });
-        if self.family == Family::U85 {
+        let left = Image { rows: 1, channels: depth, bits, ..result };
+        let product = Image { rows: 1, ..result };
+        let each = if self.family == Family::U85 {
             let cycles = (depth * (bits as usize / 8).pow(2)).div_ceil(DEPTH).next_multiple_of(RUN);
             let right = Image { columns: result.channels, ..left };
-            let cost = Cost {
-                compute: (self.steps(product) * cycles) as f64,
-                traffic: (left.bytes() + 2.0 * right.bytes() + product.bytes()) / self.sram,
-                ..Cost::default()
+            let traffic = (left.bytes() + 2.0 * right.bytes() + product.bytes()) / self.sram;
+            Cost { compute: (self.steps(product) * cycles) as f64, traffic, ..Cost::default() }.cycles()
+        } else {
+            // The multipliers of these take only constant weights. So each column is a product and a sum.
+            let (terms, read) = (Image { bits: 32, ..left }, 2 * left.bytes() as usize);
+            let multiply = Work::Elementwise {
+                arithmetic: Arithmetic::Product,
+                bits,
+                read,
+                constants: 0,
+                result: terms,
             };
-            return cost.repeated(result.rows);
-        }
-        // The multipliers of these take only constant weights. So each column is a product and a sum.
-        let (terms, read) = (Image { bits: 32, ..left }, 2 * left.bytes() as usize);
-        let multiply =
-            Work::Elementwise { arithmetic: Arithmetic::Product, bits, read, constants: 0, result: terms };
-        let column = self.cost(multiply).cycles() + self.cost(Work::Sum(terms)).cycles();
-        Cost { compute: column * (result.rows * result.channels) as f64, ..Cost::default() }
+            (self.cost(multiply).cycles() + self.cost(Work::Sum(terms)).compute) * result.channels as f64
+        };
+        Cost { compute: each * result.rows as f64, ..Cost::default() }
     }
 }

@@ -10,7 +10,7 @@ mod fusion;
 mod indexing;
 pub(crate) mod masks;
 mod matmul;
-mod reduction;
+pub(crate) mod reduction;
 mod resize;
 pub(crate) mod windows;
 

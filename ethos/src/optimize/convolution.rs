@@ -5,19 +5,13 @@ use itertools::Itertools;
 use tosa::{DType, Op};
 
 use crate::legalize::windows::Window;
-use crate::limits::{BRICK, CONVOLUTION, Limits, STRIDE};
+use crate::limits::{BRICK, CONVOLUTION, Limits, MOST_SLICES, STRIDE};
 use crate::rewrite::Match;
 use crate::{Accelerator, Family};
-
-/// In one step the multipliers take this many channels of this many taps, however few there are.
-const STEP_DEPTH: usize = 8;
-const STEP_TAPS: usize = 4;
 
 /// TOSA wants the last window to end with the input, and Vela copies an input that is trimmed for a strided
 /// operator. One more window over padding costs less, and trimming the result is only an address.
 pub(super) fn overhang<'e>(matched: &Match<'e>, _: Accelerator) -> Option<Val<'e>> {
-    /// With fewer windows, one more is too large a share.
-    const FEWEST_WINDOWS: usize = 6;
     let (trimmed, mut window) = (matched.inputs[0], Window::of(matched)?);
     let untrimmed = |x: &Val<'e>| {
         let slice = x.producer().filter(|operator| operator.op == Op::Slice)?;
@@ -32,7 +26,7 @@ pub(super) fn overhang<'e>(matched: &Match<'e>, _: Accelerator) -> Option<Val<'e
         let (stride, axis) = (window.stride[side], side + 1);
         let after = stride.checked_sub(from[axis] - to[axis]).filter(|&after| after > 0)?;
         let fits = !matches!(matched.op, Op::MaxPool2d { .. }) || after < window.kernel[side];
-        if !fits || window.pad[side][1] > 0 || stride > STRIDE || shape[axis] < FEWEST_WINDOWS {
+        if !fits || window.pad[side][1] > 0 || stride > STRIDE {
             return None;
         }
         (window.pad[side][1], shape[axis]) = (after, shape[axis] + 1);
@@ -40,20 +34,18 @@ pub(super) fn overhang<'e>(matched: &Match<'e>, _: Accelerator) -> Option<Val<'e
     matched.can_be_moved().then(|| window.apply(matched, &[whole], &shape).crop(&[0; 4], &matched.shape))
 }
 
-pub(super) fn reshaped<'e>(matched: &Match<'e>, accelerator: Accelerator) -> Option<Val<'e>> {
-    let (window, weights) = (Window::of(matched)?, matched.inputs[1]);
-    if weights.dtype() != DType::Int8 || weights.as_constant().is_none() || !matched.can_be_moved() {
-        return None;
-    }
-    (patches(matched, window, accelerator))
-        .or_else(|| wider_pixels(matched, window))
-        .or_else(|| by_bricks(matched, window, accelerator))
+/// The window of a convolution whose weights can be rearranged, and whose result can be moved.
+pub(super) fn plain_window(matched: &Match<'_>) -> Option<Window> {
+    let weights = matched.inputs[1];
+    let is_plain =
+        weights.dtype() == DType::Int8 && weights.as_constant().is_some() && matched.can_be_moved();
+    Window::of(matched).filter(|_| is_plain)
 }
 
 /// Windows that tile the image, at a stride that no NPU has. One transpose puts the rows of each patch one above
 /// the other, and the patches side by side. Colour planes are only more rows, so they need no transpose of their own.
-fn patches<'e>(matched: &Match<'e>, window: Window, accelerator: Accelerator) -> Option<Val<'e>> {
-    let (x, weights) = (matched.inputs[0], matched.inputs[1]);
+pub(super) fn patches<'e>(matched: &Match<'e>, accelerator: Accelerator) -> Option<Val<'e>> {
+    let (x, weights, window) = (matched.inputs[0], matched.inputs[1], plain_window(matched)?);
     let ([height, width], [outputs, _, _, channels]) = (window.kernel, weights.shape().try_into().ok()?);
     if !window.is_tiling() || !(STRIDE + 1..=CONVOLUTION.height).contains(&height) {
         return None;
@@ -79,19 +71,13 @@ fn patches<'e>(matched: &Match<'e>, window: Window, accelerator: Accelerator) ->
 
 /// A strided convolution of a shallow image takes each stride's pixels as one deeper pixel, which is only a
 /// reshape. That leaves fewer multipliers idle.
-fn wider_pixels<'e>(matched: &Match<'e>, mut window: Window) -> Option<Val<'e>> {
-    let (x, weights) = (matched.inputs[0], matched.inputs[1]);
+pub(super) fn wider_pixels<'e>(matched: &Match<'e>, _: Accelerator) -> Option<Val<'e>> {
+    let (x, weights, mut window) = (matched.inputs[0], matched.inputs[1], plain_window(matched)?);
     let ([batch, height, width, channels], stride) = (x.shape().try_into().ok()?, window.stride[1]);
     let ([rows, columns], [before, _]) = (window.kernel, window.pad[1]);
     let lead = before.next_multiple_of(stride) - before;
     let taps = (lead + columns).div_ceil(stride);
-    let steps =
-        |columns: usize, depth: usize| (rows * columns).div_ceil(STEP_TAPS) * depth.div_ceil(STEP_DEPTH);
-    // With less than a brick of outputs, the NPU waits for its input anyway.
-    let pays = steps(taps, stride * channels) < steps(columns, channels)
-        && channels < STEP_DEPTH
-        && matched.shape[3] >= BRICK;
-    if !pays || window.dilation[1] > 1 || width % stride != 0 {
+    if stride == 1 || channels >= BRICK || window.dilation[1] > 1 || width % stride != 0 {
         return None;
     }
     let padded = weights.pad_axis(2, [lead, taps * stride - lead - columns], matched.zero_point(4).into());
@@ -104,18 +90,13 @@ fn wider_pixels<'e>(matched: &Match<'e>, mut window: Window) -> Option<Val<'e>> 
     Some(window.apply(matched, &data, &matched.shape))
 }
 
-/// A small Ethos-U85 gives its accumulators to all of a 1x1 convolution's channels, so that a block holds few
-/// pixels, and it reads the weights from outside again for each block. With few inputs there is too little
-/// arithmetic to hide that. One brick of outputs at a time makes the blocks large.
-fn by_bricks<'e>(matched: &Match<'e>, window: Window, accelerator: Accelerator) -> Option<Val<'e>> {
-    const MOST_MACS: u32 = 256;
-    const MOST_INPUTS: usize = 64;
-    const FEWEST_PIXELS: usize = 28 * 28;
-    let (x, outputs) = (matched.inputs[0], matched.shape[3]);
-    let suits =
-        accelerator.family == Family::U85 && accelerator.macs <= MOST_MACS && x.dtype() == DType::Int8;
-    let is_shallow = window.kernel == [1; 2] && window.stride == [1; 2] && x.shape()[3] <= MOST_INPUTS;
-    if !suits || !is_shallow || outputs <= 2 * BRICK || matched.shape[1] * matched.shape[2] < FEWEST_PIXELS {
+/// An NPU gives its accumulators to many channels of few pixels, and reads their scales and biases again for each such
+/// block. With few inputs there is too little arithmetic to hide that. One brick of outputs at a time gives the blocks
+/// more pixels.
+pub(super) fn by_bricks<'e>(matched: &Match<'e>, accelerator: Accelerator) -> Option<Val<'e>> {
+    let outputs = plain_window(matched).map(|_| matched.shape[3])?;
+    // The others read scales as fast as they write results.
+    if accelerator.family != Family::U85 || !(2..=MOST_SLICES).contains(&outputs.div_ceil(BRICK)) {
         return None;
     }
     let part = |start: usize| {

@@ -6,10 +6,7 @@ use super::shapes::{length, replacing};
 use super::tables::{band, int_table, places_along, table};
 use crate::Comparison::{Eq, Ge, Gt, Le, Lt, Ne};
 use crate::Reduction::{Max, Min, Sum};
-use crate::{DType, Op, Reduction, Routine, Span, Val};
-
-/// Up to this many elements are picked one after another, which costs less than ranking them all.
-const FEW: usize = 8;
+use crate::{Builder, DType, Op, Reduction, Routine, Span, Val};
 
 /// The first place of the largest or the smallest element along `axis`.
 pub fn first_place(x: Val<'_>, axis: usize, extreme: Reduction) -> Val<'_> {
@@ -80,6 +77,26 @@ fn leading<'b>(rows: &Rows<'b>, count: usize, descending: bool) -> Result<Val<'b
     Ok(winners[0].concat(&winners[1..], 1))
 }
 
+/// Whether finding `picks` elements one at a time is less work than ranking all. This shapes the core graph, which saved
+/// plans rely on, so it counts elements and asks no target.
+fn picks_pay(builder: &Builder, picks: usize, [count, width]: [usize; 2]) -> bool {
+    /// The passes over the rows for each pick, and over all pairs for the ranks.
+    const PASSES: [usize; 2] = [12, 5];
+    /// What it takes to start an operator, counted in elements.
+    const START: usize = 256;
+    /// Each pick adds operators to the model.
+    const MOST_PICKS: usize = 128;
+    let work = |passes: usize, elements: usize| passes.saturating_mul(elements.saturating_add(START));
+    let (elements, later_picks) = (count.saturating_mul(width), picks - 1);
+    match builder.revision().is_current() {
+        true => {
+            picks <= MOST_PICKS
+                && work(PASSES[0] * later_picks, elements) < work(PASSES[1], elements.saturating_mul(width))
+        }
+        false => picks <= 8.min(width / 4),
+    }
+}
+
 /// The values and the places, in the input's layout, of the elements at `places` of each row.
 pub fn with_values<'b>(rows: &Rows<'b>, places: Val<'b>) -> Vec<Val<'b>> {
     vec![rows.restore(rows.values.gather(1, places)), rows.restore(places)]
@@ -99,7 +116,7 @@ pub fn in_order<'b>(
     } else if builder.is_for_cpu() {
         let sort = Op::Routine(Routine::Sort { count: wanted.end, descending });
         rows.values.apply(sort).slice(1, Span::new(wanted.start, wanted.len()))
-    } else if wanted.end <= FEW.min(width / 4) || too_wide && wanted.end < width {
+    } else if picks_pay(builder, wanted.end, [count, width]) || too_wide && wanted.end < width {
         leading(&rows, wanted.end, descending)?.slice(1, Span::new(wanted.start, wanted.len()))
     } else {
         ranked(
@@ -109,4 +126,25 @@ pub fn in_order<'b>(
         )?
     };
     Ok(with_values(&rows, places))
+}
+
+#[test]
+fn a_few_of_many_are_picked_in_turn_and_equals_keep_their_order() {
+    use itertools::Itertools;
+
+    use crate::{Interpreter, Revision, Tensor, Type};
+
+    let values = (0..300).map(|at| (at * 37 % 50) as f32).collect_vec();
+    let expected =
+        (0..300).sorted_by_key(|&at| -(values[at] as i32)).take(20).map(|at| at as f64).collect_vec();
+    let largest_tensor = |revision| {
+        let builder = Builder::new(revision);
+        let rows = Rows::along(builder.input("x", Type::new(DType::F32, [300].as_slice())), 0);
+        builder.output("places", in_order(rows, 0..20, true).unwrap()[1]);
+        let graph = builder.finish().unwrap();
+        let places = Interpreter::new(&graph).run(&[Tensor::floats(&[300], values.clone())]).unwrap();
+        assert_eq!(places[0].values().collect_vec(), expected);
+        graph.nodes().map(|(_, node)| node.ty.size()).max().unwrap()
+    };
+    assert_eq!([Revision::Current, Revision::First].map(largest_tensor), [300, 300 * 300]);
 }

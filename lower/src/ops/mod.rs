@@ -3,6 +3,7 @@
 
 mod arithmetic;
 mod convolution;
+mod distance;
 mod fourier;
 mod indexing;
 mod integer;
@@ -25,6 +26,7 @@ use emit::Val;
 use graph::{DType, Diagnostic, Node, Op, Tensor, ValueId};
 use quant::{Plan, Repr};
 
+pub(crate) use self::distance::Distances;
 pub(crate) use self::operation::Operation;
 pub use self::ports::Encoding;
 pub(crate) use self::ports::{declare_inputs, declare_output, is_variable};

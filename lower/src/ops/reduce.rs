@@ -102,6 +102,11 @@ impl<'e> Operation<'_, 'e> {
 
     pub(super) fn argmax(&self, axis: usize) -> Val<'e> {
         let x = self.operands[0].stored_as(self.operands[0].storage().unwrap_or(self.context.integers()));
+        // The first place of a flag comes as that of its number, for which int8 is enough.
+        let cast = x.before_reshape().producer().filter(|it| it.op == Op::Cast && x.dtype() == DType::Int32);
+        let flags =
+            cast.map(|it| self.context.emitter.val(it.inputs[0])).filter(|it| it.dtype() == DType::Bool);
+        let x = flags.map_or(x, |flags| flags.cast(DType::Int8).reshape(&x.shape()));
         x.along(axis, 0, |x, axis| {
             let is_native = x.dtype() != DType::Int32
                 && (x.dtype() != DType::Int16 || self.context.target.has(Feature::Int16));

@@ -1,5 +1,6 @@
 //! Each core operator, lowered and executed, against the interpreter on the same inputs.
 
+mod distances;
 mod exact;
 mod forms;
 mod jumps;

@@ -9,7 +9,7 @@ use graph::{BinaryOp, Chain, Function, Op, Reduction, Span, Step, Val};
 use crate::patterns::Pattern;
 use crate::rules::{Candidate, Rule, rules};
 
-pub(super) const RULES: &[Rule] = rules![zero, binary, product];
+pub(super) const RULES: &[Rule] = rules![zero, binary, product, root_last];
 
 /// Codes have no NaN, no infinity and only one zero.
 fn zero<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
@@ -61,6 +61,14 @@ fn angle<'b>(y: Val<'b>, x: Val<'b>) -> Val<'b> {
 
 fn smallest_normal(x: Val<'_>) -> f64 {
     if x.dtype() == graph::DType::F16 { half::f16::MIN_POSITIVE.into() } else { f32::MIN_POSITIVE.into() }
+}
+
+/// The least of some roots, such as distances, is the root of the least. Each root of a wide value takes a dozen passes.
+fn root_last<'b>(node: &Candidate<'_, 'b>) -> Option<Val<'b>> {
+    let Op::Reduce { reduction: Reduction::Min | Reduction::Max, .. } = node.op else { return None };
+    let roots = node.sole(node.operands[0].if_current()?)?;
+    let unshaped = if let Op::Reshape(_) = roots.op() { node.sole(roots.operand(0))? } else { roots };
+    Some(node.with(&[unshaped.mapped(Function::Sqrt)?.reshape(&roots.shape())]).map(Function::Sqrt))
 }
 
 /// Products in as few rounds as there can be, since each round has a scale of its own.

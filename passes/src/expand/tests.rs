@@ -33,6 +33,12 @@ fn products_become_multiplications() {
     assert!(!rewritten(expanded, text).to_string().contains("product"));
 }
 
+#[test]
+fn only_the_least_distance_takes_a_root() {
+    let text = "x = input f32[3,5]\na = abs x\nd = sqrt a\ny = reduce d min [1]\noutput y";
+    assert!(operators(&rewritten(expanded, text)).ends_with("reduce sqrt"));
+}
+
 /// The softmax that is left of attention, where `body` makes `masked` from the scores `s` and the mask `m`.
 fn attention(dtype: &str, body: &str) -> String {
     let numbers =
