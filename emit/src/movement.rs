@@ -4,7 +4,7 @@
 //! each of its readers reshapes it: nothing then needs it, and it is dropped.
 
 use itertools::Itertools;
-use tosa::{Level, Op};
+use tosa::{DType, Level, Op, Tensor};
 
 use super::Val;
 
@@ -77,6 +77,16 @@ impl<'e> Val<'e> {
     pub fn crop(self, start: &[usize], size: &[usize]) -> Self {
         if self.shape() == size {
             return self;
+        }
+        // No SLICE takes int48, which a bias may be.
+        if let (DType::Int48, Some(bias), &[start], &[count]) =
+            (self.dtype(), self.as_constant(), start, size)
+        {
+            return self.emitter.constant(Tensor::from_ints(
+                DType::Int48,
+                size,
+                bias.to_ints().drain(start..start + count),
+            ));
         }
         if self.rank() > MAX_RANK {
             return (0..self.rank()).fold(self, |x, axis| x.slice(axis, start[axis], size[axis]));
@@ -188,4 +198,11 @@ pub fn moving_blocks(shape: &[usize], order: &[usize]) -> (Vec<usize>, Vec<usize
     let sorted = runs.iter().sorted().collect_vec();
     let blocks = sorted.iter().map(|run| run.iter().map(|&axis| shape[axis]).product()).collect();
     (blocks, runs.iter().filter_map(|run| sorted.iter().position(|&other| other == run)).collect())
+}
+
+#[test]
+fn a_part_of_an_int48_bias_is_a_constant() {
+    let emitter = super::Emitter::default();
+    let bias = emitter.constant(Tensor::from_ints(DType::Int48, &[3], [1, 1 << 40, 3]));
+    assert_eq!(bias.slice(0, 1, 2).as_constant().unwrap().to_ints(), [1 << 40, 3]);
 }

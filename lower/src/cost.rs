@@ -1,7 +1,7 @@
 //! What one node costs an NPU, in each of the forms that the quantizer can give it.
 
 use ethos::cost::{Convolution, Image, Machine, Memory, Weights, Work};
-use graph::{Function, Graph, Op, Port, Trace, ValueId, Window};
+use graph::{Graph, Op, Port, Trace, ValueId, Window};
 use itertools::Itertools;
 use quant::{Plan, Quantization, Repr, Width};
 
@@ -19,8 +19,14 @@ pub struct Form<'a> {
     pub is_sparse: bool,
 }
 
+/// What stands for the cycles of a form that the target refuses.
+const REFUSED: f64 = 1e12;
+/// Made up for every value. An activation takes more tables over a wide range, so this is not a narrow one.
+const RANGE: f64 = 16.0;
+
 impl Target {
-    /// The cycles of a node by tosaic's [own estimate](ethos::cost). They are 0 if the target is no NPU, or refuses it.
+    /// The cycles of a node by tosaic's [own estimate](ethos::cost). They are 0 if the target is no NPU, or refuses
+    /// the node in int8 too.
     ///
     /// A convolution by constant weights takes one formula. Any other node is lowered alone, which takes far longer.
     pub fn cycles(self, graph: &Graph, id: ValueId, form: &Form<'_>, memory: Memory) -> u64 {
@@ -28,17 +34,26 @@ impl Target {
         let (machine, node) = (Machine::new(npu, memory), &graph[id]);
         let cycles = match &node.op {
             Op::Input(_) | Op::Constant(_) | Op::Reshape(_) | Op::Slice(_) => 0.0,
-            Op::Map(function) if is_fused(graph, id, function, form) => 0.0,
             Op::Convolution { windows, groups } if graph.holds_constant(node.operands[1]) => {
                 let (work, times) = convolution(graph, id, windows, *groups, form);
                 machine.cost(Work::Convolution(work)).cycles() * times as f64
             }
-            _ => self.alone(graph, id, form).map_or(0.0, |tosa| machine.cycles(&tosa)),
+            _ => match self.alone(graph, id, form) {
+                Some(tosa) => machine.cycles(&tosa) - fused(machine, graph, id, form, &tosa),
+                None => {
+                    let plainest = Form {
+                        operands: &vec![Width::Int8; form.operands.len()],
+                        result: Width::Int8,
+                        ..*form
+                    };
+                    self.alone(graph, id, &plainest).map_or(0.0, |_| REFUSED)
+                }
+            },
         };
         cycles.round() as u64
     }
 
-    /// The node as a model of its own. What a recipe emits hardly depends on the ranges, so they are made up.
+    /// The node as a model of its own.
     fn alone(self, graph: &Graph, id: ValueId, form: &Form<'_>) -> Option<tosa::Graph> {
         let node = &graph[id];
         let (mut alone, mut widths) = (graph.empty_like(), Vec::new());
@@ -59,18 +74,23 @@ impl Target {
         let mut plan = Plan::float(&alone);
         for ((value, _), width) in alone.nodes().zip(widths) {
             if plan.values[value] == Repr::Float {
-                plan.values[value] = Repr::Quantized(Quantization::covering(width, -4.0, 4.0));
+                plan.values[value] = Repr::Quantized(Quantization::covering(width, -RANGE, RANGE));
             }
         }
         lower(&alone, &plan, &self, &Trace::default()).ok().map(|lowered| lowered.graph)
     }
 }
 
-/// Whether the operation before it does the work, as it writes its result.
-fn is_fused(graph: &Graph, id: ValueId, function: &Function, form: &Form<'_>) -> bool {
-    let follows = matches!(graph[graph[id].operands[0]].op, Op::Convolution { .. } | Op::Binary(_));
-    let is_simple = form.result == Width::Int8 || matches!(function, Function::Clamp { .. });
-    follows && is_simple && form.operands == [form.result]
+/// The cycles that a function of one tensor saves where the operation before it does its work: that of one table or clamp.
+fn fused(machine: Machine, graph: &Graph, id: ValueId, form: &Form<'_>, alone: &tosa::Graph) -> f64 {
+    let node = &graph[id];
+    let follows = matches!(graph[node.operands[0]].op, Op::Convolution { .. } | Op::Binary(_));
+    let is_stage = |it: &&tosa::Operator| matches!(it.op, tosa::Op::Table | tosa::Op::Clamp { .. });
+    let is_single = alone.operators().iter().filter(is_stage).count() == 1;
+    match matches!(node.op, Op::Map(_)) && follows && is_single && form.operands == [form.result] {
+        true => machine.cost(Work::Copy(Image::new(&node.ty.shape, form.result.bits()))).cycles(),
+        false => 0.0,
+    }
 }
 
 /// One operation, and how many there are: one for each group, and for each image that the windows slide over.

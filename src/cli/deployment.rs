@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use super::terminal;
-use crate::deploy::{Artifact, Deployment, Estimate};
+use crate::Deployment;
+use crate::deploy::{Artifact, Estimate};
 use crate::error::Result;
 
 #[derive(clap::Args)]

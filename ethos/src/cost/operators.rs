@@ -56,8 +56,11 @@ impl<'g> Fusion<'g> {
     /// The operations of an operator, each with how often it runs. One that is fused into another has none.
     fn works(&self, operator: &Operator) -> Vec<(Work, usize)> {
         let (graph, Operator { op, inputs, output, .. }) = (self.graph, operator);
+        // An int8 table is small enough to arrive in time.
+        let is_large = *op == Op::Table && graph[inputs[0]].dtype == DType::Int16;
+        let load = is_large.then(|| (Work::Load(graph[inputs[1]].bytes()), 1));
         if op.is_constant() || is_dropped(operator) || self.finishes(operator) || self.widens(operator) {
-            return Vec::new();
+            return load.into_iter().collect();
         }
         let (input, result) = (self.image(inputs[0]), self.result(operator));
         let work = match *op {
@@ -107,11 +110,11 @@ impl<'g> Fusion<'g> {
             Op::Slice | Op::Pad | Op::Tile | Op::Reverse { .. } | Op::Gather | Op::Scatter => {
                 Work::Copy(result)
             }
-            Op::Resize { .. } | Op::Clamp { .. } => Work::Copy(result),
+            Op::Resize { .. } | Op::Clamp { .. } | Op::Table => Work::Copy(result),
             Op::Rescale { .. } if input.bits.max(result.bits) < 32 => Work::Copy(result),
             _ => self.elementwise(operator, result),
         };
-        vec![(work, 1)]
+        load.into_iter().chain([(work, 1)]).collect()
     }
 
     fn convolution(&self, operator: &Operator, dilation: [usize; 2]) -> Vec<(Work, usize)> {
@@ -135,7 +138,6 @@ impl<'g> Fusion<'g> {
             Op::Add | Op::Sub => Arithmetic::Sum,
             Op::Mul => Arithmetic::Product,
             Op::IntDiv => Arithmetic::Quotient,
-            Op::Table => Arithmetic::Table,
             _ => Arithmetic::Plain,
         };
         let count = match operator.op {
@@ -152,8 +154,7 @@ impl<'g> Fusion<'g> {
             let own = operands.iter().filter(|&&id| self.graph.constant(id).is_some() == is_constant);
             own.filter(|&&id| self.graph[id].count() > 1).count() * Image { bits, ..result }.bytes() as usize
         };
-        let table = if operator.op == Op::Table { self.graph[operator.inputs[1]].bytes() } else { 0 };
-        Work::Elementwise { arithmetic, bits, read: read(false), constants: read(true) + table, result }
+        Work::Elementwise { arithmetic, bits, read: read(false), constants: read(true), result }
     }
 
     fn transpose(&self, x: TensorId, order: &[usize]) -> Option<Work> {
@@ -210,16 +211,19 @@ impl<'g> Fusion<'g> {
                     || matches!(self.graph[before.output].dtype, DType::Int32 | DType::Int48)
             }
             Op::Clamp { .. } => true,
-            Op::Table => before.op != Op::Table && self.graph[operator.output].dtype == DType::Int8,
+            Op::Table => before.op != Op::Table && !matches!(before.op, Op::Concat { .. }),
             _ => false,
         }
     }
 
-    /// Whether it is a RESCALE that the operator of two tensors after it does as it reads.
+    /// Whether it is a RESCALE that the operator of two tensors after it does as it reads. Both need the same type.
     fn widens(&self, operator: &Operator) -> bool {
-        matches!(operator.op, Op::Rescale { .. })
-            && self.image(operator.inputs[0]).bits < 32
-            && self.sole_reader(operator.output).is_some_and(|it| is_binary(&it.op))
+        let narrow = |id: TensorId| {
+            let rescale = self.graph.producer(id).filter(|it| matches!(it.op, Op::Rescale { .. }))?;
+            Some(self.image(rescale.inputs[0]).bits).filter(|&bits| bits < 32)
+        };
+        let takes_both = |it: &Operator| is_binary(&it.op) && narrow(it.inputs[0]) == narrow(it.inputs[1]);
+        narrow(operator.output).is_some() && self.sole_reader(operator.output).is_some_and(takes_both)
     }
 }
 

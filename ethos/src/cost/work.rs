@@ -81,6 +81,8 @@ pub enum Work {
     Sum(Image),
     /// Also a RESCALE or a CLAMP on its own. These go through the NPU as a pool of one tap.
     Copy(Image),
+    /// Loading a table of so many bytes, for the operation that follows.
+    Load(usize),
     Transpose {
         input: Image,
         result: Image,
@@ -153,6 +155,11 @@ impl Machine {
                     ..Cost::default()
                 }
             }
+            // The others load it while the operation before is at work.
+            Work::Load(bytes) if self.family == Family::U85 => {
+                Cost { fetch: self.latency + bytes as f64 / self.constants, ..Cost::default() }
+            }
+            Work::Load(_) => Cost::default(),
             Work::Copy(image) => self.cost(Work::Pool { input: image, taps: 1, result: image }),
             Work::Transpose { input, result } => match self.family {
                 Family::U85 => {
@@ -211,8 +218,9 @@ impl Machine {
         let (count, scales) =
             ((taps * inputs * result.channels) as f64, result.channels as f64 * SCALE_BYTES);
         let stream = count * weights.bits / 8.0;
-        // An Ethos-U85 has a faster decoder for weights that are read often.
-        let decoding = if self.family == Family::U85 { 0.0 } else { blocks * count / self.decoded };
+        // An Ethos-U85 has a faster decoder for weights that are read often, but takes them far longer in int16.
+        let decoded = if self.family == Family::U85 { (2 * bytes - 1) as f64 } else { blocks };
+        let decoding = decoded * count / self.decoded;
         let scaling = match (ends_in_table, bytes) {
             (true, _) => Arithmetic::Table,
             (false, 1) => Arithmetic::Plain,

@@ -95,8 +95,9 @@ pub(super) fn wider_pixels<'e>(matched: &Match<'e>, _: Accelerator) -> Option<Va
 /// more pixels.
 pub(super) fn by_bricks<'e>(matched: &Match<'e>, accelerator: Accelerator) -> Option<Val<'e>> {
     let outputs = plain_window(matched).map(|_| matched.shape[3])?;
-    // The others read scales as fast as they write results.
-    if accelerator.family != Family::U85 || !(2..=MOST_SLICES).contains(&outputs.div_ceil(BRICK)) {
+    // The others read scales as fast as they write results. In int16, reading the input for each brick costs more.
+    let suits = accelerator.family == Family::U85 && matched.inputs[0].dtype() == DType::Int8;
+    if !suits || !(2..=MOST_SLICES).contains(&outputs.div_ceil(BRICK)) {
         return None;
     }
     let part = |start: usize| {
