@@ -16,6 +16,22 @@ use crate::program::Program;
 use crate::split::Split;
 use crate::{ElementType, Options};
 
+/// `quantized` is all that the NPU runs, and `lower` lowers a part of that.
+pub(crate) fn program(
+    split: Option<&Split>,
+    quantized: &Quantized,
+    lower: impl Fn(&Quantized) -> Result<Lowered>,
+    options: &Options,
+    notes: Vec<String>,
+) -> Result<Program> {
+    let mut program = match split {
+        None => whole(quantized, lower(quantized)?, options, notes),
+        Some(split) => in_parts(split, quantized, lower, options, notes)?,
+    };
+    program.interface.restructuring = quantized.transforms.restructuring.clone();
+    Ok(program)
+}
+
 /// A program that the NPU runs alone.
 pub(crate) fn whole(
     quantized: &Quantized,
@@ -36,8 +52,7 @@ pub(crate) fn whole(
     }
 }
 
-/// `quantized` is the split's NPU graph, and `lower` lowers a part of that.
-pub(crate) fn in_parts(
+fn in_parts(
     split: &Split,
     quantized: &Quantized,
     lower: impl Fn(&Quantized) -> Result<Lowered>,

@@ -45,6 +45,7 @@ mod error;
 mod files;
 mod interface;
 mod json;
+mod judge;
 mod open;
 mod options;
 mod pipeline;

@@ -6,11 +6,12 @@ use graph::{DType, Graph, Interpreter, Op, Tensor};
 use import::{Format, ImportOptions, Imported};
 use itertools::Itertools;
 use passes::{Cut, IoLayout, Optimized, Pipeline};
-use quant::{Plan, Quantized};
+use quant::{Plan, Quantized, Quantizer, Restructuring};
 use tosa::Feature;
 
 use crate::deploy::Estimator;
 use crate::error::{Diagnostic, Error, ErrorKind, Result};
+use crate::judge::Judge;
 use crate::quantization::{Calibration, Lead};
 use crate::split::Split;
 use crate::spot::Spot;
@@ -51,15 +52,15 @@ enum Run {
 }
 
 fn compile(model: &Path, options: &Options, run: Run) -> Result<Program> {
-    let _estimator =
+    let estimator =
         options.optimize.filter(|_| run == Run::Real).map(|_| Estimator::new(options)).transpose()?;
-    let Core { graph, head, mut example, is_integer, mut notes, bugs } = Core::build(model, options)?;
+    let Core { mut graph, head, mut example, is_integer, mut notes, bugs } = Core::build(model, options)?;
     if is_integer && options.plan.is_none() || options.narrow.is_some() || options.calibration.is_some() {
         size::check_runnable(&graph)?;
     }
     let has = |is_kind: fn(&Op) -> bool| graph.nodes().any(|(_, node)| is_kind(&node.op));
     let is_imported = !has(|op| matches!(op, Op::Opaque(..)));
-    let split = options.trace.stage("place", || Split::choose(&graph, is_integer, options))?;
+    let mut split = options.trace.stage("place", || Split::choose(&graph, is_integer, options))?;
     // Calibration cannot run past a layer that was not imported, and the dry run also finds all the others.
     if !is_imported || split.is_none() && has(|op| matches!(op, Op::Routine(_))) {
         let on_cpu = |id| split.as_ref().is_some_and(|split| split.placement.reasons[id].is_some());
@@ -79,25 +80,38 @@ fn compile(model: &Path, options: &Options, run: Run) -> Result<Program> {
         }
     }
 
+    let mut restructuring = Restructuring::default();
+    if is_integer && is_imported && (run == Run::Real || options.plan.is_some()) {
+        (graph, restructuring) =
+            quantization::restructure(graph, Lead { head: head.as_ref(), feeder: None }, options)?;
+    }
+    if !restructuring.is_empty() {
+        split = split.map_or(Ok(None), |_| Split::choose(&graph, is_integer, options))?;
+        notes.push(format!(
+            "the model was restructured against outliers, with the same float results: {}",
+            restructuring.summary().join(", ")
+        ));
+    }
+
     let lead = Lead { head: head.as_ref(), feeder: split.as_ref().map(|split| &split.feeder) };
     if let Some(feeder) = lead.feeder {
         example = example.and_then(|inputs| Interpreter::new(feeder).run(&inputs).ok());
     }
     let npu = split.as_ref().map_or(graph, |split| split.npu.clone());
     let is_quantized = is_integer && npu.leaving().next().is_some();
-    let quantized = match (is_quantized, run) {
-        (true, Run::Real) => quantization::quantize(npu, example, lead, options, &mut notes)?,
+    let judge = Judge { options, split: split.as_ref(), estimator: estimator.as_ref() };
+    let quantizer = Quantizer { target: &judge, judge: Some(&judge), ..quantization::quantizer(options) };
+    let mut quantized = match (is_quantized, run) {
+        (true, Run::Real) => quantization::quantize(&quantizer, npu, example, lead, options, &mut notes)?,
         (true, Run::Dry | Run::Trial) => quantization::dry_run(&npu, example, options)?,
         (false, _) => quantization::in_float(npu, example, lead, options, &mut notes)?,
     };
+    quantized.transforms.restructuring = restructuring;
     let to_tosa = |Quantized { graph, plan, .. }: &Quantized| {
         lower::lower(graph, plan, &options.target.0, &options.trace)
             .map_err(|refusals| refusal(model, refusals, options, run))
     };
-    let mut program = match &split {
-        None => assembly::whole(&quantized, to_tosa(&quantized)?, options, notes),
-        Some(split) => assembly::in_parts(split, &quantized, to_tosa, options, notes)?,
-    };
+    let mut program = assembly::program(split.as_ref(), &quantized, to_tosa, options, notes)?;
     let findings = quantized.warnings.iter().cloned().map(quantization::worded);
     program.warnings.splice(..0, findings.map(Diagnostic::about_layer));
     program.warnings.extend(bugs.into_iter().map(Diagnostic::about_layer));

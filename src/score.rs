@@ -1,6 +1,6 @@
 //! An output's accuracy, in the measures that suit what it is.
 
-use graph::{Graph, Interval, Op, Tensor};
+use graph::{Interval, OutputKind as Kind, Tensor};
 use itertools::{Itertools, izip};
 use serde::Serialize;
 
@@ -8,8 +8,6 @@ use crate::tally::{Noise, Share};
 
 /// A shorter row is no embedding.
 const SHORTEST_EMBEDDING: usize = 16;
-/// In a model that reads no tokens, a shorter row of a linear layer may as well be a regression's.
-const SMALLEST_VOCABULARY: usize = 256;
 /// A decision that changes is no near tie if it moves this share of its scores' span.
 const CLEAR_MARGIN: f64 = 0.1;
 
@@ -36,46 +34,6 @@ pub struct OutputReport {
     pub accuracy: Option<f64>,
     /// The same for the float model.
     pub float_accuracy: Option<f64>,
-}
-
-/// What an output is, as far as the graph tells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Integers,
-    /// A linear layer's rows along a sequence. They are surely logits if the model reads tokens, or if they are long.
-    Logits {
-        is_certain: bool,
-    },
-    /// What a function gives, such as a sigmoid or a softmax.
-    Activations,
-    Other,
-}
-
-impl Kind {
-    pub(crate) fn of_outputs(graph: &Graph) -> Vec<Self> {
-        let reads_tokens = graph.nodes().any(|(_, node)| matches!(node.op, Op::Gather { .. }))
-            && graph.inputs.iter().any(|port| !graph[port.value].ty.dtype.is_float());
-        let kind = |port: &graph::Port| {
-            let (ty, mut maker) = (&graph[port.value].ty, &graph[port.value]);
-            while matches!(maker.op, Op::Reshape(_) | Op::FakeQuant(_) | Op::Cast(_)) {
-                maker = &graph[maker.operands[0]];
-            }
-            let gives_logits = match &maker.op {
-                Op::Convolution { windows, groups } => windows.is_empty() && *groups == 1,
-                op => matches!(op, Op::Softmax { log: true, .. }),
-            };
-            match ty.shape[..] {
-                _ if !ty.dtype.is_float() => Self::Integers,
-                [_, _, classes @ (2..)] if gives_logits => {
-                    Self::Logits { is_certain: reads_tokens || classes >= SMALLEST_VOCABULARY }
-                }
-                [_, (2..)] if gives_logits && reads_tokens => Self::Logits { is_certain: true },
-                _ if matches!(maker.op, Op::Map(_) | Op::Softmax { .. }) => Self::Activations,
-                _ => Self::Other,
-            }
-        };
-        graph.outputs.iter().map(kind).collect()
-    }
 }
 
 /// The sums for one output.
@@ -275,14 +233,6 @@ mod tests {
     fn an_embedding_has_its_cosine() {
         let quarter = [[3.0; 4], [0.0; 4], [0.0; 4], [0.0; 4]].concat();
         assert_eq!(report(Kind::Other, &[1, 16], &quarter, &[1.0; 16]).cosine, Some(0.5));
-    }
-
-    #[test]
-    fn the_last_layer_tells_what_an_output_is() {
-        let text = "x = input f32[1,4,8] \n w = constant f32[256,8] ... \n b = constant f32[256] 0
-                    y = convolution x w b \n s = sigmoid x \n output y \n output s \n output x";
-        let kinds = Kind::of_outputs(&text.parse().unwrap());
-        assert_eq!(kinds, [Kind::Logits { is_certain: true }, Kind::Activations, Kind::Other]);
     }
 
     #[test]

@@ -18,11 +18,11 @@ mod text;
 mod trace;
 mod types;
 
-pub use analysis::{Interval, before_jumps, bound, bounds, downstream, masks, upstream};
+pub use analysis::{Interval, OutputKind, before_jumps, bound, bounds, downstream, masks, upstream};
 pub use build::{Builder, Operand, Val};
 pub use cpu::CpuChoice;
 pub use diagnostic::{Cause, Diagnostic, Origin, Source};
-pub use interpret::{EvalError, Interpreter};
+pub use interpret::{EvalError, Gradients, Interpreter};
 pub use ir::{
     Alignment, EmptyRow, Fourier, Graph, Interpolation, Key, Length, Loop, Node, Op, PoolKind, Port,
     Reduction, Routine, Sampling, Span, State, Tap, TypeError, ValueId, ValueMap, VerifyError, Window,

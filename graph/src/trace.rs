@@ -14,13 +14,27 @@ pub struct Stage<'a> {
 
 /// Where stages are reported. By default, nowhere.
 #[derive(Clone, Default)]
-pub struct Trace(Option<Arc<Watcher>>);
+pub struct Trace {
+    stages: Option<Arc<Watcher>>,
+    progress: Option<Arc<Listener>>,
+}
 
 type Watcher = dyn Fn(Stage<'_>) + Send + Sync;
+type Listener = dyn Fn(&str) + Send + Sync;
 
 impl Trace {
     pub fn new(watch: impl Fn(Stage<'_>) + Send + Sync + 'static) -> Self {
-        Self(Some(Arc::new(watch)))
+        Self { stages: Some(Arc::new(watch)), progress: None }
+    }
+
+    #[must_use]
+    pub fn with_progress(self, listen: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { progress: Some(Arc::new(listen)), ..self }
+    }
+
+    /// Says how far a long stage has come.
+    pub fn progress(&self, news: impl fmt::Display) {
+        self.progress.iter().for_each(|listen| listen(&news.to_string()));
     }
 
     /// Runs a stage that makes no graph.
@@ -37,7 +51,7 @@ impl Trace {
     ) -> T {
         let start = Instant::now();
         let result = work();
-        if let Some(watch) = &self.0 {
+        if let Some(watch) = &self.stages {
             watch(Stage { name, time: start.elapsed(), ir: ir(&result) });
         }
         result

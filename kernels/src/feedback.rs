@@ -41,6 +41,20 @@ fn gram_in_tiles<const M: usize, const N: usize>(isa: Isa, rows: &[f32], size: u
     }
 }
 
+/// Weights with a row for each output channel, and the codes that they may have.
+#[derive(Clone, Copy)]
+pub struct Rounding<'a> {
+    pub weights: &'a [f32],
+    /// As many again. Where this is zero, so is the code.
+    pub kept: &'a [f32],
+    /// What each row is first multiplied by.
+    pub inverse_scales: &'a [f32],
+    /// The largest magnitude of a code.
+    pub limit: f32,
+    /// By how many steps a weight is moved towards zero before it is rounded, since small codes compress better.
+    pub shrink: f32,
+}
+
 /// How the rounding error of each weight is passed to the weights before it.
 pub struct Feedback {
     size: usize,
@@ -70,39 +84,33 @@ impl Feedback {
         Self { size, factors: covariance }
     }
 
-    /// Rounds the given `columns` of `weights`, which has a row for each output channel, into `codes`. Each row is
-    /// first multiplied by its `inverse_scales`, and no code's magnitude exceeds `limit`.
-    pub fn round(
-        &self,
-        weights: &[f32],
-        columns: &[usize],
-        inverse_scales: &[f32],
-        limit: f32,
-        codes: &mut [i8],
-    ) {
-        let depth = weights.len() / inverse_scales.len();
-        let bands = weights.chunks(Self::LANES * depth).zip(codes.chunks_mut(Self::LANES * depth));
-        vectorized!(|isa| for ((weights, codes), inverse_scales) in
-            bands.zip(inverse_scales.chunks(Self::LANES))
-        {
-            match inverse_scales.len() {
-                1 => self.round_band::<1>(isa, weights, columns, inverse_scales, limit, codes),
-                _ => self.round_band::<{ Self::LANES }>(isa, weights, columns, inverse_scales, limit, codes),
+    /// Rounds the given `columns` into `codes`, which lie as the weights do.
+    pub fn round(&self, all: Rounding<'_>, columns: &[usize], codes: &mut [i8]) {
+        let size = Self::LANES * (all.weights.len() / all.inverse_scales.len());
+        let bands =
+            all.weights.chunks(size).zip(all.kept.chunks(size)).zip(all.inverse_scales.chunks(Self::LANES));
+        vectorized!(
+            |isa| for (((weights, kept), inverse_scales), codes) in bands.zip(codes.chunks_mut(size)) {
+                let band = Rounding { weights, kept, inverse_scales, ..all };
+                match inverse_scales.len() {
+                    1 => self.round_band::<1>(isa, band, columns, codes),
+                    _ => self.round_band::<{ Self::LANES }>(isa, band, columns, codes),
+                }
             }
-        });
+        );
     }
 
     #[inline(always)]
-    fn round_band<const N: usize>(
-        &self,
-        isa: Isa,
-        weights: &[f32],
-        columns: &[usize],
-        inverse_scales: &[f32],
-        limit: f32,
-        codes: &mut [i8],
-    ) {
+    fn round_band<const N: usize>(&self, isa: Isa, band: Rounding<'_>, columns: &[usize], codes: &mut [i8]) {
+        let Rounding { weights, kept, inverse_scales, limit, shrink } = band;
         let depth = weights.len() / inverse_scales.len();
+        let mut limits = vec![[limit; N]; self.size];
+        let has_zeros =
+            |row: &[f32]| columns.iter().fold(false, |found, &column| found | (row[column] == 0.0));
+        for (lane, row) in kept.chunks(depth).enumerate().filter(|(_, row)| has_zeros(row)) {
+            let zeros = limits.iter_mut().zip(columns).filter(|&(_, &column)| row[column] == 0.0);
+            zeros.for_each(|(limits, _)| limits[lane] = 0.0);
+        }
         // Each weight in steps, until it is rounded; then its error.
         let mut errors = vec![[0.0; N]; self.size];
         for (lane, (row, inverse_scale)) in weights.chunks(depth).zip(inverse_scales).enumerate() {
@@ -120,7 +128,9 @@ impl Feedback {
                 isa.accumulate(&mut targets, factor, errors);
             }
             for lane in 0..N {
-                let (code, integer) = nearest(targets[lane].max(-limit).min(limit));
+                let (target, limit) = (targets[lane], limits[k][lane]);
+                let (code, integer) =
+                    nearest((target - target.max(-shrink).min(shrink)).max(-limit).min(limit));
                 errors[k][lane] -= code;
                 rounded[k][lane] = integer;
             }

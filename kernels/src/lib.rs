@@ -7,11 +7,13 @@ mod dispatch;
 mod elementwise;
 mod feedback;
 mod product;
+mod rotation;
 #[cfg(test)]
 mod tests;
 mod winograd;
 
-pub use elementwise::{clamp, fold_extremes};
-pub use feedback::{Feedback, gram};
+pub use elementwise::{RoundingErrors, clamp, fold_extremes};
+pub use feedback::{Feedback, Rounding, gram};
 pub use product::{Panels, Patches};
+pub use rotation::Rotation;
 pub use winograd::Winograd;

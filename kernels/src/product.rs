@@ -70,6 +70,23 @@ impl Patches<'_> {
         });
     }
 
+    /// As [`Self::multiply`], for a matrix as [`Panels::new`] takes it, which is never copied whole.
+    pub fn multiply_once(
+        self,
+        data: &[f32],
+        depth: usize,
+        strides: [usize; 2],
+        bias: &[f32],
+        result: &mut [f32],
+        stride: usize,
+    ) {
+        const AT_A_TIME: usize = 4 * COLUMNS;
+        for (first, bias) in (0..).step_by(AT_A_TIME).zip(bias.chunks(AT_A_TIME)) {
+            let panels = Panels::new(&data[first * strides[1]..], [depth, bias.len()], strides);
+            self.multiply(&panels, bias, &mut result[first..], stride);
+        }
+    }
+
     #[inline(always)]
     fn tile(
         self,

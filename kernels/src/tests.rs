@@ -3,7 +3,9 @@
 use approx::assert_abs_diff_eq;
 
 use crate::dispatch::PORTABLE;
-use crate::{Feedback, Panels, Patches, Winograd, clamp, fold_extremes, gram};
+use crate::{
+    Feedback, Panels, Patches, Rotation, Rounding, RoundingErrors, Winograd, clamp, fold_extremes, gram,
+};
 
 fn in_both_forms(test: impl Fn()) {
     for portable in [false, true] {
@@ -105,13 +107,14 @@ fn errors_cancel_where_the_inputs_are_alike() {
         let round = |likeness: f32| {
             let covariance = (0..SIZE * SIZE).map(|at| if at / SIZE == at % SIZE { 1.0 } else { likeness });
             let mut codes = vec![0; weights.len()];
-            Feedback::new(covariance.collect(), SIZE).round(
-                &weights,
-                &columns,
-                &[100.0; 65],
-                127.0,
-                &mut codes,
-            );
+            let rounding = Rounding {
+                weights: &weights,
+                kept: &weights,
+                inverse_scales: &[100.0; 65],
+                limit: 127.0,
+                shrink: 0.0,
+            };
+            Feedback::new(covariance.collect(), SIZE).round(rounding, &columns, &mut codes);
             codes
         };
         let nearest: Vec<_> = weights.iter().map(|w| (w * 100.0).round_ties_even() as i8).collect();
@@ -121,5 +124,50 @@ fn errors_cancel_where_the_inputs_are_alike() {
                 codes.iter().zip(weights).map(|(&code, w)| f32::from(code) - w * 100.0).sum();
             assert!(total_error.abs() < 0.51, "{total_error}");
         }
+    });
+}
+
+#[test]
+fn a_pruned_weight_gets_zero_and_its_twin_makes_up_for_it() {
+    in_both_forms(|| {
+        let round = |kept, shrink| {
+            let (rounding, mut codes) =
+                (Rounding { weights: &[3.0, 1.6], kept, inverse_scales: &[1.0], limit: 7.0, shrink }, [0; 2]);
+            Feedback::new(vec![1.0, 0.999, 0.999, 1.0], 2).round(rounding, &[0, 1], &mut codes);
+            codes
+        };
+        assert_eq!(
+            [round(&[1.0, 1.0], 0.0), round(&[1.0, 0.0], 0.0), round(&[1.0, 1.0], 0.2)],
+            [[3, 2], [5, 0], [3, 1]]
+        );
+    });
+}
+
+#[test]
+fn a_rotation_is_orthogonal_and_even_along_either_axis_and_can_keep_means() {
+    for length in [1, 7, 24, 64] {
+        let matrix = |rotation: Rotation, inner| {
+            let mut matrix: Vec<_> =
+                (0..length * length).map(|at| f32::from(at % (length + 1) == 0)).collect();
+            rotation.apply(&mut matrix, inner);
+            matrix
+        };
+        assert!(matrix(Rotation::new(length), 1).iter().all(|x| x * x * length as f32 <= 2.001));
+        let [rows, columns] = [1, length].map(|inner| matrix(Rotation::keeping_means(length), inner));
+        for (at, &product) in gram(&rows, length).iter().enumerate() {
+            assert_abs_diff_eq!(product, f32::from(at % (length + 1) == 0), epsilon = 1e-5);
+            assert_eq!(rows[at], columns[at % length * length + at / length]);
+        }
+        rows.chunks(length).for_each(|row| assert_abs_diff_eq!(row.iter().sum::<f32>(), 1.0, epsilon = 1e-5));
+    }
+}
+
+#[test]
+fn rounding_errors_are_summed_by_element_by_row_and_by_channel() {
+    in_both_forms(|| {
+        let rounding = RoundingErrors { step: 1.0, stored: [-2.0, 2.0], counted: [-3.0, 3.0] };
+        // The weighed errors are -1 and 1, and then -1 and -1.
+        assert_eq!(rounding.weighed(&[0.25, 0.75, 99.0, 1.25], &[4.0, 4.0, 1.0, 4.0], 2), [4.0, 4.0, 4.0]);
+        assert_eq!(rounding.weighed(&[0.25; 6], &[4.0; 6], 3), [6.0, 18.0, 12.0]);
     });
 }

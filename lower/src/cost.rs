@@ -3,21 +3,9 @@
 use ethos::cost::{Convolution, Image, Machine, Memory, Weights, Work};
 use graph::{Graph, Op, Port, Trace, ValueId, Window};
 use itertools::Itertools;
-use quant::{Plan, Quantization, Repr, Width};
+use quant::{Form, Plan, Quantization, Repr, Width};
 
 use crate::{Target, lower};
-
-/// How a node is quantized.
-#[derive(Clone, Copy, Debug)]
-pub struct Form<'a> {
-    /// One for each operand. It says nothing of a constant, or of what is no float.
-    pub operands: &'a [Width],
-    pub result: Width,
-    /// For each of a convolution's weights, once they are compressed.
-    pub weight_bits: f64,
-    /// Whether two of each four weights along the input channels are zero.
-    pub is_sparse: bool,
-}
 
 /// What stands for the cycles of a form that the target refuses.
 const REFUSED: f64 = 1e12;

@@ -18,7 +18,6 @@ mod tests;
 mod value;
 mod walk;
 
-pub use cost::Form;
 pub use fixed::fit_pieces;
 pub use ops::Encoding;
 pub use target::{Target, TargetError};

@@ -1,16 +1,12 @@
 //! What the lowering can do in int16 on each target, and at what cost. The quantizer plans by these answers.
 
-use std::collections::BTreeMap;
-
-use emit::Emitter;
-use graph::{BinaryOp, Function, Graph, Op, Reduction, ValueId};
-use quant::{Plan, Precision, Quantization, Support, Use, WideGrid};
-use tosa::{Executor, Feature, Tensor};
+use ethos::cost::Memory;
+use graph::{BinaryOp, Graph, Op, Reduction, ValueId};
+use quant::{Form, Precision, Support, Use};
+use tosa::Feature;
 
 use crate::Target;
-use crate::fixed::{Codes, code_type};
 use crate::target::WideProducts;
-use crate::walk::walk;
 
 impl quant::Target for Target {
     fn has(&self, precision: Precision) -> bool {
@@ -30,6 +26,7 @@ impl quant::Target for Target {
             Use::Operand(Op::MatMul, place) => match self.wide_products() {
                 WideProducts::Native => Support::Doubled,
                 WideProducts::ByBytes if place == 0 => Support::Doubled,
+                WideProducts::Rebuilt if place == 0 => Support::Dear,
                 WideProducts::ByBytes | WideProducts::Rebuilt => Support::Lacking,
             },
             // At worst it is two int8 tables.
@@ -44,22 +41,14 @@ impl quant::Target for Target {
         }
     }
 
-    fn wide_grids(&self, graph: &Graph, plan: &Plan) -> BTreeMap<ValueId, WideGrid> {
-        walk(graph, plan, *self).0.wide
-    }
-
-    fn look_up(&self, function: &Function, input: Quantization, result: Quantization) -> Vec<i32> {
-        let (emitter, dtype) = (Emitter::default(), code_type(input.width));
-        let codes = Tensor::from_ints(
-            dtype,
-            &[(input.min..=input.max).count()],
-            (input.min..=input.max).map(i64::from),
-        );
-        let x = Codes::new(emitter.input("x", dtype, codes.shape()), input);
-        emitter.output("y", x.map(function, result).0.val);
-        let executor = Executor::new(&emitter.finish().graph).expect("a table is valid TOSA");
-        let results = executor.run(&[codes]).expect("a table is defined for every code");
-        results[0].to_ints().into_iter().map(|code| code as i32).collect()
+    /// A target that is no NPU has no cycles of its own, so a large NPU stands in for it.
+    fn cycles(&self, graph: &Graph, id: ValueId, form: &Form<'_>) -> u64 {
+        let npu = if self.accelerator().is_some() {
+            *self
+        } else {
+            "ethos-u85-256".parse().expect("it is a target")
+        };
+        npu.cycles(graph, id, form, Memory::External)
     }
 }
 

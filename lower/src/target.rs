@@ -63,7 +63,7 @@ pub(crate) enum WideProducts {
     Native,
     /// Its left operand as two of int8, each in a product of its own.
     ByBytes,
-    /// It is valid TOSA, which the NPU runs only as many smaller operators.
+    /// It is valid TOSA, which the NPU runs only as many smaller operators. A left operand alone goes by bytes.
     Rebuilt,
 }
 

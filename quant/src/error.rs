@@ -2,7 +2,7 @@
 
 use graph::Diagnostic;
 
-use crate::Precision;
+use crate::{Figure, Figures, Precision};
 
 /// A refusal or a warning about one layer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,13 +39,18 @@ pub enum Error {
         problem: String,
         precision: Precision,
     },
-    /// What [`Samples::get`](crate::Samples::get) gave.
-    Samples(Box<dyn std::error::Error + Send + Sync>),
+    /// What the caller's [`Samples`](crate::Samples) or [`Judge`](crate::Judge) gave.
+    Caller(Box<dyn std::error::Error + Send + Sync>),
     /// The least SQNR that was asked for, and the most that was reached, in dB.
     OutOfReach {
         wanted: f64,
         reached: f64,
         remedies: Vec<Remedy>,
+    },
+    /// The plan that came nearest to the goal's limits, and those that it passes.
+    NothingFits {
+        nearest: Figures,
+        binding: Vec<Figure>,
     },
 }
 

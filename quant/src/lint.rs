@@ -4,7 +4,7 @@ use graph::{BinaryOp, Diagnostic, Grid, Interval, Node, Op, ValueId};
 use itertools::Itertools;
 
 use crate::analysis::Role;
-use crate::assign::has_long_rows;
+use crate::balance::has_free_width;
 use crate::problem::Problem;
 use crate::weights::{bias, is_annotated, is_storable, least_scale};
 use crate::{Finding, Plan, Precision, Quantization, Remedy, Repr};
@@ -215,13 +215,22 @@ impl Linter<'_> {
         })
     }
 
+    /// Where the mean weight is less than a step, the many weights that round to zero add up to much of the row.
     fn long_attention(&self, id: ValueId, node: &Node) -> Option<Finding> {
-        let step = self.quantization(id)?.scale;
+        let Problem { graph, groups, .. } = self.problem;
+        let Op::Softmax { axis, log: false, .. } = node.op else { return None };
+        // Where int16 was on offer, the harm was measured and found small.
+        let was_measured =
+            self.problem.evidence.calibration().is_some() && has_free_width(self.problem, groups.leader[id]);
+        let step = self.quantization(id).filter(|_| !was_measured)?.scale;
+        let is_attention =
+            groups.outside_readers(groups.leader[id]).any(|reader| graph[reader].op == Op::MatMul);
         let problem = format!(
             "has rows so long that most of their attention weights round to zero, in steps of {step:.1e}"
         );
         let finding = Diagnostic::new(&node.origin, problem).help("attend to fewer positions at a time");
-        has_long_rows(self.problem, id, step).then(|| Finding::with_remedy(finding, Remedy::WidenLayer))
+        (is_attention && node.ty.shape[axis] as f64 * step > 1.0)
+            .then(|| Finding::with_remedy(finding, Remedy::WidenLayer))
     }
 
     fn silent_output(&self, id: ValueId, node: &Node) -> Option<Finding> {

@@ -2,7 +2,7 @@
 
 use graph::Interval;
 
-use crate::{Error, Precision, Quantization, Target, Width};
+use crate::{Error, Figure, Precision, Quantization, Target, Width};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -16,6 +16,18 @@ pub struct Options {
     pub output_width: Option<Width>,
     /// The signal-to-noise ratio in dB that every output is to reach, by raising the precision of some layers.
     pub min_sqnr: Option<f64>,
+    /// What to search for, among the plans that keep `min_sqnr` and the goal's budgets.
+    pub goal: Option<Goal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Goal {
+    /// The one to make least.
+    pub figure: Figure,
+    pub max_cycles: Option<u64>,
+    /// In bytes.
+    pub max_flash: Option<u64>,
+    pub max_sram: Option<u64>,
 }
 
 impl Options {
@@ -52,6 +64,7 @@ impl Default for Options {
             input_width: None,
             output_width: None,
             min_sqnr: None,
+            goal: None,
         }
     }
 }

@@ -191,6 +191,29 @@ impl Weights {
             .enumerate()
             .map(move |(at, &code)| (f64::from(code) + fine(at)) * self.scales[at / depth])
     }
+
+    /// By how much the codes of these output channels miss the `real` weights.
+    pub(crate) fn errors(&self, real: &[f32], channels: std::ops::Range<usize>) -> Vec<f32> {
+        let depth = self.codes.len() / self.scales.len();
+        let mut errors = Vec::with_capacity(channels.len() * depth);
+        for (row, scale) in
+            channels.map(|channel| (channel * depth..(channel + 1) * depth, self.scales[channel] as f32))
+        {
+            let (start, fine) = (errors.len(), self.fine_codes.get(row.clone()).unwrap_or_default());
+            errors.extend(
+                self.codes[row.clone()]
+                    .iter()
+                    .zip(&real[row])
+                    .map(|(&code, real)| f32::from(code) * scale - real),
+            );
+            let fine_step = scale / Self::FINE_STEPS as f32;
+            errors[start..]
+                .iter_mut()
+                .zip(fine)
+                .for_each(|(error, &fine)| *error += f32::from(fine) * fine_step);
+        }
+        errors
+    }
 }
 
 /// An element of a wide value stands for `element * scale / gain + offset`.

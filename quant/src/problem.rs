@@ -1,6 +1,6 @@
 //! All that the later stages decide from.
 
-use graph::{Graph, ValueId, ValueMap};
+use graph::{Graph, Trace, ValueId, ValueMap};
 
 use crate::analysis::{Groups, WideValues};
 use crate::observe::{Evidence, Extremes};
@@ -15,6 +15,7 @@ pub(crate) struct Problem<'a> {
     pub overrides: &'a ValueMap<Override>,
     pub options: &'a Options,
     pub target: &'a dyn Target,
+    pub trace: &'a Trace,
 }
 
 impl<'a> Problem<'a> {
@@ -42,6 +43,11 @@ impl<'a> Problem<'a> {
 
     pub(crate) fn int16_support(self, leader: ValueId) -> Support {
         self.groups.int16_support(self.graph, leader, self.target)
+    }
+
+    /// Whether nothing but the quantizer decides a leader's precision.
+    pub(crate) fn has_free_precision(self, leader: ValueId) -> bool {
+        self.overrides[leader].precision.is_none() && self.graph[leader].op.grid().is_none()
     }
 
     pub(crate) fn allows_int16(self, leader: ValueId) -> bool {

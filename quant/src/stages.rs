@@ -1,24 +1,27 @@
 //! The quantizer's stages, in order.
 
-use std::collections::BTreeMap;
-
 use graph::{Graph, Interval, Tensor, Trace, ValueMap};
 
 use crate::analysis::{Groups, WideValues};
-use crate::assign::{assign, fine_layers, precisions};
+use crate::balance::{self, has_free_width, spare_frail_layers};
+use crate::choice::Choice;
 use crate::files::Replay;
+use crate::harm::{Harm, measure, thorough_probes};
 use crate::lint::lint;
-use crate::observe::{Evidence, Statistics, observe};
+use crate::observe::{Evidence, Statistics, Subset, observe};
 use crate::options::Override;
 use crate::problem::Problem;
-use crate::search::raise;
+use crate::restructure::{self, Appraisal};
+use crate::search::{fit, hold_back, raise};
 use crate::transform::transform;
-use crate::weights::{quotas, round};
+use crate::weights::quotas;
 use crate::{
-    Effort, Error, Finding, Options, Plan, Precision, Raised, Remedy, Samples, SavedPlan, Settings, Target,
-    Transforms,
+    Effort, Error, Finding, Fitted, Judge, Options, Plan, Precision, Raised, Remedy, Restructuring, Samples,
+    SavedPlan, Settings, Target, Transforms, Width,
 };
 
+/// A stream's neighbouring calls are much alike.
+const CALLS_FOR_A_SAMPLE: usize = 16;
 /// Any range will do to find out whether a graph lowers.
 const PLACEHOLDER_RANGE: Interval = Interval::new(-4.0, 4.0);
 
@@ -27,6 +30,8 @@ pub struct Quantizer<'a> {
     pub options: Options,
     pub settings: Settings,
     pub target: &'a dyn Target,
+    /// The searches need one.
+    pub judge: Option<&'a dyn Judge>,
     pub trace: Trace,
 }
 
@@ -47,14 +52,30 @@ pub struct Quantized {
     pub plan: Plan,
     pub transforms: Transforms,
     pub warnings: Vec<Finding>,
-    /// Present if a least accuracy was asked for.
+    pub decisions: Decisions,
+}
+
+/// What the user should be told of the plan.
+#[derive(Debug, Default)]
+pub struct Decisions {
+    /// The layers whose weights keep 8 bits, though fewer were asked for.
+    pub spared: Vec<String>,
+    /// Present if a least accuracy was asked for, and no goal.
     pub raised: Option<Raised>,
+    /// Present if there was a goal.
+    pub fitted: Option<Fitted>,
 }
 
 impl Quantized {
     /// A plan with nothing to add to it.
     pub fn plain(graph: Graph, plan: Plan) -> Self {
-        Self { graph, plan, transforms: Transforms::default(), warnings: Vec::new(), raised: None }
+        Self {
+            graph,
+            plan,
+            transforms: Transforms::default(),
+            warnings: Vec::new(),
+            decisions: Decisions::default(),
+        }
     }
 
     /// The [part](Graph::part) of the graph between these ports, with its share of the plan.
@@ -67,7 +88,10 @@ impl Quantized {
         let narrowed = self.plan.narrowed.iter().filter_map(|(&id, &dtype)| Some((moved[id]?, dtype)));
         let plan =
             Plan { values: values.collect(), weights: weights.collect(), narrowed: narrowed.collect() };
-        Self { transforms: Transforms { gains: gains.collect() }, ..Self::plain(graph, plan) }
+        Self {
+            transforms: Transforms { gains: gains.collect(), ..Transforms::default() },
+            ..Self::plain(graph, plan)
+        }
     }
 
     pub fn save(&self) -> SavedPlan {
@@ -78,7 +102,56 @@ impl Quantized {
 impl<'a> Quantizer<'a> {
     /// With the default options.
     pub fn new(target: &'a dyn Target) -> Self {
-        Self { options: Options::default(), settings: Settings::default(), target, trace: Trace::default() }
+        Self {
+            options: Options::default(),
+            settings: Settings::default(),
+            target,
+            judge: None,
+            trace: Trace::default(),
+        }
+    }
+
+    /// Whether a model is a transformer whose values may change. A range in the settings is for a value as it is.
+    pub fn may_restructure(&self, graph: &Graph) -> bool {
+        let has_no_range =
+            |overrides: ValueMap<Override>| !overrides.iter().any(|(_, given)| given.has_range());
+        self.options.effort != Effort::Low
+            && restructure::is_worth_trying(graph)
+            && self.overrides(graph, &Groups::new(graph)).is_ok_and(has_no_range)
+    }
+
+    /// Changes such a model so that it quantizes well, and says how.
+    pub fn restructure(&self, graph: Graph, samples: &dyn Samples) -> Result<(Graph, Restructuring), Error> {
+        let count = thorough_probes(&graph) * if graph.states.is_empty() { 1 } else { CALLS_FOR_A_SAMPLE };
+        let some = &Subset::spread(samples, &graph, count);
+        let options = Options { effort: Effort::Normal, goal: None, ..self.options.clone() };
+        let quiet = Quantizer { options, trace: Trace::default(), ..self.clone() };
+        let appraise = |graph: &Graph| quiet.appraise(graph, some);
+        self.trace.stage("restructure", || restructure::choose(graph, some, self.target, appraise))
+    }
+
+    fn appraise(&self, graph: &Graph, samples: &dyn Samples) -> Result<Appraisal, Error> {
+        let groups = &Groups::new(graph);
+        let overrides = &self.overrides(graph, groups)?;
+        let evidence = &self.gather(graph, groups, overrides, Data::Calibration(samples))?;
+        let problem = self.problem(graph, groups, overrides, evidence);
+        let first = Choice::first(problem).draft(problem, None)?;
+        let precisions = &first.choice.precisions;
+        let harms = measure(problem, precisions, &first.plan.weights, (samples, thorough_probes(graph) / 2))?;
+        let within_reach = |(id, _)| {
+            let (leader, Harm { weights, .. }) = (groups.leader[id], harms[id]);
+            let int8 = harms[leader].at(precisions[leader]);
+            Harm {
+                int8,
+                int16: if has_free_width(problem, leader) { harms[leader].int16 } else { int8 },
+                weights,
+            }
+        };
+        Ok(Appraisal {
+            figures: balance::widened(problem, &first.choice, &harms, 0.0).1,
+            harms: graph.nodes().map(within_reach).collect(),
+            is_wide: self.options.activations == Width::Int16,
+        })
     }
 
     /// Plans a graph for an integer target. Calibration data is needed unless the model arrives quantized.
@@ -86,6 +159,11 @@ impl<'a> Quantizer<'a> {
         let Self { options, trace, .. } = self;
         let groups = &Groups::new(&graph);
         let overrides = &self.overrides(&graph, groups)?;
+        let parts = match data {
+            Data::Calibration(samples) if options.goal.is_some() => Some(hold_back(&graph, samples)),
+            Data::Calibration(_) | Data::Example(_) | Data::Absent => None,
+        };
+        let data = parts.as_ref().map_or(data, |[seen, _]| Data::Calibration(seen));
         let mut evidence = trace.stage("observe", || self.gather(&graph, groups, overrides, data))?;
         let transforms = match &mut evidence {
             Evidence::Calibration(statistics) if options.effort != Effort::Low => {
@@ -94,15 +172,13 @@ impl<'a> Quantizer<'a> {
             Evidence::Calibration(_) | Evidence::Example(_) | Evidence::Absent => Transforms::default(),
         };
         let problem = self.problem(&graph, groups, overrides, &evidence);
-        let (plan, raised) = match (options.min_sqnr, data) {
-            (None, _) => (self.plan(problem)?, None),
-            (Some(least), Data::Calibration(samples)) => trace
-                .stage("search", || raise(problem, samples, least))
-                .map(|(plan, raised)| (plan, Some(raised)))?,
-            (Some(_), Data::Example(_) | Data::Absent) => {
+        let (plan, decisions) = match data {
+            Data::Calibration(samples) => self.measured_plan(problem, samples, parts.as_ref())?,
+            Data::Example(_) | Data::Absent if options.min_sqnr.is_some() => {
                 let problem = "a least SQNR was asked for, but there is no data to measure it on".to_owned();
                 return Err(Error::Invalid { problem, remedy: Some(Remedy::Calibrate) });
             }
+            Data::Example(_) | Data::Absent => (self.plan(problem)?, Decisions::default()),
         };
         let findings = trace.stage("lint", || lint(problem, &plan));
         let observed = match evidence {
@@ -110,7 +186,7 @@ impl<'a> Quantizer<'a> {
             Evidence::Example(_) | Evidence::Absent => Vec::new(),
         };
         let warnings = observed.into_iter().map(Finding::from).chain(findings).collect();
-        Ok(Quantized { graph, plan, transforms, warnings, raised })
+        Ok(Quantized { graph, plan, transforms, warnings, decisions })
     }
 
     /// Plans a graph as a saved plan says.
@@ -183,14 +259,52 @@ impl<'a> Quantizer<'a> {
         overrides: &'p ValueMap<Override>,
         evidence: &'p Evidence,
     ) -> Problem<'p> {
-        Problem { graph, groups, evidence, overrides, options: &self.options, target: self.target }
+        Problem {
+            graph,
+            groups,
+            evidence,
+            overrides,
+            options: &self.options,
+            target: self.target,
+            trace: &self.trace,
+        }
     }
 
     fn plan(&self, problem: Problem<'_>) -> Result<Plan, Error> {
-        let precisions = &precisions(problem);
-        let values = self.trace.stage("assign", || assign(problem, precisions))?;
-        let fine = &fine_layers(problem, precisions);
-        let weights = self.trace.stage("round", || round(problem, &values, fine, &BTreeMap::new()));
-        Ok(Plan::new(values, weights))
+        Ok(Choice::first(problem).draft(problem, None)?.plan)
+    }
+
+    /// `parts` are the samples that calibration saw, and those that were held back for a goal.
+    fn measured_plan(
+        &self,
+        problem: Problem<'_>,
+        samples: &dyn Samples,
+        parts: Option<&[Subset<'_>; 2]>,
+    ) -> Result<(Plan, Decisions), Error> {
+        let (Self { options, trace, .. }, mut decisions) = (self, Decisions::default());
+        let mut draft = balance::choose(problem, samples)?;
+        if options.weight_bits < 8 {
+            let spared;
+            (draft, spared) = spare_frail_layers(problem, samples, draft)?;
+            decisions.spared =
+                spared.into_iter().map(|id| problem.graph[id].origin.label().to_owned()).collect();
+        }
+        let judge = || self.judge.ok_or_else(|| Error::invalid("a search needs a judge"));
+        let quiet = Problem { trace: &Trace::default(), ..problem };
+        let plan = match (options.goal.zip(parts), options.min_sqnr) {
+            (Some((goal, parts)), _) => {
+                let (plan, fitted) = trace.stage("search", || fit(quiet, (parts, judge()?), draft, goal))?;
+                decisions.fitted = Some(fitted);
+                plan
+            }
+            (None, Some(least)) => {
+                let (plan, raised) =
+                    trace.stage("search", || raise(quiet, (samples, judge()?), draft, least))?;
+                decisions.raised = Some(raised);
+                plan
+            }
+            (None, None) => draft.plan,
+        };
+        Ok((plan, decisions))
     }
 }

@@ -1,10 +1,8 @@
 //! What the quantizer asks of a target. The lowering answers, since it is what makes the answers true.
 
-use std::collections::BTreeMap;
+use graph::{Graph, Op, ValueId};
 
-use graph::{Function, Graph, Op, ValueId};
-
-use crate::{Plan, Precision, Quantization, WideGrid};
+use crate::{Precision, Width};
 
 pub trait Target: Sync {
     /// Whether every operator can be lowered in this precision, at whatever cost.
@@ -13,11 +11,20 @@ pub trait Target: Sync {
     /// What it costs if a value that is used in this way is int16.
     fn int16(&self, usage: Use<'_>) -> Support;
 
-    /// What the target computes for a function of one tensor: the result's code for each of the input's, from its `min` on.
-    fn look_up(&self, function: &Function, input: Quantization, result: Quantization) -> Vec<i32>;
+    /// About how many cycles one node takes in this form.
+    fn cycles(&self, graph: &Graph, id: ValueId, form: &Form<'_>) -> u64;
+}
 
-    /// How the target stores each wide value of a plan.
-    fn wide_grids(&self, graph: &Graph, plan: &Plan) -> BTreeMap<ValueId, WideGrid>;
+/// How a node is quantized, as far as that decides its cycles.
+#[derive(Clone, Copy, Debug)]
+pub struct Form<'a> {
+    /// One for each operand. That of a constant or an integer means nothing.
+    pub operands: &'a [Width],
+    pub result: Width,
+    /// For each weight, after compression.
+    pub weight_bits: f64,
+    /// Whether two of every four weights are zero.
+    pub is_sparse: bool,
 }
 
 /// One thing that happens to a quantized value.
@@ -40,6 +47,8 @@ pub enum Support {
     Free,
     /// It takes about twice the work.
     Doubled,
+    /// It doubles what is the target's slowest work already, so only a measured gain justifies it.
+    Dear,
     /// It works, but is in doubt on real chips, so only the user's wish justifies it.
     OnRequest,
     /// The target cannot do it, or only by a detour of many operators.

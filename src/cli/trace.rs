@@ -35,6 +35,7 @@ impl Args {
                 let path = folder.join(format!("{:02}-{name}.txt", dumped.fetch_add(1, Ordering::Relaxed)));
                 terminal::report("warning", files::write_all(&[(&path, ir.to_string().as_bytes())]).err());
             }
-        }))
+        })
+        .with_progress(|news| terminal::report("search", [news])))
     }
 }

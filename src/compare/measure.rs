@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use graph::{Graph, Interpreter, Op, Tensor, ValueId, ValueMap};
+use graph::{Graph, Interpreter, Op, OutputKind as Kind, Tensor, ValueId, ValueMap};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
@@ -13,7 +13,7 @@ use crate::data::{Data, Labels, Purpose, Samples};
 use crate::error::{Error, Result};
 use crate::pipeline::Core;
 use crate::program::Session;
-use crate::score::{Kind, Score};
+use crate::score::Score;
 use crate::spot::Spot;
 use crate::tally::{Histogram, Noise, Share};
 use crate::{ElementType, Layout, Port, Program};
@@ -60,8 +60,10 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         Error::new("the lowered model has no .io.json that says how it was made")
             .help("lower it again, and keep the .io.json beside it")
     })?;
-    let graph = &Core::build(model, &options)?.graph;
-    check_ports(graph, program, model)?;
+    let graph = Core::build(model, &options)?.graph;
+    check_ports(&graph, program, model)?;
+    // The outputs stay the model's own. If it is another model's, the probes will not fit either.
+    let graph = &program.interface.restructuring.apply(graph.clone()).unwrap_or(graph);
     let samples = &program.samples(data, Purpose::Calibration)?;
     let mut notes = samples.notes().collect_vec();
     let source = source::of(program, samples, &mut notes)?;

@@ -45,14 +45,12 @@ impl<'a> Estimator<'a> {
     }
 
     /// Where the board keeps its weights, for tosaic's own cost model. Vela's name for the mode tells.
-    #[expect(dead_code)]
     pub(crate) fn memory(&self) -> Memory {
         if self.board.memory_mode.as_deref() == Some("Sram_Only") { Memory::Sram } else { Memory::External }
     }
 
     /// Nothing is written, verified or held to a budget. The sizes are those of the largest kind of file, so that
     /// a search finds the same model whichever is written.
-    #[expect(dead_code)]
     pub(crate) fn estimate(&self, program: &Program) -> Result<Estimate> {
         let vela = Vela { tool: &self.tool, board: Board::new(self.accelerator, self.board)? };
         let builds = vela.build_all(&program.npu_parts(), self.board.max_sram)?;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use graph::{Graph, Length, ValueId};
 use itertools::Itertools;
 use lower::{Encoding, Lowered};
-use quant::{Quantization, Quantized, Repr};
+use quant::{Quantization, Quantized, Repr, Transforms};
 
 use super::recipe::Recipe;
 use super::{
@@ -99,14 +99,14 @@ fn port(
 
 /// Each quantized or narrowed value that the file holds in a tensor of its own.
 pub(crate) fn probes(
-    Quantized { graph, plan, transforms, .. }: &Quantized,
+    Quantized { graph, plan, transforms: Transforms { gains, restructuring: _ }, .. }: &Quantized,
     lowered: &Lowered,
     part: usize,
 ) -> Vec<Probe> {
     let tensors: HashMap<_, _> = lowered.graph.tensors().map(|(_, info)| (&info.name, info)).collect();
     let keys = graph.keys();
     let probe = |(id, node): (ValueId, &graph::Node)| {
-        let mut gains = transforms.gains.get(&id).cloned().unwrap_or_default();
+        let mut gains = gains.get(&id).cloned().unwrap_or_default();
         let (scale, zero_point, offset) = match (plan.values[id], lowered.wide.get(&id)) {
             (Repr::Quantized(Quantization { scale, zero_point, .. }), _) => (scale, zero_point, None),
             (_, Some(grid)) if gains.is_empty() => {

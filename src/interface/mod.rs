@@ -64,6 +64,9 @@ pub struct Interface {
     /// A `Recipe`, kept as it was read, so that one which a later release wrote does not make the file unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     options: Option<serde_json::Value>,
+    /// What was done to the core graph before the probes were placed.
+    #[serde(default, skip_serializing_if = "quant::Restructuring::is_empty")]
+    pub(crate) restructuring: quant::Restructuring,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) probes: Vec<Probe>,
 }

@@ -112,6 +112,6 @@ impl quant::Samples for Calibration<'_> {
     }
 
     fn get(&self, index: usize) -> Result<Vec<Tensor>, quant::Error> {
-        self.sample(index).map_err(|error| quant::Error::Samples(error.into()))
+        self.sample(index).map_err(|error| quant::Error::Caller(error.into()))
     }
 }

@@ -3,15 +3,14 @@
 mod advice;
 mod calibration;
 
-use advice::refusal;
-pub(crate) use advice::worded;
+pub(crate) use advice::{described, refusal, worded};
 pub(crate) use calibration::{Calibration, Lead};
 use graph::{DType, Graph, Op, Tensor};
-use quant::{Quantized, Quantizer, Width};
+use quant::{Figure, Goal, Quantized, Quantizer, Restructuring, Width};
 use tosa::Feature;
 
 use crate::error::{Error, Result};
-use crate::{Effort, NarrowFloat, Options, Plan, Precision};
+use crate::{Effort, NarrowFloat, Objective, Options, Plan, Precision};
 
 const HOW: &str = "--quantize int8 --calibration DATA.npz, with some tens of typical inputs in DATA.npz";
 
@@ -105,6 +104,7 @@ fn first_choice(options: &Options) -> Option<&'static str> {
         ("--effort", options.effort != Effort::default()),
         ("--settings", options.settings.is_some()),
         ("--min-sqnr", options.min_sqnr.is_some()),
+        ("--optimize", options.optimize.is_some() && options.plan.is_none()),
         ("--input-type", options.input_type.is_some()),
         ("--output-type", options.output_type.is_some()),
     ];
@@ -143,7 +143,23 @@ fn has_floats(graph: &Graph) -> bool {
     graph.nodes().any(|(_, node)| node.ty.dtype.is_float())
 }
 
+/// Changes the whole model before any part of it is quantized, and says how.
+pub(crate) fn restructure(graph: Graph, lead: Lead<'_>, options: &Options) -> Result<(Graph, Restructuring)> {
+    match (&options.plan, &options.calibration) {
+        (Some(Plan(saved)), _) => {
+            saved.restructuring.apply(graph).map(|graph| (graph, saved.restructuring.clone()))
+        }
+        (None, Some(data)) if quantizer(options).may_restructure(&graph) => {
+            let samples = Calibration::new(data, &graph, lead, options)?;
+            quantizer(options).restructure(graph, &samples)
+        }
+        (None, _) => Ok((graph, Restructuring::default())),
+    }
+    .map_err(refusal)
+}
+
 pub(crate) fn quantize(
+    quantizer: &Quantizer<'_>,
     graph: Graph,
     example: Option<Vec<Tensor>>,
     lead: Lead<'_>,
@@ -156,7 +172,7 @@ pub(crate) fn quantize(
                 Error::new(format!("{flag} was given with --plan, but a plan leaves nothing to decide"));
             return Err(error.help("leave out one of them; a plan can be edited"));
         }
-        return quantizer(options).replay(graph, saved).map_err(refusal);
+        return quantizer.replay(graph, saved).map_err(refusal);
     }
     if options.calibration.is_none() && has_floats(&graph) && !arrives_quantized(&graph) {
         return Err(Error::new("quantizing a float model needs calibration data").help(format!("pass {HOW}")));
@@ -172,8 +188,8 @@ pub(crate) fn quantize(
         (None, Some(example)) => quant::Data::Example(example),
         (None, None) => quant::Data::Absent,
     };
-    let quantized = quantizer(options).quantize(graph, data).map_err(refusal)?;
-    notes.extend(quantized.raised.iter().map(ToString::to_string));
+    let quantized = quantizer.quantize(graph, data).map_err(refusal)?;
+    notes.extend(advice::notes(&quantized.decisions));
     Ok(quantized)
 }
 
@@ -181,7 +197,14 @@ pub(crate) fn quantize(
 pub(crate) fn dry_run(graph: &Graph, example: Option<Vec<Tensor>>, options: &Options) -> Result<Quantized> {
     let imported = !graph.nodes().any(|(_, node)| matches!(node.op, Op::Opaque(..)));
     if imported && (options.plan.is_some() || options.calibration.is_none() && arrives_quantized(graph)) {
-        return quantize(graph.clone(), example, Lead::default(), options, &mut Vec::new());
+        return quantize(
+            &quantizer(options),
+            graph.clone(),
+            example,
+            Lead::default(),
+            options,
+            &mut Vec::new(),
+        );
     }
     made_up(graph, options)
 }
@@ -191,7 +214,7 @@ pub(crate) fn made_up(graph: &Graph, options: &Options) -> Result<Quantized> {
     Ok(Quantized::plain(graph.clone(), plan))
 }
 
-fn quantizer(options: &Options) -> Quantizer<'_> {
+pub(crate) fn quantizer(options: &Options) -> Quantizer<'_> {
     let width = |precision| match precision {
         Precision::Int8 => Width::Int8,
         Precision::Int16 => Width::Int16,
@@ -203,6 +226,15 @@ fn quantizer(options: &Options) -> Quantizer<'_> {
         Effort::Normal => quant::Effort::Normal,
         Effort::High => quant::Effort::High,
     };
+    let goal = |objective| {
+        let crate::Deployment { max_cycles, max_flash, max_sram, .. } = options.board;
+        let figure = match objective {
+            Objective::Accuracy => Figure::Noise,
+            Objective::Cycles => Figure::Cycles,
+            Objective::Flash => Figure::Flash,
+        };
+        Goal { figure, max_cycles, max_flash, max_sram }
+    };
     let weight_bits = options.weight_bits.unwrap_or(quant::Options::default().weight_bits);
     Quantizer {
         options: quant::Options {
@@ -212,9 +244,11 @@ fn quantizer(options: &Options) -> Quantizer<'_> {
             input_width,
             output_width,
             min_sqnr: options.min_sqnr,
+            goal: options.optimize.map(goal),
         },
         settings: options.settings.clone().unwrap_or_default().0,
         target: &options.target.0,
+        judge: None,
         trace: options.trace.clone(),
     }
 }

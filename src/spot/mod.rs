@@ -2,13 +2,13 @@
 
 mod verdict;
 
-use graph::{Graph, Interpreter, Tensor};
+use graph::{Graph, Interpreter, OutputKind as Kind, Tensor};
 use itertools::{Itertools, izip};
 use rayon::prelude::*;
 
 use crate::error::{Diagnostic, Error, Result};
 use crate::program::Session;
-use crate::score::{Kind, OutputReport, Score};
+use crate::score::{OutputReport, Score};
 use crate::tally::Noise;
 use crate::{ElementType, Options, Port, Program, quantization};
 
@@ -59,12 +59,7 @@ impl<'a> Spot<'a> {
         let index = |turn: usize| if is_stream { turn } else { turn * count / taken };
         let inputs: Vec<_> = (0..taken).map(index).map(sample).try_collect()?;
 
-        let session = Session::new(program)?;
-        let got = calls(&inputs, session.initial_state(), |inputs, state| {
-            let read = izip!(inputs, &program.interface.inputs).filter(|(_, port)| port.is_some());
-            session.call(&read.map(|(input, _)| input.clone()).collect_vec(), state, None)
-        })?;
-        let expected = float_calls(graph, &inputs)?;
+        let (got, expected) = (lowered_calls(program, &inputs)?, float_calls(graph, &inputs)?);
         let scored = |(place, kind)| {
             let scores =
                 izip!(&got, &expected).map(|(got, float)| Score::of(kind, &got[place], &float[place]));
@@ -173,6 +168,15 @@ fn rounded(samples: &[Vec<Tensor>], place: usize, port: &Port) -> Option<Vec<Vec
         sample
     };
     Some(samples.iter().cloned().map(round).collect())
+}
+
+/// Each sample has a tensor for each of the model's inputs, read or not.
+pub(crate) fn lowered_calls(program: &Program, samples: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor>>> {
+    let session = Session::new(program)?;
+    calls(samples, session.initial_state(), |inputs, state| {
+        let read = izip!(inputs, &program.interface.inputs).filter(|(_, port)| port.is_some());
+        session.call(&read.map(|(input, _)| input.clone()).collect_vec(), state, None)
+    })
 }
 
 fn float_calls(graph: &Graph, samples: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor>>> {

@@ -1,9 +1,9 @@
 //! Whether an output is far from the float model's, by the measure that suits it.
 
-use graph::Interval;
+use graph::{Interval, OutputKind as Kind};
 
 use crate::Port;
-use crate::score::{Kind, Score};
+use crate::score::Score;
 use crate::tally::Share;
 
 /// Here the error is a quarter of the signal.

@@ -62,7 +62,7 @@ fn a_spoiled_layer_comes_first_and_the_others_are_not_blamed() {
         ("block.project.0", "[-1, 1]", true),
         ("classifier", "[-4, 4]", true),
     ] {
-        let project = lowered(&format!("[[rule]]\nlayer = '{layer}'\nrange = {range}"));
+        let project = lowered(&format!("[[rule]]\nlayer = '{layer}'\nrange = {range}\nactivations = 'int8'"));
         let layers = &compare(&project, "few.npz")["layers"];
         let figure = |place: usize, key: &str| layers[place][key].as_f64().unwrap();
         assert_eq!(layers[0]["layer"], layer);

@@ -53,8 +53,9 @@ fn each_port_has_the_type_that_was_asked_for() {
 #[test]
 fn effort_pays_with_narrow_weights() {
     let project = project();
+    project.write("narrow.toml", "[[rule]]\noperator = 'convolution'\nweight_bits = 4");
     let [low, normal] = ["low", "normal"]
-        .map(|effort| accuracy(&project, &format!("{INT8} --weight-bits 4 --effort {effort}")));
+        .map(|effort| accuracy(&project, &format!("{INT8} --settings narrow.toml --effort {effort}")));
     assert!(normal > low + 1.0, "{low} and {normal} dB");
 }
 
@@ -101,5 +102,41 @@ fn a_port_that_is_the_main_loss_is_named_and_the_advice_works() {
         let comparison = project.run("compare model.pt2 out.tosa few.npz --json");
         assert!(comparison.contains(&format!("rounding {side} `")), "{comparison}");
         assert!(accuracy(&project, &format!("{flags} {advice}")) > 30.0);
+    }
+}
+
+#[test]
+fn a_restructured_transformer_keeps_its_results_its_plan_and_its_layers() {
+    let project = Project::empty();
+    for name in ["outliers.pt2", "outliers.npz"] {
+        project.copy_in(&format!("fixtures/models/{name}"), name);
+    }
+    // One batch of tokens, and what PyTorch makes of it.
+    let [tokens, expected] = &project.arrays("outliers.npz")[..] else { panic!("an input and an output") };
+    project.save_arrays("unseen.npz", &[("tokens", tokens)]);
+    let mut random = fastrand::Rng::with_seed(1);
+    let shape = [&[8], tokens.shape()].concat();
+    let others =
+        graph::Tensor::ints(&shape, (0..8 * tokens.ty().size()).map(|_| random.i64(0..16)).collect());
+    project.save_arrays("calibration.npz", &[("tokens", &others)]);
+    let accuracy = |name: &str, flags: &str| {
+        project.run(&format!("lower outliers.pt2 -t ethos-u85-256 -o {name}.tosa {flags}"));
+        project.run(&format!("run {name}.tosa unseen.npz -o got.npy"));
+        sqnr(&project.arrays("got.npy")[0], expected)
+    };
+    // int16 would hide the outliers' harm.
+    project.write("int8.toml", "[[rule]]\nlayer = '*'\nactivations = 'int8'");
+    let plain = accuracy("plain", &format!("{INT8} --settings int8.toml --effort low"));
+    for (name, cpu) in [("whole", ""), ("split", "--cpu head")] {
+        let changed = accuracy(name, &format!("{INT8} --settings int8.toml {cpu} --save-plan plan.toml"));
+        assert!(changed > plain + 6.0, "{name}: {changed} and {plain} dB");
+        accuracy("again", &format!("--plan plan.toml {cpu}"));
+        assert!(project.read("again.tosa") == project.read(&format!("{name}.tosa")));
+
+        let report = project.run(&format!("compare outliers.pt2 {name}.tosa unseen.npz --json"));
+        let report: serde_json::Value = serde_json::from_str(&report).unwrap();
+        assert!((report["outputs"][0]["sqnr_db"].as_f64().unwrap() - changed).abs() < 0.1, "{report}");
+        let layers = report["layers"].as_array().unwrap();
+        assert!(layers.len() > 12 && layers[0]["own_sqnr_db"].as_f64().unwrap() > 15.0, "{report}");
     }
 }

@@ -4,7 +4,7 @@ use graph::{Graph, Interpreter, Tensor};
 use itertools::{Itertools, iproduct};
 use lower::{Encoding, Lowered, Target};
 use passes::Pipeline;
-use quant::{Data, Quantized, Quantizer, Refinement, Repr, SavedPlan, Width};
+use quant::{Data, Plan, Quantized, Quantizer, Refinement, Repr, SavedPlan, Width};
 use rayon::prelude::*;
 use tosa::Executor;
 
@@ -84,10 +84,37 @@ struct Build {
     lowered: Lowered,
 }
 
+/// Judges a plan on the TOSA executor.
+struct Executed(Target);
+
+impl quant::Judge for Executed {
+    fn run(
+        &self,
+        graph: &Graph,
+        plan: &Plan,
+        samples: &[Vec<Tensor>],
+    ) -> Result<Vec<Vec<Tensor>>, quant::Error> {
+        let lowered = lower::lower(graph, plan, &self.0, &Default::default()).unwrap();
+        let build = Build { quantized: Quantized::plain(graph.clone(), plan.clone()), lowered };
+        let output = |x| {
+            Tensor::floats(
+                &graph[graph.outputs[0].value].ty.shape,
+                build.run(x).into_iter().map(|y| y as f32).collect(),
+            )
+        };
+        Ok(samples.iter().map(|sample| vec![output(&sample[0])]).collect())
+    }
+
+    fn cost(&self, _: &Graph, _: &Plan) -> Result<quant::Figures, quant::Error> {
+        unreachable!("these tests have no budgets")
+    }
+}
+
 impl Build {
     fn new(graph: Graph, target: &str, change: impl FnOnce(&mut Quantizer<'_>)) -> Self {
         let (target, data): (Target, _) = (target.parse().unwrap(), samples(&graph, 1));
-        let mut quantizer = Quantizer::new(&target);
+        let judge = Executed(target);
+        let mut quantizer = Quantizer { judge: Some(&judge), ..Quantizer::new(&target) };
         change(&mut quantizer);
         let quantized = quantizer.quantize(graph, Data::Calibration(&data)).unwrap();
         let lowered = lower::lower(&quantized.graph, &quantized.plan, &target, &Default::default()).unwrap();
@@ -203,7 +230,16 @@ fn the_search_gives_weights_16_bits_where_8_are_the_limit() {
     let text = "x = input f32[1,6,32] / w = constant f32[8,32] ... / b = constant f32[8] ... range=[0,0.1]
                 y = convolution x w b / output y";
     let build = Build::new(parsed(text), NPUS[0], |quantizer| quantizer.options.min_sqnr = Some(65.0));
-    assert!(build.quantized.raised.as_ref().unwrap().layers.contains(&("y".to_owned(), Refinement::Weights)));
+    assert!(
+        build
+            .quantized
+            .decisions
+            .raised
+            .as_ref()
+            .unwrap()
+            .layers
+            .contains(&("y".to_owned(), Refinement::Weights))
+    );
     assert!(build.sqnr() > 65.0, "{}", build.sqnr());
 
     for (npu, width) in iproduct!(NPUS, [Width::Int8, Width::Int16]) {

@@ -15,11 +15,17 @@ pub(super) enum Filter {
     Depthwise(Vec<f32>),
     /// A matrix for each group.
     Grouped(Vec<Panels>),
+    /// For one call in one group, the weight as it is.
+    Plain(Tensor),
     Winograd(Winograd),
 }
 
 impl Filter {
     pub(super) fn new(weight: &Tensor, groups: usize) -> Self {
+        if groups == 1 { Self::Plain(weight.clone()) } else { Self::packed(weight, groups) }
+    }
+
+    fn packed(weight: &Tensor, groups: usize) -> Self {
         let (data, shape) = (f32::data(weight), weight.shape());
         let (outputs, depth) = (shape[0] / groups, shape[1..].iter().product());
         if outputs == 1 && shape.last() == Some(&1) {
@@ -43,7 +49,7 @@ impl Filter {
             {
                 Self::Winograd(Winograd::new(f32::data(weight), channels))
             }
-            _ => Self::new(weight, groups),
+            _ => Self::packed(weight, groups),
         }
     }
 
@@ -72,6 +78,10 @@ impl Filter {
                     }
                 })
             }
+            Self::Plain(weight) => with_patches(x, windows, shape, channels, true, |patches| {
+                let depth = weight.ty().size() / bias.len();
+                patches.multiply_once(f32::data(weight), depth, [1, depth], bias, &mut result, bias.len());
+            }),
             Self::Winograd(winograd) => {
                 let (images, sides) = shape.split_at(shape.len() - 3);
                 let tiled = |(window, side): (&Window, &usize)| Window {

@@ -3,6 +3,7 @@
 mod element;
 mod error;
 mod fourier;
+mod gradient;
 mod linear;
 mod movement;
 mod operator;
@@ -18,11 +19,12 @@ use std::sync::Arc;
 
 use element::Element;
 pub use error::EvalError;
+pub use gradient::Gradients;
 use itertools::Itertools;
 use linear::Filter;
 use rayon::prelude::*;
 
-use crate::{Cause, Diagnostic, Graph, Op, Tensor, ValueId, ValueMap};
+use crate::{Cause, Diagnostic, Graph, Op, Tensor, Type, ValueId, ValueMap};
 
 /// A graph made ready to run. Several threads can share one, each with a sample of its own.
 pub struct Interpreter<'g> {
@@ -35,12 +37,17 @@ pub struct Interpreter<'g> {
 
 impl<'g> Interpreter<'g> {
     pub fn new(graph: &'g Graph) -> Self {
+        Self { filters: filters(graph), ..Self::frugal(graph) }
+    }
+
+    /// One that holds no second copy of the weights, and takes longer over each call.
+    pub fn frugal(graph: &'g Graph) -> Self {
         let mut last_reader: ValueMap<_> = graph.nodes().map(|(id, _)| Some(id)).collect();
         for (id, node) in graph.nodes() {
             node.operands.iter().for_each(|&operand| last_reader[operand] = Some(id));
         }
         graph.leaving().for_each(|(_, id)| last_reader[id] = None);
-        Self { graph, last_reader, filters: filters(graph) }
+        Self { graph, last_reader, filters: graph.table(None) }
     }
 
     /// The state before the first call.
@@ -114,13 +121,20 @@ impl<'g> Interpreter<'g> {
 
 /// Convolutions that are alike in all but their input, as the steps of a recurrent layer are, share one filter.
 fn filters(graph: &Graph) -> ValueMap<Option<Arc<Filter>>> {
-    let layers =
-        graph.nodes().filter(|(_, node)| node.ty.size() > 0).filter_map(|(id, node)| match &node.op {
-            Op::Convolution { windows, groups } => {
-                Some(((node.operands[1], *groups, windows, &node.ty.shape), id))
-            }
-            _ => None,
-        });
+    // A second copy of a large model's weights is worth its memory only where each call has little other work.
+    const LARGE: usize = 1 << 26;
+    const MANY_ROWS: usize = 32;
+    let is_large =
+        graph.nodes().filter_map(|(id, _)| graph.constant(id)).map(|it| it.ty().size()).sum::<usize>()
+            > LARGE;
+    let has_many_rows = |ty: &Type| ty.size() >= MANY_ROWS * ty.shape.last().unwrap_or(&1);
+    let kept = graph.nodes().filter(|(_, node)| node.ty.size() > 0 && !(is_large && has_many_rows(&node.ty)));
+    let layers = kept.filter_map(|(id, node)| match &node.op {
+        Op::Convolution { windows, groups } => {
+            Some(((node.operands[1], *groups, windows, &node.ty.shape), id))
+        }
+        _ => None,
+    });
     let made =
         layers.into_group_map().into_par_iter().filter_map(|((weight, groups, windows, shape), users)| {
             Some((Arc::new(Filter::for_many_calls(graph.constant(weight)?, groups, windows, shape)), users))

@@ -4,14 +4,14 @@ use super::element::Element;
 use crate::{Interpolation, PoolKind, Sampling, Tensor, Window};
 
 /// The pixels that each window reads. A pixel is one position's channels.
-struct Slide {
+pub(super) struct Slide {
     images: usize,
     /// Always three axes: the missing ones have length 1.
     axes: [(Window, usize); 3],
 }
 
 impl Slide {
-    fn new(shape: &[usize], windows: &[Window]) -> Self {
+    pub(super) fn new(shape: &[usize], windows: &[Window]) -> Self {
         let (batch, spatial) = shape.split_at(shape.len() - 1 - windows.len());
         let mut axes = [(Window::POINT, 1); 3];
         for (axis, (&window, &length)) in
@@ -23,7 +23,7 @@ impl Slide {
     }
 
     /// Visits each window in the result's order, with the pixel under each tap; `None` in the padding.
-    fn for_each(&self, mut visit: impl FnMut(&[Option<usize>])) {
+    pub(super) fn for_each(&self, mut visit: impl FnMut(&[Option<usize>])) {
         let [depths, heights, widths] = self.axes.map(|(window, length)| window.count(length).unwrap_or(0));
         let step = |axis: usize, index: usize, outer: &[Option<usize>], inner: &mut Vec<Option<usize>>| {
             let (window, length) = self.axes[axis];

@@ -15,12 +15,14 @@ impl<'e> Operation<'_, 'e> {
             return Ok(self.rounded(self.multiply([(self.float(0), 0), (self.float(1), 0)])));
         };
         let is_wide = |storage| matches!(storage, Storage::Quantized(own) if own.width == Width::Int16);
-        let has_int16 = self.context.target.wide_products() != WideProducts::ByBytes;
-        if !has_int16 && self.operands[0].storage().is_some_and(is_wide) {
-            return self.matmul_by_bytes(result);
-        }
-        let wide = has_int16 && self.operands.iter().filter_map(|x| x.storage()).any(is_wide);
-        let width = if wide { Width::Int16 } else { Width::Int8 };
+        let [left, right] = [0, 1].map(|index| self.operands[index].storage().is_some_and(is_wide));
+        let width = match (self.context.target.wide_products(), left, right) {
+            (WideProducts::ByBytes, true, _) | (WideProducts::Rebuilt, true, false) => {
+                return self.matmul_by_bytes(result);
+            }
+            (WideProducts::ByBytes, false, _) | (_, false, false) => Width::Int8,
+            (WideProducts::Native | WideProducts::Rebuilt, ..) => Width::Int16,
+        };
         let [a, b] = [0, 1].map(|index| self.codes_of_width(index, width, result));
         Ok(self.sums(a, b)?.narrow(result).val)
     }

@@ -121,7 +121,9 @@ impl<'e> Operation<'_, 'e> {
     /// For a result of this width. Where int16 tables are in doubt, only an int16 result gets one.
     pub(super) fn lookup(&self, result: Width) -> Lookup {
         match (self.context.target.int16_tables(), result) {
-            (Support::Free | Support::Doubled, _) | (Support::OnRequest, Width::Int16) => Lookup::Native,
+            (Support::Free | Support::Doubled | Support::Dear, _) | (Support::OnRequest, Width::Int16) => {
+                Lookup::Native
+            }
             _ if self.takes_shortcuts => Lookup::Nearest,
             _ => Lookup::Emulated,
         }

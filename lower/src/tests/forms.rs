@@ -85,27 +85,6 @@ fn the_left_operand_of_any_product_can_be_int16_on_the_int_profile() {
 }
 
 #[test]
-fn the_search_for_mixed_precision_measures_the_real_table() {
-    let case = Case::new("x = input f32[4000] / y = sin x / output y");
-    let target: Target = INT16.parse().unwrap();
-    let options = quant::Options { activations: Width::Int16, min_sqnr: Some(20.0), ..Default::default() };
-    let quantizer = quant::Quantizer { options, ..quant::Quantizer::new(&target) };
-    let quantized =
-        quantizer.quantize(case.graph.clone(), quant::Data::Calibration(&vec![case.inputs.clone()])).unwrap();
-    let lowered = case.lower(&quantized.plan, INT16);
-    let Encoding::Quantized(stored) = lowered.outputs[0] else { panic!("the output is quantized") };
-    let pairs = case.run(&lowered)[0].to_ints().into_iter().zip(case.inputs[0].values().map(f64::sin));
-    let (signal, noise) = pairs.fold((0.0, 0.0), |(signal, noise), (code, y)| {
-        (signal + y * y, noise + (stored.real(code as i32) - y).powi(2))
-    });
-    approx::assert_abs_diff_eq!(
-        quantized.raised.unwrap().after,
-        10.0 * f64::log10(signal / noise),
-        epsilon = 0.05
-    );
-}
-
-#[test]
 fn a_rebuilt_tensor_leads_back_to_its_layer() {
     let case = Case::new("a = input i32[4] / b = input i32[4] / s = add a b / bits = xor s b / output bits");
     let lowered = case.lower(&Plan::float(&case.graph), U55);

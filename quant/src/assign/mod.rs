@@ -9,7 +9,7 @@ mod wide;
 use graph::{Diagnostic, Interval, ValueId, ValueMap, before_jumps};
 
 use self::constants::place_constants;
-pub(crate) use self::precision::{has_long_rows, precisions};
+pub(crate) use self::precision::precisions;
 use self::sharing::{Need, SharedNeeds};
 pub(crate) use self::wide::fine_layers;
 use crate::analysis::{Demand, Landmarks, Role, Whole, fills, whole_values};

@@ -174,12 +174,14 @@ impl Search<'_> {
     }
 }
 
-/// Whether an operator's result hangs on the largest elements alone, so that they must not be clipped.
+/// Whether an operator's result hangs on the largest elements alone, so that they must not be clipped. In an attention,
+/// the largest key may be the one that all queries attend to.
 fn heeds_extremes(op: &Op) -> bool {
     matches!(
         op,
         Op::ArgMax { .. }
             | Op::Softmax { .. }
+            | Op::MatMul
             | Op::Reduce { reduction: Reduction::Max | Reduction::Min, .. }
     )
 }

@@ -60,7 +60,7 @@ impl Need {
 
 /// Groups that have been merged, with the need of each at its root.
 pub(super) struct SharedNeeds {
-    sets: DisjointSets,
+    sets: DisjointSets<ValueId>,
     needs: ValueMap<Need>,
 }
 

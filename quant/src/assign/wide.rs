@@ -29,12 +29,13 @@ pub(crate) fn widen(problem: Problem<'_>, precisions: &mut ValueMap<Precision>) 
     }
 }
 
-/// The convolutions that have 16-bit weights unless the user says otherwise. With 8 bits, a Fourier basis leaks
+/// The convolutions that have 16-bit weights unless the user asks for a width. With 8 bits, a Fourier basis leaks
 /// the loudest bin into all others, about 50 dB down.
 pub(crate) fn fine_layers(problem: Problem<'_>, precisions: &ValueMap<Precision>) -> ValueMap<bool> {
     let (Problem { graph, groups, .. }, spectra) = (problem, spectra(problem));
     let is_fine = |(id, node): (ValueId, &graph::Node)| {
         matches!(node.op, Op::Convolution { .. })
+            && problem.options.weight_bits == 8
             && spectra[groups.leader[id]]
             && precisions[groups.leader[node.operands[0]]] == Precision::Int16
     };

@@ -105,7 +105,7 @@ impl<'a> Replay<'a> {
             })?;
             gains.extend(tied.iter().map(|&id| (id, channels.clone())));
         }
-        Ok(Transforms { gains })
+        Ok(Transforms { restructuring: self.saved.restructuring.clone(), gains })
     }
 
     /// Puts the saved weights in the place of freshly rounded ones, and warns where that cannot be.

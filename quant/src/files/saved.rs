@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::analysis::Groups;
 use crate::transform::{Transforms, channel_groups};
 use crate::weights::is_annotated;
-use crate::{Plan, Precision, Repr, Weights};
+use crate::{Plan, Precision, Repr, Restructuring, Weights};
 
 const FORMAT: u32 = 2;
 /// It differs only in how it names values.
@@ -26,6 +26,8 @@ pub struct SavedPlan {
     revision: u32,
     #[serde(default, rename = "value")]
     pub(super) values: Vec<SavedValue>,
+    #[serde(default, skip_serializing_if = "Restructuring::is_empty")]
+    pub restructuring: Restructuring,
     #[serde(default)]
     pub(super) gains: Vec<SavedGains>,
     #[serde(default)]
@@ -106,7 +108,7 @@ impl SavedPlan {
         Revision::numbered(self.revision)
     }
 
-    pub(crate) fn new(graph: &Graph, plan: &Plan, Transforms { gains }: &Transforms) -> Self {
+    pub(crate) fn new(graph: &Graph, plan: &Plan, Transforms { restructuring, gains }: &Transforms) -> Self {
         let groups = Groups::new(graph);
         let keys = graph.keys();
         let name = |id: ValueId| keys[id].to_string();
@@ -136,6 +138,7 @@ impl SavedPlan {
             format: FORMAT,
             revision: graph.revision.number(),
             values: groups.leaders().filter(|&id| graph[id].op.grid().is_none()).map(value).collect(),
+            restructuring: restructuring.clone(),
             gains: channel_groups(graph, &groups).into_iter().filter_map(group_gains).collect(),
             weights: plan
                 .weights

@@ -79,30 +79,6 @@ impl Extremes {
         self.batches.iter().map(|batch| batch.beyond).fold(self.extent(), Interval::hull)
     }
 
-    /// How many times the span exceeds an ordinary peak. It is from 3 to 10 for noise, and large where outliers rule.
-    pub(crate) fn outlier_ratio(&self) -> f64 {
-        let cells = self.batches.iter().flat_map(|batch| batch.low.iter().zip(&batch.high));
-        let (total, count) = cells.fold((0.0, 0.0), |(total, count), (low, high)| {
-            (total + high.max(-low).max(0.0), count + 1.0f64)
-        });
-        self.extent().span() * count / f64::from(total)
-    }
-
-    /// How many times the span, from zero, exceeds that of the channel which varies most; `None` with too few
-    /// samples to tell.
-    pub(crate) fn offset_ratio(&self) -> Option<f64> {
-        const FEWEST_PER_CHANNEL: f64 = 16.0;
-        let mut spans = vec![Interval::EMPTY; self.channels];
-        for batch in &self.batches {
-            for (channel, &low, &high) in izip!((0..self.channels).cycle(), &batch.low, &batch.high) {
-                spans[channel] = spans[channel].hull(Interval::new(low.into(), high.into()));
-            }
-        }
-        let widest = spans.into_iter().map(|it| it.high - it.low).fold(0.0, f64::max);
-        let is_known = self.count >= FEWEST_PER_CHANNEL * self.channels as f64 && widest > 0.0;
-        is_known.then(|| self.extent().span() / widest)
-    }
-
     /// How much of the value's range each channel needs, up to 1; `None` with too few samples to tell.
     ///
     /// The mean and spread of the batches' peaks say more about unseen samples than the one highest peak does.

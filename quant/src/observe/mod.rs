@@ -7,7 +7,7 @@ mod inputs;
 mod patches;
 mod samples;
 
-use graph::masks::is_masked_score;
+use graph::masks::{HUGE, is_masked_score};
 use graph::{Diagnostic, Graph, Interpreter, Op, Port, Reduction, Tensor, ValueId, ValueMap};
 use rayon::prelude::*;
 
@@ -17,6 +17,7 @@ use self::growth::Growth;
 use self::inputs::Glance;
 use self::patches::sample_patches;
 pub use self::samples::Samples;
+pub(crate) use self::samples::{Subset, float_outputs, watch};
 use crate::Error;
 use crate::analysis::{Groups, Role};
 
@@ -58,6 +59,8 @@ pub(crate) struct Statistics {
     pub row_floors: ValueMap<Option<f64>>,
     /// For each convolution, some of the patches that it read, batch by batch.
     pub patches: ValueMap<Vec<Vec<f32>>>,
+    /// For each output, and each value that an argmax reads, the sum of its squares in an average sample.
+    pub energies: ValueMap<f64>,
     pub warnings: Vec<Diagnostic>,
     /// Whether a warning blames an input for the infinities.
     pub has_infinite_input: bool,
@@ -69,6 +72,7 @@ struct Batch {
     cells: ValueMap<Option<Cells>>,
     row_floors: ValueMap<Option<f64>>,
     patches: ValueMap<Vec<f32>>,
+    energies: ValueMap<f64>,
     warning: Option<Diagnostic>,
     /// For each sample, a glance at each input.
     glances: Vec<Vec<Glance>>,
@@ -98,6 +102,7 @@ pub(crate) fn observe(
         cells: graph.table(None),
         row_floors: graph.table(None),
         patches: graph.table(Vec::new()),
+        energies: graph.table(0.0),
         warning: None,
         glances: Vec::new(),
     };
@@ -127,6 +132,7 @@ pub(crate) fn observe(
         extremes: graph.table(None),
         row_floors: graph.table(None),
         patches: graph.table(Vec::new()),
+        energies: graph.table(0.0),
         warnings: faults.warnings.into_iter().chain(nan).chain(growth.warnings()).collect(),
         has_infinite_input: faults.blames_infinity,
     };
@@ -134,6 +140,7 @@ pub(crate) fn observe(
         let cells: Option<_> = batches.iter_mut().map(|batch| batch.cells[id].take()).collect();
         statistics.extremes[id] = cells.map(|cells| Extremes::new(&node.ty, cells, count));
         statistics.row_floors[id] = batches.iter().filter_map(|batch| batch.row_floors[id]).reduce(f64::min);
+        statistics.energies[id] = batches.iter().map(|batch| batch.energies[id]).sum::<f64>() / count as f64;
         let patches = batches.iter_mut().map(|batch| std::mem::take(&mut batch.patches[id]));
         statistics.patches[id] = patches.filter(|patches| !patches.is_empty()).collect();
     }
@@ -173,6 +180,12 @@ impl Recorder<'_> {
 
     fn observe(&self, id: ValueId, value: &Tensor, sample: usize, batch: &mut Batch) {
         let Self { graph, groups, .. } = *self;
+        if graph.outputs.iter().any(|port| port.value == id)
+            || groups.readers[id].iter().any(|&reader| matches!(graph[reader].op, Op::ArgMax { .. }))
+        {
+            let ordinary = value.values().filter(|&x| x.abs() < HUGE && !is_masked_score(x));
+            batch.energies[id] += ordinary.map(|x| x * x).sum::<f64>();
+        }
         let (node, Some(elements)) = (&graph[id], value.as_floats()) else { return };
         let measured = match groups.roles[id] {
             Role::Leader => node.op.grid().is_none(),

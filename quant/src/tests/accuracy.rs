@@ -20,7 +20,7 @@ fn a_small_value_gets_room_for_unseen_samples() {
 }
 
 /// The second layer's 32 inputs are mixtures of only four, about a mean that is not zero.
-const REDUNDANT: &str = "x = input f32[16,4] / u = constant f32[32,4] ... / a = constant f32[32] 2 / h = convolution x u a
+pub(super) const REDUNDANT: &str = "x = input f32[16,4] / u = constant f32[32,4] ... / a = constant f32[32] 2 / h = convolution x u a
                          w = constant f32[16,32] ... / b = constant f32[16] 0 / y = convolution h w b / output y";
 
 #[test]
@@ -93,10 +93,13 @@ const OFFSET: &str =
 
 #[test]
 fn only_the_harmful_layer_is_raised() {
-    let quantized = Case::new(OFFSET).on(INT16).with(|options| options.min_sqnr = Some(30.0)).run();
-    let raised = quantized.raised.as_ref().unwrap();
+    // With a smaller offset, the default sees no need.
+    let case = Case::new(&OFFSET.replace("100", "12")).on(INT16);
+    assert_eq!(case.run().stored("loud").width, Width::Int8);
+    let quantized = case.with(|options| options.min_sqnr = Some(38.0)).run();
+    let raised = quantized.decisions.raised.as_ref().unwrap();
     assert_eq!(raised.layers, [("loud".to_owned(), crate::Refinement::Precision(Precision::Int16))]);
-    assert!(raised.before < 20.0 && raised.after >= 30.0);
+    assert!(raised.before < 35.0 && raised.after >= 38.0);
     assert_eq!(quantized.stored("s").width, Width::Int8);
 }
 
@@ -107,24 +110,6 @@ fn what_int16_cannot_reach_takes_float_or_is_refused() {
     let quantized = case.on(Chip { float: true, ..INT16 }).run();
     assert_eq!(quantized.repr("loud"), Repr::Float);
     assert_eq!(quantized.stored("y").width, Width::Int16);
-}
-
-#[test]
-fn a_function_that_an_int16_table_cannot_follow_is_raised_to_float() {
-    let case =
-        Case::new("x = input f32[256] / y = tan x / output y").with(|options| options.min_sqnr = Some(40.0));
-    assert_eq!(case.on(Chip { float: true, ..INT16 }).run().repr("y"), Repr::Float);
-}
-
-#[test]
-fn an_input_far_from_zero_is_int16_only_for_a_least_sqnr() {
-    let text = "x = input f32[16,3] / w = constant f32[4,3] ... / b = constant f32[4] 0 / y = convolution x w b / output y";
-    let width = |offset: f32, min_sqnr| {
-        let case = Case::new(text).on(INT16).edit(|_, x| x.iter_mut().step_by(3).for_each(|x| *x += offset));
-        case.with(|options| options.min_sqnr = min_sqnr).run().stored("x").width
-    };
-    assert_eq!([width(5.0, Some(0.0)), width(1013.0, None)], [crate::Width::Int8; 2]);
-    assert_eq!(width(1013.0, Some(0.0)), crate::Width::Int16);
 }
 
 #[test]

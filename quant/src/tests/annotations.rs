@@ -131,62 +131,6 @@ fn an_unbounded_value_takes_its_range_from_the_example_or_is_refused() {
 }
 
 #[test]
-fn outliers_get_int16_only_where_it_is_free() {
-    let text = "x = input f32[8,64] / y = add x x / n = reduce y mean [1] / output n";
-    let widths = |case: Case| ["x", "y"].map(|name| case.run().stored(name).width);
-    assert_eq!(widths(Case::new(text)), [Width::Int8; 2]);
-    assert_eq!(widths(Case::new(text).edit(|_, x| x[0] = 200.0)), [Width::Int8, Width::Int16]);
-}
-
-#[test]
-fn a_norm_reads_int16_where_it_is_free() {
-    let quantized = Case::new("x = input f32[8,64] / y = add x x / n = normalize y [1] / output n").run();
-    assert_eq!(
-        ["x", "y", "n"].map(|name| quantized.stored(name).width),
-        [Width::Int8, Width::Int16, Width::Int8]
-    );
-}
-
-#[test]
-fn a_linear_layer_reads_outliers_in_int16_where_the_target_can() {
-    let text = "x = input f32[8,64] / s = add x x / w = constant f32[2,64] ... / b = constant f32[2] 0
-                y = convolution s w b / output y";
-    let case = Case::new(text).edit(|_, x| x[0] = 200.0);
-    assert_eq!(case.run().stored("s").width, Width::Int8);
-    assert_eq!(case.on(INT16).run().stored("s").width, Width::Int16);
-}
-
-#[test]
-fn an_activation_with_outliers_gets_an_int16_table_where_those_are_trusted() {
-    let text = "x = input f32[8,4] / u = constant f32[64,4] ... / a = constant f32[64] 0 / h = convolution x u a
-                g = gelu h / w = constant f32[2,64] ... / b = constant f32[2] 0 / y = convolution g w b / output y";
-    let widths = |case: Case| ["h", "g", "y"].map(|name| case.run().stored(name).width);
-    let spoiled = || Case::new(text).edit(|sample, x| x[0] = if sample == 0 { 200.0 } else { x[0] });
-    assert_eq!(widths(Case::new(text).on(INT16)), [Width::Int8; 3]);
-    assert_eq!(widths(spoiled().on(INT16)), [Width::Int16, Width::Int16, Width::Int8]);
-    assert_eq!(widths(spoiled().on(Chip { int16_tables: Support::OnRequest, ..INT16 })), [Width::Int8; 3]);
-}
-
-#[test]
-fn attention_gets_int16_for_wide_scores_and_for_long_rows() {
-    let attention = |keys: usize, gain: f32| {
-        let case = Case::new(&format!(
-            "q = input f32[4,8] / k = input f32[8,{keys}] / v = input f32[{keys},2] / m = mat_mul q k
-             scores = reshape m [1,4,{keys}] / weights = softmax scores axis=2 / p = reshape weights [4,{keys}]
-             y = mat_mul p v / output y"
-        ));
-        case.edit(|_, q| q.iter_mut().for_each(|q| *q *= gain))
-    };
-    let widths = |case: Case| ["scores", "weights"].map(|name| case.run().stored(name).width);
-    assert_eq!(widths(attention(16, 0.5).on(INT16)), [Width::Int8; 2]);
-    assert_eq!(widths(attention(16, 10.0).on(INT16)), [Width::Int16, Width::Int8]);
-    assert_eq!(widths(attention(1000, 0.5).on(INT16)), [Width::Int8, Width::Int16]);
-    assert_eq!(widths(attention(1000, 0.5)), [Width::Int8, Width::Int16]);
-    let slow = attention(1000, 0.5).on(Chip { int16_matmul: Support::Lacking, ..INT16 });
-    assert!(slow.messages().contains("most of their attention weights round to zero"));
-}
-
-#[test]
 fn a_gather_holds_the_elements_that_no_sample_picked() {
     let case = Case::new("x = input f32[20] / i = input i64[4] / y = gather x i axis=0 / output y");
     assert!(case.edit(|_, x| x[15] = 50.0).run().range("y").high > 45.0);

@@ -4,17 +4,22 @@ mod accuracy;
 mod annotations;
 mod files;
 mod findings;
+mod fit;
+mod restructure;
+mod simulate;
+mod widths;
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use graph::{Graph, Interval, Op, Tensor, ValueId};
 use itertools::Itertools;
 
-use crate::search::Simulator;
+use self::simulate::{Simulator, simulate};
+use crate::figures::{decibels, noise as ratio};
+use crate::observe::float_outputs;
 use crate::{
-    Data, Error, Options, Precision, Quantization, Quantized, Quantizer, Remedy, Repr, Settings, Support,
-    Target, Use,
+    Data, Error, Form, Options, Precision, Quantization, Quantized, Quantizer, Remedy, Repr, Settings,
+    Support, Target, Use,
 };
 
 /// A stand-in for a target, with what each kind of use of int16 costs it.
@@ -54,16 +59,14 @@ impl Target for Chip {
         }
     }
 
-    /// Exactly.
-    fn wide_grids(&self, _: &Graph, _: &crate::Plan) -> BTreeMap<ValueId, crate::WideGrid> {
-        BTreeMap::new()
-    }
-
-    /// A coarse table, with one entry for every 128 codes.
-    fn look_up(&self, function: &graph::Function, input: Quantization, result: Quantization) -> Vec<i32> {
-        (input.min..=input.max)
-            .map(|code| result.code(function.value(input.real(code & !127 | 64))))
-            .collect()
+    /// A cycle for each byte that moves, and for each 16 products of bytes.
+    fn cycles(&self, graph: &Graph, id: ValueId, form: &Form<'_>) -> u64 {
+        let (node, bytes) = (&graph[id], |width: crate::Width| u64::from(width.bits() / 8));
+        let size = node.ty.size() as u64;
+        let Op::Convolution { .. } = node.op else { return size * bytes(form.result) };
+        let weights = &graph[node.operands[1]].ty;
+        let products = size * (weights.size() / weights.shape[0]) as u64 * bytes(form.operands[0]) / 16;
+        products.max(size * bytes(form.result)).max((weights.size() as f64 * form.weight_bits / 8.0) as u64)
     }
 }
 
@@ -136,7 +139,17 @@ impl Case {
         let without_samples = self.example.as_deref().map_or(Data::Absent, Data::Example);
         let data = self.samples.as_ref().map_or(without_samples, |samples| Data::Calibration(samples));
         let (options, settings) = (self.options.clone(), self.settings.clone());
-        Quantizer { options, settings, ..Quantizer::new(&self.target) }.quantize(self.graph.clone(), data)
+        let quantizer =
+            Quantizer { options, settings, judge: Some(&Simulator), ..Quantizer::new(&self.target) };
+        let (graph, restructuring) = match &self.samples {
+            Some(samples) if quantizer.may_restructure(&self.graph) => {
+                quantizer.restructure(self.graph.clone(), samples)?
+            }
+            _ => (self.graph.clone(), Default::default()),
+        };
+        let mut quantized = quantizer.quantize(graph, data)?;
+        quantized.transforms.restructuring = restructuring;
+        Ok(quantized)
     }
 
     fn run(&self) -> Quantized {
@@ -204,13 +217,11 @@ impl Quantized {
     }
 
     /// In dB, when the values that are `chosen` are quantized.
-    fn sqnr(&self, samples: &Vec<Vec<Tensor>>, chosen: impl Fn(ValueId) -> bool + Sync) -> f64 {
-        -10.0
-            * Simulator::new(&self.graph, &INT16, samples)
-                .unwrap()
-                .noise(&self.plan, chosen, usize::MAX)
-                .unwrap()
-                .log10()
+    fn sqnr(&self, samples: &Vec<Vec<Tensor>>, chosen: impl Fn(ValueId) -> bool) -> f64 {
+        decibels(ratio(
+            &simulate(&self.graph, &self.plan, chosen, samples),
+            &float_outputs(&self.graph, samples).unwrap(),
+        ))
     }
 }
 

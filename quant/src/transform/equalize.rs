@@ -74,6 +74,12 @@ pub(super) fn choose(
     overrides: &ValueMap<Override>,
 ) -> Gains {
     let choose = |tied: Vec<ValueId>| {
+        // The gains of a scaling layer were chosen with its readers' weights in mind.
+        if tied.iter().any(
+            |&id| matches!(&graph[id].op, Op::Convolution { windows, groups: 2.. } if windows.is_empty()),
+        ) {
+            return None;
+        }
         let mut loudness = vec![0.0; *graph[tied[0]].ty.shape.last()?];
         for &id in tied.iter().filter(|&&id| groups.leader[id] == id) {
             let extremes = statistics.extremes[id].as_ref().filter(|_| overrides[id].range.is_none())?;

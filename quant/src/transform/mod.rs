@@ -6,6 +6,7 @@ use graph::{Graph, ValueMap};
 
 pub use self::equalize::Gains;
 pub(crate) use self::equalize::channel_groups;
+use crate::Restructuring;
 use crate::analysis::Groups;
 use crate::observe::Statistics;
 use crate::options::Override;
@@ -13,11 +14,14 @@ use crate::options::Override;
 /// What was done to a graph. A saved plan holds it, so that it can be done again without the data.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Transforms {
+    /// What was done to the whole model before the quantizer got its graph.
+    pub restructuring: Restructuring,
     /// The factors by which inner values exceed those of the graph that was given.
     pub gains: Gains,
 }
 
 impl Transforms {
+    /// All but the restructuring, which the graph has been through.
     pub(crate) fn apply(&self, graph: &mut Graph) {
         equalize::apply(graph, &self.gains);
     }
@@ -30,7 +34,8 @@ pub(crate) fn transform(
     statistics: &mut Statistics,
     overrides: &ValueMap<Override>,
 ) -> Transforms {
-    let transforms = Transforms { gains: equalize::choose(graph, groups, statistics, overrides) };
+    let transforms =
+        Transforms { gains: equalize::choose(graph, groups, statistics, overrides), ..Transforms::default() };
     transforms.apply(graph);
     equalize::amplify_statistics(graph, statistics, &transforms.gains);
     transforms

@@ -8,7 +8,7 @@ use crate::options::Override;
 use crate::{Repr, Width};
 
 /// Each constant weight that is not empty, with the convolutions that read it and have a constant bias.
-pub(super) fn users(graph: &Graph) -> BTreeMap<ValueId, Vec<ValueId>> {
+pub(crate) fn users(graph: &Graph) -> BTreeMap<ValueId, Vec<ValueId>> {
     let mut users = BTreeMap::<_, Vec<_>>::new();
     for (id, node) in graph.nodes().filter(|(_, node)| matches!(node.op, Op::Convolution { .. })) {
         let (weight, bias) = (node.operands[1], node.operands[2]);

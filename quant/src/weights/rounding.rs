@@ -1,11 +1,12 @@
 //! Choosing a weight's scales and codes.
 
-use kernels::Feedback;
+use kernels::{Feedback, Rounding};
 
 use super::patches::Patches;
 use crate::Weights;
 
 /// A weight as a matrix with one row for each output channel.
+#[derive(Clone, Copy)]
 pub(super) struct Matrix<'a> {
     pub values: &'a [f32],
     pub depth: usize,
@@ -42,6 +43,30 @@ impl Matrix<'_> {
         self.rows().map(scale).map(f64::from).collect()
     }
 
+    /// For each row, this share of its root mean square, or the finest scale that int8 allows.
+    pub(super) fn steps(&self, share: f32) -> Vec<f64> {
+        let step = |row: &[f32]| {
+            share * (ndarray::aview1(row).dot(&ndarray::aview1(row)) / self.depth as f32).sqrt()
+        };
+        self.rows().zip(self.scales(127.0)).map(|(row, finest)| finest.max(step(row).into())).collect()
+    }
+
+    /// The weights with the two smallest of every four input channels set to zero, if those come in fours.
+    pub(super) fn pruned(&self) -> Option<Vec<f32>> {
+        let mut kept = self.width.is_multiple_of(4).then(|| self.values.to_vec())?;
+        for four in kept.chunks_mut(4) {
+            let mut order = [0, 1, 2, 3];
+            order.sort_by_key(|&at| four[at].abs().to_bits());
+            order[..2].iter().for_each(|&at| four[at] = 0.0);
+        }
+        Some(kept)
+    }
+
+    pub(super) fn is_sparse(&self) -> bool {
+        let has_two_zeros = |four: &[f32]| four.iter().filter(|&&weight| weight == 0.0).count() >= 2;
+        self.width.is_multiple_of(4) && self.values.chunks(4).all(has_two_zeros)
+    }
+
     pub(super) fn nearest_codes(&self, scales: &[f64], limits: [f64; 2]) -> Vec<i8> {
         let mut codes = Vec::with_capacity(self.values.len());
         for (row, scale) in self.rows().zip(scales) {
@@ -61,11 +86,12 @@ impl Matrix<'_> {
         if fine.iter().all(|&code| code == 0) { Vec::new() } else { fine }
     }
 
-    /// The codes with the least error at the layer's output, found in blocks of at most `block` columns.
+    /// The codes with the least error at the layer's output, found in blocks of at most `block` columns. They are
+    /// zero where `kept` is.
     pub(super) fn fitted_codes(
         &self,
         scales: &[f64],
-        limit: f32,
+        (kept, limit, shrink): (&[f32], f32, f32),
         patches: &Patches<'_>,
         block: usize,
     ) -> Vec<i8> {
@@ -77,14 +103,15 @@ impl Matrix<'_> {
         let size = (self.depth / unit).div_ceil((self.depth / unit).div_ceil(block / unit)) * unit;
         let mut codes = vec![0; self.values.len()];
         for (group, codes) in codes.chunks_mut(outputs * self.depth).enumerate() {
-            let weights = &self.values[group * codes.len()..][..codes.len()];
+            let [weights, kept] = [self.values, kept].map(|all| &all[group * codes.len()..][..codes.len()]);
+            let inverse_scales = &inverse_scales[group * outputs..][..outputs];
             let variance = |column: usize| patches.variances[self.place(group, column)];
             for columns in columns.chunks_mut(size) {
                 // Nothing makes up for the first columns' errors, so those should be the quietest.
                 columns.sort_by_cached_key(|&column| variance(column).to_bits());
                 let places: Vec<_> = columns.iter().map(|&column| self.place(group, column)).collect();
                 let feedback = Feedback::new(patches.covariance(&places), places.len());
-                feedback.round(weights, columns, &inverse_scales[group * outputs..][..outputs], limit, codes);
+                feedback.round(Rounding { weights, kept, inverse_scales, limit, shrink }, columns, codes);
             }
         }
         codes

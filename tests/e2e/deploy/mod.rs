@@ -6,6 +6,7 @@ mod c;
 mod foreign;
 mod parts;
 mod raw;
+mod search;
 mod shipped;
 #[cfg(unix)]
 mod tools;
