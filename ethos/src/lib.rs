@@ -14,6 +14,7 @@ mod optimize;
 mod rewrite;
 #[cfg(test)]
 mod tests;
+pub mod tiling;
 
 pub use simulator::{Accelerator, Family};
 use tosa::{DType, Feature, OpKind};

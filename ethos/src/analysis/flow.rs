@@ -34,6 +34,15 @@ pub(crate) fn is_pointwise(op: &Op) -> bool {
     is_binary(op) || matches!(op, Abs | Negate | Clz | Cast | Select | BitwiseNot | LogicalNot)
 }
 
+/// The operands that hold an element for each place, as against weights, zero points, shifts and sizes.
+pub(crate) fn tensor_operands(operator: &Operator) -> &[TensorId] {
+    match operator.op {
+        Op::Concat { .. } | Op::Select | Op::Scatter => &operator.inputs,
+        Op::MatMul | Op::Gather => &operator.inputs[..2],
+        ref op => &operator.inputs[..operator.inputs.len().min(1 + usize::from(is_binary(op)))],
+    }
+}
+
 pub(crate) fn is_dropped(operator: &Operator) -> bool {
     matches!(operator.op, Op::Reshape | Op::Identity)
 }

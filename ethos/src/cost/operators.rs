@@ -1,13 +1,14 @@
 //! The operations that Vela makes of TOSA's operators.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use emit::{Val, moving_blocks};
 use itertools::Itertools;
 use tosa::{DType, Graph, Op, Operator, Tensor, TensorId};
 
 use super::{Arithmetic, Convolution, Image, Machine, Weights, Work};
-use crate::analysis::flow::{is_binary, is_dropped, is_pointwise};
+use crate::analysis::flow::{is_dropped, tensor_operands};
+use crate::analysis::fusion::Fusion;
 use crate::limits::DILATION;
 
 impl Machine {
@@ -33,9 +34,7 @@ impl Machine {
 
     /// For each of some operators of a graph, which no others read but for their results.
     pub fn each(&self, graph: &Graph, operators: &[&Operator]) -> Vec<f64> {
-        let reads =
-            operators.iter().flat_map(|&operator| operator.inputs.iter().map(move |&id| (id, operator)));
-        let fusion = Fusion { graph, readers: reads.into_group_map() };
+        let fusion = Fusion::among(graph, operators.iter().copied());
         let cycles = |(work, times)| self.cost(work).cycles() * times as f64;
         operators.iter().map(|operator| fusion.works(operator).into_iter().map(cycles).sum()).collect()
     }
@@ -44,12 +43,6 @@ impl Machine {
 fn whole(graph: &Graph, id: TensorId) -> TensorId {
     let view = graph.producer(id).filter(|it| matches!(it.op, Op::Reshape | Op::Slice));
     view.map_or(id, |operator| whole(graph, operator.inputs[0]))
-}
-
-/// Which operators run as one operation.
-struct Fusion<'g> {
-    graph: &'g Graph,
-    readers: HashMap<TensorId, Vec<&'g Operator>>,
 }
 
 impl<'g> Fusion<'g> {
@@ -140,14 +133,10 @@ impl<'g> Fusion<'g> {
             Op::IntDiv => Arithmetic::Quotient,
             _ => Arithmetic::Plain,
         };
-        let count = match operator.op {
-            Op::Select => 3,
-            _ => 1 + usize::from(is_binary(&operator.op)),
-        };
         let unwidened = |&id: &TensorId| {
             self.graph.producer(id).filter(|it| self.widens(it)).map_or(id, |rescale| rescale.inputs[0])
         };
-        let operands = operator.inputs[..count].iter().map(unwidened).collect_vec();
+        let operands = tensor_operands(operator).iter().map(unwidened).collect_vec();
         let bits = self.image(operands[0]).bits;
         // An operand that broadcasts is read again and again, unless it is a single number.
         let read = |is_constant: bool| {
@@ -164,66 +153,13 @@ impl<'g> Fusion<'g> {
             .then(|| Work::Transpose { input: self.image(x), result: Image::new(&moved, bits) })
     }
 
-    /// Whether the readers of a slice take its elements from where they are. Vela copies it for a strided window, and
-    /// for another shape.
-    fn is_read_in_place(&self, slice: TensorId) -> bool {
-        let lengths = |id: TensorId| self.graph[id].shape.iter().filter(|&&length| length > 1);
-        self.readers.get(&slice).into_iter().flatten().all(|reader| match reader.op {
-            Op::Conv2d { stride, .. } | Op::DepthwiseConv2d { stride, .. } | Op::MaxPool2d { stride, .. } => {
-                stride == [1; 2]
-            }
-            Op::Reshape => lengths(slice).eq(lengths(reader.output)),
-            _ => true,
-        })
-    }
-
     fn image(&self, id: TensorId) -> Image {
         Image::new(&self.graph[id].shape, (8 * self.graph[id].dtype.bytes(1) as u32).min(32))
-    }
-
-    /// The operator, and those that finish it.
-    fn stages(&self, operator: &'g Operator) -> impl Iterator<Item = &'g Operator> {
-        let next = |last: &&'g Operator| self.sole_reader(last.output).filter(|next| self.finishes(next));
-        std::iter::successors(Some(operator), next)
     }
 
     /// In the type that it has once it is finished.
     fn result(&self, operator: &'g Operator) -> Image {
         self.image(self.stages(operator).last().unwrap_or(operator).output)
-    }
-
-    fn sole_reader(&self, id: TensorId) -> Option<&'g Operator> {
-        self.readers.get(&id)?.iter().copied().exactly_one().ok()
-    }
-
-    /// The operator that computes `id` for its only reader.
-    fn computer(&self, id: TensorId) -> Option<&'g Operator> {
-        let computes = |it: &&Operator| !it.op.is_constant() && !is_dropped(it) && it.op != Op::Slice;
-        self.sole_reader(id).and(self.graph.producer(id)).filter(computes)
-    }
-
-    /// Whether the output stage of the operation before it does its work.
-    fn finishes(&self, operator: &Operator) -> bool {
-        let Some(before) = operator.inputs.first().and_then(|&id| self.computer(id)) else { return false };
-        match operator.op {
-            Op::Rescale { .. } => {
-                is_pointwise(&before.op)
-                    || matches!(self.graph[before.output].dtype, DType::Int32 | DType::Int48)
-            }
-            Op::Clamp { .. } => true,
-            Op::Table => before.op != Op::Table && !matches!(before.op, Op::Concat { .. }),
-            _ => false,
-        }
-    }
-
-    /// Whether it is a RESCALE that the operator of two tensors after it does as it reads. Both need the same type.
-    fn widens(&self, operator: &Operator) -> bool {
-        let narrow = |id: TensorId| {
-            let rescale = self.graph.producer(id).filter(|it| matches!(it.op, Op::Rescale { .. }))?;
-            Some(self.image(rescale.inputs[0]).bits).filter(|&bits| bits < 32)
-        };
-        let takes_both = |it: &Operator| is_binary(&it.op) && narrow(it.inputs[0]) == narrow(it.inputs[1]);
-        narrow(operator.output).is_some() && self.sole_reader(operator.output).is_some_and(takes_both)
     }
 }
 

@@ -174,6 +174,11 @@ impl Machine {
         }
     }
 
+    /// The cycles of a part of an operation, which has this share of the whole one's and reads all of its weights.
+    pub(crate) fn part(&self, share: f64, weight_bytes: usize) -> f64 {
+        Cost { compute: share, fetch: weight_bytes as f64 / self.constants, traffic: 0.0 }.cycles()
+    }
+
     /// How often the multipliers move on to other outputs. Those beyond an edge of the image are computed too.
     fn steps(&self, result: Image) -> usize {
         let [rows, columns, channels] = self.step;
@@ -209,7 +214,7 @@ impl Machine {
         let block = self.block / bytes;
         // A block about as deep as it has pixels reads the least, of the input and the weights together. But input that
         // stays in the NPU, or that no other channel needs, is read only once anyway.
-        let is_read_once = is_depthwise || input.bytes() <= self.buffer;
+        let is_read_once = is_depthwise || input.bytes() < self.buffer;
         let depth = if is_read_once { BRICK } else { block.isqrt().next_multiple_of(BRICK) };
         let depth = depth.min(result.channels.next_multiple_of(BRICK));
         let blocks = result.pixels().div_ceil(block / depth) as f64;

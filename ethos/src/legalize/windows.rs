@@ -20,8 +20,13 @@ pub(crate) struct Window {
 
 impl Window {
     pub(crate) fn of(matched: &Match<'_>) -> Option<Self> {
-        let weights = |first: usize| [0, 1].map(|axis| matched.inputs[1].shape()[first + axis]);
-        let (kernel, stride, dilation, [top, bottom, left, right]) = match matched.op {
+        Self::new(&matched.op, &matched.inputs.get(1).map(|weights| weights.shape()).unwrap_or_default())
+    }
+
+    /// A pool has no `weights`.
+    pub(crate) fn new(op: &Op, weights: &[usize]) -> Option<Self> {
+        let weights = |first: usize| [0, 1].map(|axis| weights[first + axis]);
+        let (kernel, stride, dilation, [top, bottom, left, right]) = match *op {
             Op::Conv2d { stride, dilation, pad, .. } => (weights(1), stride, dilation, pad),
             Op::DepthwiseConv2d { stride, dilation, pad, .. } => (weights(0), stride, dilation, pad),
             Op::AvgPool2d { kernel, stride, pad, .. } | Op::MaxPool2d { kernel, stride, pad, .. } => {
@@ -30,6 +35,11 @@ impl Window {
             _ => return None,
         };
         Some(Self { kernel, stride, dilation, pad: [[top, bottom], [left, right]] })
+    }
+
+    /// How many places one window covers, along the height or the width.
+    pub(crate) fn extent(self, side: usize) -> usize {
+        (self.kernel[side] - 1) * self.dilation[side] + 1
     }
 
     /// Whether the windows cover the input, and each element once.
@@ -44,7 +54,17 @@ impl Window {
 
     /// As [`Self::apply`], but not finished.
     pub(crate) fn slide<'e>(self, matched: &Match<'e>, data: &[Val<'e>], shape: &[usize]) -> Val<'e> {
-        let mut op = matched.op.clone();
+        matched.emitter.add(
+            self.in_op(&matched.op),
+            &[data, &matched.inputs[data.len()..]].concat(),
+            matched.dtype,
+            shape,
+        )
+    }
+
+    /// `op` with this window.
+    pub(crate) fn in_op(self, op: &Op) -> Op {
+        let mut op = op.clone();
         let [[top, bottom], [left, right]] = self.pad;
         match &mut op {
             Op::Conv2d { stride, dilation, pad, .. } | Op::DepthwiseConv2d { stride, dilation, pad, .. } => {
@@ -55,7 +75,7 @@ impl Window {
             }
             _ => {}
         }
-        matched.emitter.add(op, &[data, &matched.inputs[data.len()..]].concat(), matched.dtype, shape)
+        op
     }
 
     /// The input of a convolution or a maximum with this window's padding, and the window without.
@@ -93,7 +113,7 @@ pub(crate) fn shorter_stride<'e>(matched: &Match<'e>) -> Option<Val<'e>> {
 /// A convolution that takes `factor` neighbours along one side as one pixel.
 fn folded_into_channels<'e>(matched: &Match<'e>, mut window: Window, side: usize, factor: usize) -> Val<'e> {
     let (axis, dilation) = (side + 1, window.dilation[side]);
-    let extent = (window.kernel[side] - 1) * dilation + 1;
+    let extent = window.extent(side);
     let spare = extent.next_multiple_of(factor) - extent;
     let [before, after] = std::mem::take(&mut window.pad[side]);
     let x = matched.inputs[0].pad_axis(axis, [before, after + spare], matched.zero_point(3).into());
