@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use emit::Emitted;
 use graph::{Graph, Interpreter, Origin};
 use itertools::{Itertools, izip};
 use tosa::{DType, Tensor, TensorId, Variables};
@@ -31,6 +32,16 @@ impl Code {
         self.parts
             .iter()
             .filter_map(|part| if let Body::Tosa(graph, _) = &part.body { Some(&**graph) } else { None })
+    }
+
+    /// Those graphs with their layers.
+    pub(crate) fn emitted(&self) -> impl Iterator<Item = Emitted> {
+        self.parts.iter().filter_map(|part| match &part.body {
+            Body::Tosa(graph, origins) => {
+                Some(Emitted { graph: (**graph).clone(), origins: (**origins).clone() })
+            }
+            Body::Compiled(..) | Body::Cpu(_) => None,
+        })
     }
 
     pub(crate) fn binaries(&self) -> impl Iterator<Item = (&Binary, &PathBuf)> {

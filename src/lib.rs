@@ -37,6 +37,7 @@ mod children;
 #[doc(hidden)]
 pub mod cli;
 mod compare;
+mod costs;
 mod data;
 mod deploy;
 mod deployment;

@@ -124,6 +124,13 @@ fn compile(model: &Path, options: &Options, run: Run) -> Result<Program> {
         let unchecked = |error| Diagnostic::new(format!("the calibration samples cannot be run: {error}"));
         program.warnings.splice(..0, checked.err().map(unchecked));
     }
+    let program = program.with_costs(options.target);
+    let saved_fit = options.plan.as_ref().map(crate::Plan::sram_fit).transpose()?.flatten();
+    let program = match (estimator, saved_fit) {
+        (Some(estimator), _) => options.trace.stage("tile", || estimator.fitted(&program))?,
+        (None, Some(fit)) => program.fitted(&fit, options.target)?,
+        (None, None) => program,
+    };
     Ok(Program { quantized: is_quantized.then(|| quantized.into()), objective: options.optimize, ..program })
 }
 

@@ -3,6 +3,9 @@
 use std::path::Path;
 use std::str::FromStr;
 
+use ethos::tiling::Tiles;
+use serde::{Deserialize, Serialize};
+
 use crate::error::{Error, Result};
 
 /// Rules for single layers: their type of activation, their weights' width, or their range. The text is TOML.
@@ -34,10 +37,32 @@ impl Plan {
         read(path.as_ref()).map(Self)
     }
 
+    pub(crate) fn new(mut saved: quant::SavedPlan, fit: Option<&SramFit>) -> Self {
+        saved.sram = fit.and_then(|fit| toml::Table::try_from(fit).ok());
+        Self(saved)
+    }
+
+    pub(crate) fn sram_fit(&self) -> Result<Option<SramFit>> {
+        let unreadable = |cause: toml::de::Error| {
+            Error::new(format!("the plan's `sram` cannot be read: {}", cause.message()))
+        };
+        self.0.sram.clone().map(|table| table.try_into().map_err(unreadable)).transpose()
+    }
+
     /// Writes the plan as TOML. On failure the file is not touched.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         crate::files::write_all(&[(path.as_ref(), self.0.to_string().as_bytes())])
     }
+}
+
+/// How a model is made to take less SRAM than its fastest form does.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SramFit {
+    /// In bytes. Vela is told to keep within it.
+    pub(crate) budget: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tiles: Vec<Tiles>,
 }
 
 fn read<T: FromStr<Err = String>>(path: &Path) -> Result<T> {

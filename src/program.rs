@@ -12,6 +12,7 @@ use crate::data::{Data, Purpose, Samples, Slot};
 use crate::engine::{Body, Code, Engine, Observer};
 use crate::error::{Diagnostic, Result};
 use crate::interface::{Interface, Padding, Part, Port};
+use crate::plan::SramFit;
 use crate::score::OutputReport;
 use crate::{Layout, Objective};
 
@@ -30,6 +31,7 @@ pub struct Program {
     pub(crate) accuracy: Option<(usize, Vec<OutputReport>)>,
     /// What was searched for, if anything.
     pub(crate) objective: Option<Objective>,
+    pub(crate) sram_fit: Option<SramFit>,
 }
 
 impl Program {
@@ -42,6 +44,7 @@ impl Program {
             first_sample: None,
             accuracy: None,
             objective: None,
+            sram_fit: None,
         }
     }
 
@@ -74,7 +77,7 @@ impl Program {
 
     /// What the quantizer decided. A float program has no plan, and nor has one that was opened.
     pub fn plan(&self) -> Option<crate::Plan> {
-        Some(crate::Plan(self.quantized.as_ref()?.save()))
+        Some(crate::Plan::new(self.quantized.as_ref()?.save(), self.sram_fit.as_ref()))
     }
 
     /// The TOSA graph. A `.tflite` or a `.pte` holds none, and gives an empty one. Of a model with CPU parts, it is

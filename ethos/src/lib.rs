@@ -8,10 +8,12 @@
 mod analysis;
 pub mod cost;
 mod faults;
+mod layers;
 mod legalize;
 mod limits;
 mod optimize;
 mod rewrite;
+mod steps;
 #[cfg(test)]
 mod tests;
 pub mod tiling;
@@ -19,6 +21,7 @@ pub mod tiling;
 pub use simulator::{Accelerator, Family};
 use tosa::{DType, Feature, OpKind};
 
+pub use self::layers::{Detour, LayerCost, layer_costs};
 pub use self::legalize::legalize;
 use self::limits::Limits;
 pub use self::limits::{Misfit, misfits};

@@ -5,7 +5,9 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::text::{FIRST_FIGURE, TITLES, decibels, percent, short, span};
 use super::{Comparison, LayerReport, Table};
+use crate::interface::LayerCycles;
 use crate::tally::{EXACT_DB, Histogram};
+use crate::units;
 
 /// The size of a histogram or a table's curve, in its own units.
 const SMALL: [f64; 2] = [256.0, 96.0];
@@ -34,6 +36,9 @@ impl Comparison {
                         p { span.own { "●" } " the error that a layer adds itself " span.total { "━" } " all error so far" }
                         (self.error_chart())
                         h2 { "Layers, worst first" }
+                        @if let Some(cycles) = &self.cycles {
+                            p { "Cycles are " (cycles.by) "'s estimate for the whole layer, also where that has several steps." }
+                        }
                         (self.layer_table())
                         h2 { "Values against their ranges" }
                         p { "Float values, counted on a logarithmic scale. The shaded band is the range that the codes cover. " "Values outside it count as clipped only where the next layer can tell." }
@@ -94,18 +99,34 @@ impl Comparison {
 
     fn layer_table(&self) -> Markup {
         html! { .scroll { table {
-            tr { @for (column, title) in TITLES.iter().enumerate() { th.figure[column >= FIRST_FIGURE] { (title) } } }
+            tr {
+                @for (column, title) in TITLES.iter().enumerate() { th.figure[column >= FIRST_FIGURE] { (title) } }
+                @if self.cycles.is_some() { th.figure { "cycles" } }
+            }
             @for layer in &self.layers { tr {
                 td { a href={ "#layer-" (layer.position) } title=(layer.node) { (layer.layer) } }
                 @for (column, cell) in layer.cells().iter().enumerate().skip(1) {
                     td.figure[column >= FIRST_FIGURE] { (cell) }
                 }
+                @if let Some(cycles) = &self.cycles { td.figure { (layer.cycles(cycles)) } }
             } }
         } } }
     }
 }
 
 impl LayerReport {
+    /// With those of the layers that run as one with it, and their share of all.
+    fn cycles(&self, all: &LayerCycles) -> String {
+        let own: u64 =
+            self.fused.iter().chain([&self.layer]).unique().filter_map(|name| all.layers.get(name)).sum();
+        let total: u64 = all.layers.values().sum();
+        if own > 0 {
+            format!("{} ({:.1}%)", units::count(own), 100.0 * own as f64 / total as f64)
+        } else {
+            String::new()
+        }
+    }
+
     fn histogram_card(&self) -> Markup {
         let ([width, height], Histogram { low, high, counts }) = (SMALL, &self.histogram);
         let [from, to] =

@@ -97,6 +97,7 @@ pub(super) fn measure(model: &Path, program: &Program, data: &Data) -> Result<Co
         outputs,
         layers: layers.into_iter().sorted_by(|a, b| a.own_sqnr_db.total_cmp(&b.own_sqnr_db)).collect(),
         notes,
+        cycles: program.interface.cycles.clone(),
         tables: program
             .code
             .graphs()

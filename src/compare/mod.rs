@@ -15,6 +15,7 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::error::Result;
+use crate::interface::LayerCycles;
 use crate::score::OutputReport;
 use crate::{Data, ElementType, Program, tally};
 
@@ -35,6 +36,8 @@ pub struct Comparison {
     pub notes: Vec<String>,
     #[serde(skip)]
     tables: Vec<Table>,
+    #[serde(skip)]
+    cycles: Option<LayerCycles>,
 }
 
 /// The error at one quantized or narrowed value.

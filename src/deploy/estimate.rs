@@ -30,6 +30,9 @@ pub struct Estimate {
     pub dram: u64,
     /// The whole `.tflite` or `.pte`; otherwise the command stream and the weights.
     pub flash: u64,
+    /// The argument with which Vela gave up speed for memory, if it had to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vela_argument: Option<String>,
     /// In the model's order.
     pub layers: Vec<LayerEstimate>,
     /// Whether the simulator ran what Vela made, and got the bytes of the TOSA graph.
@@ -64,6 +67,7 @@ impl Estimate {
             sram: self.sram.max(next.sram),
             dram: self.dram.max(next.dram),
             flash: self.flash + next.flash,
+            vela_argument: self.vela_argument.or(next.vela_argument),
             layers: [self.layers, next.layers].concat(),
             ..self
         }
@@ -88,6 +92,8 @@ impl Estimate {
             false => "",
         };
         let sram = over(" of SRAM", self.sram, options.max_sram, exactly).map(|problem| {
+            let nearest = format!("\n  help: SRAM is the budget that binds, even with tiles; the nearest that builds is --max-sram {}", self.sram);
+            let search = if program.objective.is_some() { &nearest } else { search };
             format!(
                 "{problem}\n  at the peak: {}\n  help: make these layers' tensors smaller, or choose a \
                  --memory-mode that keeps them outside SRAM{search}",
@@ -148,6 +154,9 @@ impl fmt::Display for Estimate {
             writeln!(f, "  DRAM    {}, for the arena", units::bytes(self.dram))?;
         } else {
             writeln!(f, "  SRAM    {}", units::bytes(self.sram))?;
+        }
+        if let Some(argument) = &self.vela_argument {
+            writeln!(f, "          with Vela's {argument}")?;
         }
         writeln!(f, "  flash   {}", units::bytes(self.flash))?;
         match self.verified {

@@ -1,13 +1,15 @@
 //! Asking Vela what a model would cost, for a search among models.
 
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 
 use ethos::Accelerator;
 use ethos::cost::Memory;
 
 use super::board::Board;
+use super::sram;
 use super::tool::{Installed, Tool};
-use super::vela::Vela;
+use super::vela::{Room, Vela};
 use super::{Deployment, Estimate};
 use crate::error::{Error, Result};
 use crate::open::source_hash;
@@ -18,6 +20,8 @@ pub(crate) struct Estimator<'a> {
     tool: Installed,
     accelerator: Accelerator,
     board: &'a Deployment,
+    /// With a budget for the SRAM.
+    sram: Option<Mutex<sram::Search>>,
 }
 
 impl<'a> Estimator<'a> {
@@ -40,6 +44,7 @@ impl<'a> Estimator<'a> {
                 tool: Tool::VELA.find(options.board.vela.as_deref())?,
                 accelerator,
                 board: &options.board,
+                sram: options.board.max_sram.map(|budget| sram::Search::new(accelerator, budget).into()),
             }),
         }
     }
@@ -52,8 +57,25 @@ impl<'a> Estimator<'a> {
     /// Nothing is written, verified or held to a budget. The sizes are those of the largest kind of file, so that
     /// a search finds the same model whichever is written.
     pub(crate) fn estimate(&self, program: &Program) -> Result<Estimate> {
+        let (fitted, known) = self.fit(program)?;
+        known.map_or_else(|| self.as_it_is(&fitted), Ok)
+    }
+
+    /// The program that [`Self::estimate`] speaks of: in tiles, if the SRAM calls for them.
+    pub(crate) fn fitted(&self, program: &Program) -> Result<Program> {
+        self.fit(program).map(|(fitted, _)| fitted)
+    }
+
+    fn fit(&self, program: &Program) -> Result<(Program, Option<Estimate>)> {
+        let Some(search) = &self.sram else { return Ok((program.clone(), None)) };
+        search.lock().unwrap_or_else(PoisonError::into_inner).fit(program, |form| self.as_it_is(form))
+    }
+
+    fn as_it_is(&self, program: &Program) -> Result<Estimate> {
         let vela = Vela { tool: &self.tool, board: Board::new(self.accelerator, self.board)? };
-        let builds = vela.build_all(&program.npu_parts(), self.board.max_sram)?;
+        // The search for a fit goes on to Vela's other arguments itself.
+        let room = Room::new(program, self.board.max_sram.filter(|_| program.sram_fit.is_some()));
+        let builds = vela.build_all(&program.npu_parts(), room)?;
         let (source, plain) = (source_hash(&[], None), Deployment::default());
         let package =
             |name| program.package(&vela, &builds, Path::new(name), &source, &plain).map(|(_, it)| it);

@@ -6,6 +6,7 @@ mod c;
 mod estimate;
 mod estimator;
 mod in_place;
+mod sram;
 mod tool;
 mod trial;
 mod vela;
@@ -25,14 +26,14 @@ use self::board::Board;
 pub use self::estimate::{Estimate, LayerEstimate};
 pub(crate) use self::estimator::Estimator;
 use self::tool::{Installed, Tool};
-use self::vela::{Build, Vela, unreadable};
+use self::vela::{Build, Room, Vela, unreadable};
 use crate::binary::pte::{self, Delegate};
 use crate::binary::{Binary, Format, Unit, tflite};
 use crate::deployment::Deployment;
 use crate::engine::Body;
 use crate::error::{Error, Result};
 use crate::files;
-use crate::interface::{Interface, Port, Wiring};
+use crate::interface::{Interface, LayerCycles, Port, Source, Wiring};
 use crate::open::{part_path, source_hash};
 use crate::program::Program;
 
@@ -173,6 +174,11 @@ impl Program {
         interface.system_config = estimate.as_ref().map(|estimate| estimate.system_config.clone());
         interface.memory_mode = estimate.as_ref().map(|estimate| estimate.memory_mode.clone());
 
+        if let Some(estimate) = estimate.as_ref().filter(|_| self.has_origins()) {
+            let layers = estimate.layers.iter().map(|layer| (layer.name.clone(), layer.cycles));
+            interface.cycles = Some(LayerCycles::new(Source::Vela, layers));
+        }
+
         let description =
             Interface::path_beside(path).map(|beside| (beside, crate::json::pretty(&interface)));
         let header = header.map(|text| (path.with_extension("h"), text));
@@ -223,14 +229,14 @@ impl Program {
         options: &Deployment,
         trace: &Trace,
     ) -> Result<Made> {
-        let parts = self.npu_parts();
+        let (parts, room) = (self.npu_parts(), Room::new(self, options.max_sram));
         let build = || {
             // Only C has an arena that lasts from one run to the next.
             let is_c = matches!(Artifact::of(path), Ok(Artifact::C));
-            let in_place = is_c.then(|| vela.build_in_place(self, options.max_sram)).flatten();
+            let in_place = is_c.then(|| vela.build_in_place(self, room)).flatten();
             match in_place.filter(|build| verify::is_right(self, &build.binary)) {
                 Some(build) => Ok(vec![build]),
-                None => vela.build_all(&parts, options.max_sram),
+                None => vela.build_all(&parts, room),
             }
         };
         // The executor works while Vela does.
@@ -356,6 +362,11 @@ impl Program {
     /// A file that was opened without its interface names none.
     fn target(&self) -> Target {
         self.interface.target.parse().unwrap_or(Target::Tosa(tosa::Target::FULL))
+    }
+
+    /// A file that was opened has none.
+    fn has_origins(&self) -> bool {
+        self.code.parts.iter().any(|part| matches!(&part.body, Body::Tosa(_, origins) if !origins.is_empty()))
     }
 
     fn origin(&self, tensor: tosa::TensorId) -> Option<&Arc<Origin>> {

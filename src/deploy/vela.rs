@@ -30,27 +30,55 @@ pub(super) struct Build {
     pub(super) tflite: Vec<u8>,
     pub(super) binary: Binary,
     pub(super) estimate: Estimate,
-    /// The argument that traded speed for memory.
-    strategy: Option<String>,
+}
+
+/// How much SRAM a build may take.
+#[derive(Clone, Copy)]
+pub(super) enum Room {
+    Any,
+    Within(u64),
+    /// The fastest build is known to take more.
+    Tight(u64),
+}
+
+impl Room {
+    pub(super) fn new(program: &Program, max_sram: Option<u64>) -> Self {
+        match &program.sram_fit {
+            Some(fit) => Self::Tight(max_sram.unwrap_or(fit.budget)),
+            None => max_sram.map_or(Self::Any, Self::Within),
+        }
+    }
+
+    /// Vela's arguments, from the fastest to the smallest. A budget that is met anyway is not passed on: it would enlarge
+    /// the cache that the memory mode sets.
+    fn strategies(self) -> Vec<Option<String>> {
+        let sparing =
+            |budget| vec![Some(format!("--arena-cache-size={budget}")), Some("--optimise=Size".to_owned())];
+        match self {
+            Self::Any => vec![None],
+            Self::Within(budget) => [vec![None], sparing(budget)].concat(),
+            Self::Tight(budget) => sparing(budget),
+        }
+    }
 }
 
 const TFLITE: &str = "model_vela.tflite";
 
 impl Vela<'_> {
-    pub(super) fn build_all(&self, parts: &[Program], max_sram: Option<u64>) -> Result<Vec<Build>> {
-        let builds: Vec<_> = parts.par_iter().map(|part| self.build(part, max_sram, &[])).collect();
+    pub(super) fn build_all(&self, parts: &[Program], room: Room) -> Result<Vec<Build>> {
+        let builds: Vec<_> = parts.par_iter().map(|part| self.build(part, room, &[])).collect();
         builds.into_iter().collect()
     }
 
     /// A build that keeps all the state [in place](in_place) that can be, if there is any and Vela manages it.
-    pub(super) fn build_in_place(&self, program: &Program, max_sram: Option<u64>) -> Option<Build> {
+    pub(super) fn build_in_place(&self, program: &Program, room: Room) -> Option<Build> {
         let states = program.interface.state.iter().filter(|_| !program.has_cpu_parts());
         let states = states.filter(|state| in_place::is_possible(program.graph(), state)).collect_vec();
-        (!states.is_empty()).then(|| self.build(program, max_sram, &states).ok())?
+        (!states.is_empty()).then(|| self.build(program, room, &states).ok())?
     }
 
     /// The fastest build that fits the SRAM budget, or else the smallest. The states `kept` become variables.
-    fn build(&self, program: &Program, max_sram: Option<u64>, kept: &[&State]) -> Result<Build> {
+    fn build(&self, program: &Program, room: Room, kept: &[&State]) -> Result<Build> {
         let with_variables = (!kept.is_empty()).then(|| in_place::with_variables(program, kept));
         let given = with_variables.as_ref().unwrap_or(program);
         let compile = |strategy: Option<String>| {
@@ -65,15 +93,15 @@ impl Vela<'_> {
                 in_place::with_ports(binary, graph, kept).ok_or_else(|| unreadable("it lacks a variable"))?;
             check_ports(&binary.inputs, graph, graph.inputs())?;
             check_ports(&binary.outputs, graph, graph.outputs())?;
-            Ok(Build { estimate: estimate(given, &self.board, &binary, &work)?, tflite, binary, strategy })
+            let estimate =
+                Estimate { vela_argument: strategy.clone(), ..estimate(given, &self.board, &binary, &work)? };
+            Ok(Build { estimate, tflite, binary })
         };
-        // A budget that is met anyway is not passed on: it would enlarge the cache that the memory mode sets.
-        let mut best = compile(None)?;
-        if let Some(budget) = max_sram {
-            for strategy in [format!("--arena-cache-size={budget}"), "--optimise=Size".into()] {
-                if best.estimate.sram > budget {
-                    best = std::cmp::min_by_key(best, compile(Some(strategy))?, |build| build.estimate.sram);
-                }
+        let mut strategies = room.strategies().into_iter();
+        let mut best = compile(strategies.next().flatten())?;
+        for strategy in strategies {
+            if matches!(room, Room::Within(budget) | Room::Tight(budget) if best.estimate.sram > budget) {
+                best = std::cmp::min_by_key(best, compile(strategy)?, |build| build.estimate.sram);
             }
         }
         Ok(best)
@@ -87,12 +115,17 @@ impl Vela<'_> {
             Code::whole(Body::Tosa(graph.into(), Default::default()), ports),
             Default::default(),
         );
-        Ok(Estimate { cycles: 0, flash: 0, layers: Vec::new(), ..self.build(&program, None, &[])?.estimate })
+        Ok(Estimate {
+            cycles: 0,
+            flash: 0,
+            layers: Vec::new(),
+            ..self.build(&program, Room::Any, &[])?.estimate
+        })
     }
 
     /// Another graph, compiled as `build` was; `None` if that fails. It lacks the inputs that the graph does not read.
     pub(super) fn compile_like(&self, build: &Build, graph: &Graph) -> Option<Binary> {
-        let work = self.run(graph, build.strategy.as_deref()).ok()?.ok()?;
+        let work = self.run(graph, build.estimate.vela_argument.as_deref()).ok()?.ok()?;
         let binary = Format::Tflite.read(&work.read(TFLITE).ok()?).ok()?.binary;
         check_ports(&binary.outputs, graph, graph.outputs()).ok().map(|()| binary)
     }
@@ -166,6 +199,7 @@ fn estimate(program: &Program, board: &Board<'_>, binary: &Binary, work: &Work) 
             &table(&database, "perf")?,
             &table(&database, "perf_debug")?,
         ),
+        vela_argument: None,
         verified: false,
         warnings: Vec::new(),
     })

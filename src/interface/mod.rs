@@ -1,5 +1,6 @@
 //! `OUT.io.json`: how to call a lowered model.
 
+mod cycles;
 mod describe;
 mod port;
 mod recipe;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub(crate) use cycles::{LayerCycles, Source};
 pub(crate) use describe::{entering_ports, leaving_ports, probes};
 use itertools::Itertools;
 pub use port::{Padding, Port, State};
@@ -61,6 +63,9 @@ pub struct Interface {
     /// Vela's name for where weights and activations are kept. The firmware must set the NPU up for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub memory_mode: Option<String>,
+    /// For an NPU.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) cycles: Option<LayerCycles>,
     /// A `Recipe`, kept as it was read, so that one which a later release wrote does not make the file unusable.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     options: Option<serde_json::Value>,

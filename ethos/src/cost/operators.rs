@@ -166,7 +166,7 @@ impl<'g> Fusion<'g> {
 /// In bits for each code. Vela's compression comes near it.
 fn entropy(weights: &Tensor) -> f64 {
     let mut counts = [0usize; 256];
-    weights.to_ints().into_iter().for_each(|code| counts[usize::from(code as u8)] += 1);
+    weights.to_bytes().iter().for_each(|&code| counts[usize::from(code)] += 1);
     let shares =
         counts.into_iter().filter(|&count| count > 0).map(|count| count as f64 / weights.count() as f64);
     shares.map(|share| -share * share.log2()).sum()

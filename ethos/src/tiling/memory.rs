@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use tosa::TensorId;
 
-use super::steps::Step;
+use crate::steps::Step;
 
 /// A stored tensor.
 #[derive(Clone, Copy, Default)]

@@ -9,7 +9,6 @@ mod bricks;
 mod memory;
 mod region;
 mod search;
-mod steps;
 #[cfg(test)]
 mod tests;
 
@@ -19,14 +18,14 @@ use serde::{Deserialize, Serialize};
 
 use self::region::Region;
 use self::search::{Choice, Search};
-use self::steps::Steps;
+use crate::steps::Steps;
 use crate::{Accelerator, legalize, misfits};
 
 /// Some operations in a row, whose one result is made in `rows` times `columns` tiles.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Tiles {
-    /// An operation has the name of the model's node, and after `#` its number if that node has several.
+    /// An operation has the name of the model's node, and after `#` its number if it is not that node's first.
     pub first: String,
     pub last: String,
     pub rows: usize,

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use tosa::{DType, Op, Operator, TensorId};
 
-use super::steps::Steps;
 use crate::analysis::flow::{is_pointwise, tensor_operands};
+use crate::steps::Steps;
 
 /// Along the height or the width, the places of each tensor that one tile reads.
 pub(super) type Spans = HashMap<TensorId, Range<usize>>;

@@ -8,9 +8,9 @@ use tosa::TensorId;
 
 use super::memory::{Buffer, Needs};
 use super::region::{Region, Spans};
-use super::steps::Steps;
 use crate::Accelerator;
 use crate::cost::{Machine, Memory};
+use crate::steps::Steps;
 
 /// The numbers of tiles that are tried, along each side.
 const COUNTS: [usize; 10] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24];

@@ -24,6 +24,8 @@ pub struct SavedPlan {
     /// Of the core graph that it names the values of. Format 1 has none.
     #[serde(default)]
     revision: u32,
+    /// How the model was fitted to a board's SRAM. The quantizer only carries it.
+    pub sram: Option<toml::Table>,
     #[serde(default, rename = "value")]
     pub(super) values: Vec<SavedValue>,
     #[serde(default, skip_serializing_if = "Restructuring::is_empty")]
@@ -137,6 +139,7 @@ impl SavedPlan {
         Self {
             format: FORMAT,
             revision: graph.revision.number(),
+            sram: None,
             values: groups.leaders().filter(|&id| graph[id].op.grid().is_none()).map(value).collect(),
             restructuring: restructuring.clone(),
             gains: channel_groups(graph, &groups).into_iter().filter_map(group_gains).collect(),

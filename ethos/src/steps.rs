@@ -13,31 +13,31 @@ use crate::analysis::fusion::Fusion;
 use crate::legalize::windows::Window;
 use crate::limits::BRICK;
 
-pub(super) struct Step<'g> {
+pub(crate) struct Step<'g> {
     /// With the views that it reads through, and the stages that finish it.
-    pub(super) operators: Vec<&'g Operator>,
+    pub(crate) operators: Vec<&'g Operator>,
     /// The stored tensors that it reads.
-    pub(super) inputs: Vec<TensorId>,
-    pub(super) output: TensorId,
+    pub(crate) inputs: Vec<TensorId>,
+    pub(crate) output: TensorId,
     /// How many rows it reads for one of its own, if Vela can run it so.
-    pub(super) rows: Option<usize>,
+    pub(crate) rows: Option<usize>,
     /// Whether it reads through no slice and no other shape.
-    pub(super) reads_plainly: bool,
+    pub(crate) reads_plainly: bool,
     /// Whether its result can take the place of an operand.
-    pub(super) is_pointwise: bool,
+    pub(crate) is_pointwise: bool,
 }
 
-pub(super) struct Steps<'g> {
+pub(crate) struct Steps<'g> {
     emitted: &'g Emitted,
-    pub(super) graph: &'g Graph,
-    pub(super) fusion: Fusion<'g>,
-    pub(super) all: Vec<Step<'g>>,
-    /// See [`Tiles::first`](super::Tiles::first).
-    pub(super) names: Vec<String>,
+    pub(crate) graph: &'g Graph,
+    pub(crate) fusion: Fusion<'g>,
+    pub(crate) all: Vec<Step<'g>>,
+    /// Each has the name of the model's node, and after `#` its number if it is not that node's first.
+    pub(crate) names: Vec<String>,
 }
 
 impl<'g> Steps<'g> {
-    pub(super) fn of(emitted: &'g Emitted) -> Self {
+    pub(crate) fn of(emitted: &'g Emitted) -> Self {
         let graph = &emitted.graph;
         let fusion = Fusion::among(graph, graph.operators());
         let mut steps = Self { emitted, graph, fusion, all: Vec::new(), names: Vec::new() };
@@ -57,18 +57,18 @@ impl<'g> Steps<'g> {
         steps
     }
 
-    pub(super) fn find(&self, name: &str) -> Option<usize> {
+    pub(crate) fn find(&self, name: &str) -> Option<usize> {
         self.names.iter().position(|own| own == name)
     }
 
-    pub(super) fn origin(&self, step: usize) -> Arc<Origin> {
+    pub(crate) fn origin(&self, step: usize) -> Arc<Origin> {
         let operators = &self.all[step].operators;
         let head = operators.iter().find(|it| !self.is_view(it)).unwrap_or(&operators[0]);
         self.emitted.origin(&self.graph[head.output].name)
     }
 
     /// Whether its reader takes the elements of its operand, from where they are.
-    pub(super) fn is_view(&self, operator: &Operator) -> bool {
+    pub(crate) fn is_view(&self, operator: &Operator) -> bool {
         is_dropped(operator)
             || self.fusion.widens(operator)
             || operator.op == Op::Slice && self.fusion.is_read_in_place(operator.output)
@@ -81,7 +81,7 @@ impl<'g> Steps<'g> {
     }
 
     /// The stored tensor that `id` is a view of, or else `id`.
-    pub(super) fn storage(&self, id: TensorId) -> TensorId {
+    pub(crate) fn storage(&self, id: TensorId) -> TensorId {
         self.graph.producer(id).filter(|it| self.is_view(it)).map_or(id, |view| self.storage(view.inputs[0]))
     }
 
@@ -107,26 +107,26 @@ impl<'g> Steps<'g> {
         }
     }
 
-    pub(super) fn window(&self, operator: &Operator) -> Option<Window> {
+    pub(crate) fn window(&self, operator: &Operator) -> Option<Window> {
         Window::new(&operator.op, operator.inputs.get(1).map_or(&[], |&weights| &self.graph[weights].shape))
     }
 
     /// The rows, the columns and the channels. Further axes count as rows.
-    pub(super) fn image(&self, id: TensorId) -> [usize; 3] {
+    pub(crate) fn image(&self, id: TensorId) -> [usize; 3] {
         let mut axes = self.graph[id].shape.iter().rev().copied();
         let [channels, columns] = [(); 2].map(|()| axes.next().unwrap_or(1));
         [axes.product(), columns, channels]
     }
 
     /// A pixel takes whole bricks, unless the caller sees it, or another shape does.
-    pub(super) fn pixel_bytes(&self, id: TensorId) -> u64 {
+    pub(crate) fn pixel_bytes(&self, id: TensorId) -> u64 {
         let is_port = self.graph.producer(id).is_none() || self.graph.outputs().contains(&id);
         let is_dense = is_port || self.fusion.readers(id).iter().any(|reader| is_dropped(reader));
         let channels = self.image(id)[2].next_multiple_of(if is_dense { 1 } else { BRICK });
         self.graph[id].dtype.bytes(channels) as u64
     }
 
-    pub(super) fn bytes(&self, id: TensorId) -> u64 {
+    pub(crate) fn bytes(&self, id: TensorId) -> u64 {
         let [rows, columns, _] = self.image(id);
         (rows * columns) as u64 * self.pixel_bytes(id)
     }
