@@ -24,12 +24,9 @@ impl Program {
     /// Reads such a file alone. Its ports then take and give what the file holds, such as quantized codes. A model
     /// with CPU parts still needs its `.io.json`, which holds those.
     pub fn open_raw(path: impl AsRef<Path>) -> Result<Self> {
-        let described =
-            Interface::path_beside(path.as_ref()).and_then(|beside| Interface::read(&beside).ok());
-        let program = match described.and_then(|interface| interface.wiring) {
-            Some(_) => Self::open(path),
-            None => Self::read(path.as_ref(), None),
-        }?;
+        let has_parts =
+            Interface::path_beside(path.as_ref()).is_some_and(|beside| Interface::has_parts(&beside));
+        let program = if has_parts { Self::open(path) } else { Self::read(path.as_ref(), None) }?;
         Ok(Self { interface: program.interface.raw(), ..program })
     }
 

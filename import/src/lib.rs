@@ -9,6 +9,7 @@ mod inputs;
 mod limits;
 mod node;
 mod onnx;
+mod refusal;
 #[cfg(test)]
 mod tests;
 mod tflite;

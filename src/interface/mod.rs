@@ -76,6 +76,12 @@ pub struct Interface {
     pub(crate) probes: Vec<Probe>,
 }
 
+/// What every format has.
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
 /// The TOSA tensor that holds a quantized value of the core graph, for `compare`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Probe {
@@ -146,12 +152,16 @@ impl Interface {
         Self { inputs, outputs: self.outputs.iter().map(Port::raw).collect(), ..self }
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Header {
-            format: u32,
-        }
+    /// Whether the file at `path` describes a model with CPU parts. This is much quicker than reading it.
+    pub(crate) fn has_parts(path: &Path) -> bool {
+        let text = std::fs::read_to_string(path).unwrap_or_default();
+        matches!(
+            serde_json::from_str(text.trim_start_matches('\u{feff}')),
+            Ok(Header { format: FORMAT_WITH_PARTS })
+        )
+    }
 
+    pub(crate) fn read(path: &Path) -> Result<Self> {
         let text = std::fs::read_to_string(path).map_err(|cause| Error::reading(path, cause))?;
         let text = text.trim_start_matches('\u{feff}');
         let unusable = |cause: &dyn fmt::Display| Self::unusable(path, cause);

@@ -2,15 +2,11 @@
 
 use graph::{Builder, Diagnostic};
 
+use crate::refusal::Refusal;
+
 const CUT: &str = "cut the model there with --inputs or --outputs, and do this step outside it";
 
-struct Refusal {
-    /// Operators whose names start with one of these: ONNX's, then TFLite's.
-    prefixes: &'static str,
-    problem: &'static str,
-    help: &'static str,
-}
-
+/// ONNX's names come before TFLite's.
 const REFUSALS: &[Refusal] = &[
     Refusal {
         prefixes: "Random Bernoulli Multinomial RANDOM MULTINOMIAL",
@@ -45,11 +41,7 @@ const REFUSALS: &[Refusal] = &[
 ];
 
 pub(crate) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
-    let applies =
-        |refusal: &&Refusal| refusal.prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
-    let found = REFUSALS.iter().find(applies);
-    let (problem, help) = found.map_or(("is an operator that tosaic lacks", CUT), |it| (it.problem, it.help));
-    Diagnostic::new(&builder.origin(), problem).help(help)
+    Refusal::find(REFUSALS, name).unwrap_or(&Refusal::lacking(CUT)).at(builder)
 }
 
 pub(crate) fn missing_result(builder: &Builder, position: usize) -> Diagnostic {

@@ -2,12 +2,7 @@
 
 use graph::{Builder, Diagnostic};
 
-struct Refusal {
-    /// Operators whose names start with one of these.
-    prefixes: &'static str,
-    problem: &'static str,
-    help: &'static str,
-}
+use crate::refusal::Refusal;
 
 const REFUSALS: &[Refusal] = &[
     Refusal {
@@ -44,8 +39,6 @@ const REFUSALS: &[Refusal] = &[
     },
 ];
 
-const LACKING: &str = "is an operator that tosaic lacks";
-
 /// Those without a row that `run_decompositions()` turns into operators with rows. It leaves most others as they are.
 pub(super) const DECOMPOSABLE: [&str; 4] = ["gradient", "linalg_vander", "norm_except_dim", "vander"];
 
@@ -64,14 +57,13 @@ pub(super) fn is_assertion(name: &str) -> bool {
 }
 
 pub(super) fn missing_operator(builder: &Builder, name: &str) -> Diagnostic {
-    let applies =
-        |refusal: &&Refusal| refusal.prefixes.split_whitespace().any(|prefix| name.starts_with(prefix));
-    let (problem, help) = match REFUSALS.iter().find(applies) {
-        _ if DECOMPOSABLE.contains(&name) => (LACKING, "export again after `program.run_decompositions()`"),
-        Some(refusal) => (refusal.problem, refusal.help),
-        None => (LACKING, "write it with those that `tosaic ops` lists"),
-    };
-    Diagnostic::new(&builder.origin(), problem).help(help)
+    match Refusal::find(REFUSALS, name) {
+        _ if DECOMPOSABLE.contains(&name) => {
+            Refusal::lacking("export again after `program.run_decompositions()`").at(builder)
+        }
+        Some(refusal) => refusal.at(builder),
+        None => Refusal::lacking("write it with those that `tosaic ops` lists").at(builder),
+    }
 }
 
 pub(super) fn element_type(builder: &Builder, kind: &str) -> Diagnostic {

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 
 use itertools::izip;
 
+use super::kernel::LANES;
 use super::{Blocks, Convolution, Kernel, by_pixels};
 use crate::{DType, Element, Tensor};
 
@@ -35,21 +36,47 @@ fn convolve<'a, X: Element, W: Element, S: Element + AddAssign>(
         kernel.vectorised(
             #[inline(always)]
             || {
+                let mut taps = Vec::with_capacity(convolution.window.taps());
                 for (pixel, sums) in izip!(first.., sums.chunks_mut(channels)) {
+                    taps.clear();
                     convolution.window.for_each_tap(
                         pixel,
                         #[inline(always)]
                         |tap, source| {
-                            for (sum, &x, &w) in
-                                izip!(&mut *sums, &input[source * channels..], &weight[tap * channels..])
-                            {
-                                *sum += multiply(x, w);
-                            }
+                            taps.push((
+                                &input[source * channels..][..channels],
+                                &weight[tap * channels..][..channels],
+                            ));
                         },
                     );
+                    let done = add_taps::<LANES, _, _, _>(sums, 0, &taps, multiply);
+                    let done = add_taps::<4, _, _, _>(sums, done, &taps, multiply);
+                    add_taps::<1, _, _, _>(sums, done, &taps, multiply);
                     izip!(sums, bias).for_each(|(sum, &bias)| *sum += bias);
                 }
             },
         );
     })
+}
+
+/// Sums one pixel's channels from `first` on, `N` at a time, so that their sums stay in registers. Gives the first
+/// channel that is left over.
+#[inline(always)]
+fn add_taps<const N: usize, X: Copy, W: Copy, S: Copy + AddAssign>(
+    sums: &mut [S],
+    mut first: usize,
+    taps: &[(&[X], &[W])],
+    multiply: impl Fn(X, W) -> S,
+) -> usize {
+    for group in sums[first..].as_chunks_mut::<N>().0 {
+        let mut lanes = *group;
+        for (inputs, weights) in taps {
+            let (inputs, weights) = (&inputs[first..first + N], &weights[first..first + N]);
+            for lane in 0..N {
+                lanes[lane] += multiply(inputs[lane], weights[lane]);
+            }
+        }
+        (*group, first) = (lanes, first + N);
+    }
+    first
 }
