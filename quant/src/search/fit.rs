@@ -1,13 +1,14 @@
 //! The best plan within budgets.
 //!
-//! Cycles and flash each get a price in noise, and every layer takes what is cheapest at those prices. Bisection finds
-//! the prices at which the predicted figures just keep the limits. The plan is then really compiled and run, the
-//! predictions are corrected by what they missed, and the search begins again.
+//! A market proposes a plan from predicted figures. That is really compiled and run, the predictions are corrected by
+//! what they missed, and the search begins again.
 
 use graph::{Graph, ValueId};
 use itertools::Itertools;
 
 use super::bench::{Bench, Judge};
+use super::market::Market;
+use super::record::Record;
 use crate::balance::{Ledger, has_free_width};
 use crate::choice::{Choice, Draft};
 use crate::figures::noise_at;
@@ -20,10 +21,6 @@ use crate::{Error, Figure, Figures, Goal, Plan, Repr, Samples, Width};
 const MOST_TRIALS: usize = 7;
 /// With fewer samples, calibration needs them all.
 const FEWEST_TO_HOLD_BACK: usize = 12;
-/// A price is the noise, as a share of the first plan's, that is given for all of the first plan's cycles or flash.
-/// These are the natural logarithms of the lowest and the highest.
-const LOG_PRICES: [f64; 2] = [-12.0, 16.0];
-const BISECTIONS: usize = 14;
 /// A trial aims this share inside each limit, and more after each miss. One that comes within four times as much
 /// ends the search.
 const SLACK: Figures = Figures { noise: 0.02, cycles: 0.003, flash: 0.003, sram: 0.0 };
@@ -115,21 +112,18 @@ pub(crate) fn fit(
                 groups.leaders().filter(|&id| is_narrow(id) && fits(id) && has_free_width(problem, id)),
             );
         }
-        let market = Market { unit: ledger.at_start(), ledger, goal: goal.figure };
-        let (mut predicted, mut measured, mut misses) = (market.unit, *measured, 0.0);
+        let (mut record, mut misses) = (Record::new(ledger.at_start(), *measured), 0.0);
+        let market = Market::new(ledger, goal.figure);
         while trials.len() < MOST_TRIALS {
             let aim = |figure| limits[figure] * (1.0 - SLACK[figure] * (1.0 + misses));
-            let choice;
-            (choice, predicted) = market.within(Figures::from_fn(|figure| match figure {
-                // What else the flash holds stays the same.
-                Figure::Flash => aim(figure) - (measured[figure] - predicted[figure]),
-                _ => aim(figure) * (predicted[figure] / measured[figure]).max(f64::MIN_POSITIVE),
-            }));
+            let (choice, predicted) =
+                market.within(Figures::from_fn(|figure| record.to_predict(figure, aim(figure))));
             if trials.iter().any(|trial| trial.draft.choice == choice) {
                 break;
             }
             let trial = run(choice.draft(problem, trials.last().map(|trial| &trial.draft))?)?;
-            measured = trial.figures;
+            let measured = trial.figures;
+            record.add(predicted, measured);
             trials.push(trial);
             let is_close = |&figure: &Figure| {
                 figure != goal.figure && measured[figure] >= limits[figure] * (1.0 - 4.0 * SLACK[figure])
@@ -154,7 +148,10 @@ pub(crate) fn fit(
     let Trial { draft, figures: after } = best.expect("the default was tried");
     match binding(after, limits) {
         binding if binding.is_empty() => {
-            let fitted = Fitted { before, after, held_back: held.count(), layers: coarse_layers(graph, &draft), wide_values: groups.leaders().filter(|&id| matches!(draft.plan.values[id], Repr::Quantized(own) if own.width == Width::Int16)).count() };
+            let is_wide =
+                |&id: &ValueId| matches!(draft.plan.values[id], Repr::Quantized(own) if own.width == Width::Int16);
+            let (layers, wide_values) = (coarse_layers(graph, &draft), groups.leaders().filter(is_wide).count());
+            let fitted = Fitted { before, after, held_back: held.count(), layers, wide_values };
             Ok((draft.plan, fitted))
         }
         binding => Err(Error::NothingFits { nearest: after, binding }),
@@ -174,60 +171,4 @@ fn coarse_layers(graph: &Graph, Draft { choice, plan }: &Draft) -> Vec<(String, 
         Coding::Bits(_) => None,
     };
     plan.weights.iter().filter_map(layer).unique_by(|(label, ..)| label.clone()).collect()
-}
-
-/// The search among predicted figures.
-struct Market<'a> {
-    ledger: Ledger<'a>,
-    /// The first plan's figures.
-    unit: Figures,
-    goal: Figure,
-}
-
-impl Market<'_> {
-    /// The best choice within the limits, or else the nearest.
-    fn within(&self, limits: Figures) -> (Choice, Figures) {
-        let (outer, inner) = match self.goal {
-            Figure::Flash => (Figure::Flash, Figure::Cycles),
-            Figure::Noise | Figure::Cycles | Figure::Sram => (Figure::Cycles, Figure::Flash),
-        };
-        let at_prices = |outer_price: f64, inner_price: f64| {
-            let share = |figures: Figures, figure| figures[figure] / self.unit[figure].max(f64::MIN_POSITIVE);
-            self.ledger.best(|it| {
-                share(it, Figure::Noise) + outer_price * share(it, outer) + inner_price * share(it, inner)
-            })
-        };
-        let [low, high] = LOG_PRICES;
-        let at_price = |price: f64| {
-            nearest_that_keeps([low, high], |other| at_prices(price, other), |it| it[inner] <= limits[inner])
-        };
-        match self.goal {
-            Figure::Noise => nearest_that_keeps([low, high], at_price, |it| it[outer] <= limits[outer]),
-            _ => nearest_that_keeps([high, low], at_price, |it| it.noise <= limits.noise),
-        }
-    }
-}
-
-/// The choice at the price nearest to `wanted` whose figures are `kept`, or else at `safest`. Both are logarithms.
-fn nearest_that_keeps(
-    [mut wanted, mut safest]: [f64; 2],
-    choose: impl Fn(f64) -> (Choice, Figures),
-    kept: impl Fn(Figures) -> bool,
-) -> (Choice, Figures) {
-    let ideal = choose(wanted.exp());
-    if kept(ideal.1) {
-        return ideal;
-    }
-    let mut best = choose(safest.exp());
-    if !kept(best.1) {
-        return best;
-    }
-    for _ in 0..BISECTIONS {
-        let middle = wanted.midpoint(safest);
-        match choose(middle.exp()) {
-            chosen if kept(chosen.1) => (best, safest) = (chosen, middle),
-            _ => wanted = middle,
-        }
-    }
-    best
 }

@@ -2,7 +2,9 @@
 
 mod bench;
 mod fit;
+mod market;
 mod raise;
+mod record;
 
 pub use self::bench::Judge;
 pub use self::fit::Fitted;
