@@ -45,8 +45,10 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self) -> Result<()> {
-        let deployment = self.deployment.options();
+        let mut deployment = self.deployment.options();
         deployment.check(&self.output, self.target)?;
+        // The summary of a search says what its model costs, whatever file is written.
+        deployment.estimate |= self.optimize.is_some();
         let trace = self.trace.trace()?;
         let mut options = Options { trace: trace.clone(), ..Options::new(self.target) };
         (options.optimize, options.board) = (self.optimize, deployment.clone());

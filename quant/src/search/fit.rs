@@ -148,9 +148,9 @@ pub(crate) fn fit(
     let Trial { draft, figures: after } = best.expect("the default was tried");
     match binding(after, limits) {
         binding if binding.is_empty() => {
-            let is_wide =
-                |&id: &ValueId| matches!(draft.plan.values[id], Repr::Quantized(own) if own.width == Width::Int16);
-            let (layers, wide_values) = (coarse_layers(graph, &draft), groups.leaders().filter(is_wide).count());
+            let is_wide = |&id: &ValueId| matches!(draft.plan.values[id], Repr::Quantized(own) if own.width == Width::Int16);
+            let (layers, wide_values) =
+                (coarse_layers(graph, &draft), groups.leaders().filter(is_wide).count());
             let fitted = Fitted { before, after, held_back: held.count(), layers, wide_values };
             Ok((draft.plan, fitted))
         }
