@@ -69,10 +69,19 @@ pub(super) fn notes(Decisions { spared, raised, fitted }: &Decisions) -> impl It
         let rows = layers.iter().map(|(layer, bits, is_pruned)| {
             format!("\n  {bits:.1} bits a weight  {layer}{}", if *is_pruned { ", pruned 2:4" } else { "" })
         });
+        let default = match before == after {
+            true => "it has the default's types and weights".to_owned(),
+            false => format!("the default's types and weights give {}", described(*before)),
+        };
+        let judged = match held_back {
+            0 => "there were too few samples to hold any back, so check it on others".to_owned(),
+            count => format!("{count} samples were held back to judge it"),
+        };
+        let wide =
+            (*wide_values > 0).then(|| format!("\n  values in int16: {wide_values}")).unwrap_or_default();
         format!(
-            "the search chose a model with {}\n  without it: {}\n  {held_back} samples were held back to judge it, and {wide_values} values are int16{}",
+            "the search chose a model with {}\n  {default}\n  {judged}{wide}{}",
             described(*after),
-            described(*before),
             rows.format("")
         )
     });

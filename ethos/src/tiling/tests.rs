@@ -95,7 +95,7 @@ fn tiles_that_do_not_suit_the_graph_are_turned_down() {
 fn a_smaller_limit_takes_more_tiles() {
     let case = tiler(U55, &image_model(), 0);
     let count = |tiles: Vec<Tiles>| tiles.iter().map(|it| it.rows * it.columns).sum::<usize>();
-    let counts = [100_000, 32_000, 20_000, 10_000].map(|limit| case.1.within(limit).map(count));
+    let counts = [100_000, 40_000, 28_000, 10_000].map(|limit| case.1.within(limit).map(count));
     assert!(matches!(counts, [Some(0), Some(few @ 2..), Some(many), None] if few < many), "{counts:?}");
     check(&case, &case.1.smallest(), false);
 }

@@ -16,9 +16,10 @@ use crate::harm::{measure, thorough_probes};
 use crate::observe::Subset;
 use crate::problem::Problem;
 use crate::weights::{Coding, has_free_coding, offers, users};
-use crate::{Error, Figure, Figures, Goal, Plan, Repr, Samples, Width};
+use crate::{Error, Figure, Figures, Goal, Plan, Precision, Repr, Samples, Width};
 
-const MOST_TRIALS: usize = 7;
+/// For one set of moves.
+const MOST_TRIALS: usize = 6;
 /// With fewer samples, calibration needs them all.
 const FEWEST_TO_HOLD_BACK: usize = 12;
 /// A trial aims this share inside each limit, and more after each miss. One that comes within four times as much
@@ -54,6 +55,91 @@ struct Trial {
     figures: Figures,
 }
 
+/// The plans that have been compiled and run. The first is the one that all predictions start from.
+struct Search<'a> {
+    problem: Problem<'a>,
+    bench: Bench<'a>,
+    judge: &'a dyn Judge,
+    goal: Figure,
+    limits: Figures,
+    trials: Vec<Trial>,
+}
+
+impl Search<'_> {
+    fn run(&self, draft: Draft) -> Result<Trial, Error> {
+        let figures = self.bench.figures(&draft.plan)?;
+        self.judge.report(figures);
+        Ok(Trial { draft, figures })
+    }
+
+    fn counts_cycles(&self) -> bool {
+        self.goal == Figure::Cycles || self.limits.cycles.is_finite()
+    }
+
+    /// Tries what the moves of `ledger` lead to, until a plan comes close to a limit from within.
+    fn pursue(&mut self, ledger: Ledger<'_>) -> Result<(), Error> {
+        let Self { problem, goal, limits, .. } = *self;
+        let (mut record, mut misses) = (Record::new(ledger.at_start(), self.trials[0].figures), 0.0);
+        let market = Market::new(ledger, goal);
+        for _ in 0..MOST_TRIALS {
+            let aim = |figure| limits[figure] * (1.0 - SLACK[figure] * (1.0 + misses));
+            let (choice, predicted) =
+                market.within(Figures::from_fn(|figure| record.to_predict(figure, aim(figure))));
+            if self.trials.iter().any(|trial| trial.draft.choice == choice) {
+                break;
+            }
+            let trial = self.run(choice.draft(problem, self.trials.last().map(|trial| &trial.draft))?)?;
+            let measured = trial.figures;
+            record.add(predicted, measured);
+            self.trials.push(trial);
+            let is_close = |&figure: &Figure| {
+                figure != goal && measured[figure] >= limits[figure] * (1.0 - 4.0 * SLACK[figure])
+            };
+            match binding(measured, limits).is_empty() {
+                true if Figure::ALL.iter().any(is_close) => break,
+                true => {}
+                false => misses += 1.0,
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets each layer's weights be coarser and, if `frees_widths`, each value be int8 or int16.
+    fn explore(&mut self, probed: &dyn Samples, frees_widths: bool) -> Result<(), Error> {
+        let Self { problem: problem @ Problem { graph, groups, .. }, limits, .. } = *self;
+        let Draft { choice, plan } = &self.trials[0].draft;
+        let harms = measure(problem, &choice.precisions, &plan.weights, (probed, thorough_probes(graph)))?;
+        let start = choice.clone();
+        let is_free = |users: &Vec<ValueId>| {
+            has_free_coding(problem, users) && users.iter().all(|&id| start.codings[id].is_none())
+        };
+        let layers = users(graph).into_values().filter(is_free).map(|users| (offers(graph, users[0]), users));
+        let layers = layers.collect_vec();
+        let ledger = |free: &[ValueId]| {
+            let mut ledger = Ledger::new(problem, &harms, &start);
+            layers.iter().for_each(|(offers, users)| ledger.free_weights(users, offers));
+            ledger.free_widths(free.iter().copied());
+            ledger
+        };
+        let is_free = |&id: &ValueId| {
+            let fits = 8.0 * graph[id].ty.size() as f64 <= limits.sram;
+            frees_widths && fits && start.precisions[id].width().is_some() && has_free_width(problem, id)
+        };
+        let free = groups.leaders().filter(is_free).collect_vec();
+        self.pursue(ledger(&free))?;
+
+        // The cycles of int16 are the least sure of the predictions, so the plans with no more of it get a turn too.
+        let (narrow, wide): (Vec<_>, Vec<_>) =
+            free.into_iter().partition(|&id| start.precisions[id] == Precision::Int8);
+        let has_widened =
+            |trial: &Trial| narrow.iter().any(|&id| trial.draft.choice.precisions[id] != Precision::Int8);
+        if self.counts_cycles() && self.trials.iter().any(has_widened) {
+            self.pursue(ledger(&wide))?;
+        }
+        Ok(())
+    }
+}
+
 /// `first` is the default's plan.
 pub(crate) fn fit(
     problem: Problem<'_>,
@@ -71,68 +157,31 @@ pub(crate) fn fit(
     };
     let sets = [seen as &dyn Samples, held].into_iter().filter(|set| set.count() > 0).collect_vec();
     let bench = Bench::new(graph, judge, &sets)?;
-    let run = |draft: Draft| -> Result<Trial, Error> {
-        let figures = bench.figures(&draft.plan)?;
-        judge.report(figures);
-        Ok(Trial { draft, figures })
-    };
-    let mut trials = vec![run(first)?];
-    let before = trials[0].figures;
+    let mut search = Search { problem, bench, judge, goal: goal.figure, limits, trials: Vec::new() };
+    let default = search.run(first)?;
+    let before = default.figures;
     // int16 takes twice the SRAM.
     let plain = Choice::first(problem);
-    if before.sram > limits.sram && plain != trials[0].draft.choice {
-        trials.insert(0, run(plain.draft(problem, Some(&trials[0].draft))?)?);
+    if before.sram > limits.sram && plain != default.draft.choice {
+        search.trials.push(search.run(plain.draft(problem, Some(&default.draft))?)?);
     }
+    search.trials.push(default);
 
-    let Trial { draft: start, figures: measured } = &trials[0];
+    let start = search.trials[0].figures;
     let is_settled =
-        goal.figure == Figure::Noise && goal.max_cycles.is_none() && binding(*measured, limits).is_empty();
-    if !is_settled && measured.sram <= limits.sram {
+        goal.figure == Figure::Noise && goal.max_cycles.is_none() && binding(start, limits).is_empty();
+    if !is_settled && start.sram <= limits.sram {
         // Fitted weights flatter the samples that they were fitted to.
-        let probed = if held.count() > 0 { held } else { seen };
-        let harms = measure(
-            problem,
-            &start.choice.precisions,
-            &start.plan.weights,
-            (probed, thorough_probes(graph)),
-        )?;
-        let mut ledger = Ledger::new(problem, &harms, &start.choice);
-        let is_free = |users: &Vec<ValueId>| {
-            has_free_coding(problem, users) && users.iter().all(|&id| start.choice.codings[id].is_none())
-        };
-        users(graph)
-            .into_values()
-            .filter(is_free)
-            .for_each(|users| ledger.free_weights(&users, &offers(graph, users[0])));
+        let (probed, starts) = (if held.count() > 0 { held } else { seen }, search.trials.len());
         // Unless cycles count, every value would be int16.
-        if goal.figure == Figure::Cycles || goal.max_cycles.is_some() || measured.noise > limits.noise / 2.0 {
-            let fits = |id: ValueId| 8.0 * graph[id].ty.size() as f64 <= limits.sram;
-            let is_narrow = |id: ValueId| start.choice.precisions[id].width().is_some();
-            ledger.free_widths(
-                groups.leaders().filter(|&id| is_narrow(id) && fits(id) && has_free_width(problem, id)),
-            );
-        }
-        let (mut record, mut misses) = (Record::new(ledger.at_start(), *measured), 0.0);
-        let market = Market::new(ledger, goal.figure);
-        while trials.len() < MOST_TRIALS {
-            let aim = |figure| limits[figure] * (1.0 - SLACK[figure] * (1.0 + misses));
-            let (choice, predicted) =
-                market.within(Figures::from_fn(|figure| record.to_predict(figure, aim(figure))));
-            if trials.iter().any(|trial| trial.draft.choice == choice) {
-                break;
-            }
-            let trial = run(choice.draft(problem, trials.last().map(|trial| &trial.draft))?)?;
-            let measured = trial.figures;
-            record.add(predicted, measured);
-            trials.push(trial);
-            let is_close = |&figure: &Figure| {
-                figure != goal.figure && measured[figure] >= limits[figure] * (1.0 - 4.0 * SLACK[figure])
-            };
-            match binding(measured, limits).is_empty() {
-                true if Figure::ALL.iter().any(is_close) => break,
-                true => {}
-                false => misses += 1.0,
-            }
+        search.explore(probed, search.counts_cycles() || start.noise > limits.noise / 2.0)?;
+        let misses = |trial: &Trial| !binding(trial.figures, limits).is_empty();
+        // The nearest plan is the most accurate within the budgets. That does not depend on the SQNR that was asked
+        // for, so a user who then asks for its SQNR gets it.
+        if limits.noise.is_finite() && search.trials.iter().all(misses) {
+            search.trials.truncate(starts);
+            (search.goal, search.limits.noise) = (Figure::Noise, f64::INFINITY);
+            search.explore(probed, true)?;
         }
     }
 
@@ -143,8 +192,10 @@ pub(crate) fn fit(
         let [noise, budgets @ ..] = excess(trial);
         [budgets.iter().sum(), noise, trial.figures[goal.figure]]
     };
-    let best =
-        trials.into_iter().min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
+    let best = search
+        .trials
+        .into_iter()
+        .min_by(|a, b| rank(a).partial_cmp(&rank(b)).unwrap_or(std::cmp::Ordering::Equal));
     let Trial { draft, figures: after } = best.expect("the default was tried");
     match binding(after, limits) {
         binding if binding.is_empty() => {

@@ -1,9 +1,10 @@
 //! `--optimize` on the example, with Vela as the judge of its costs and PyTorch of its accuracy.
 
+use graph::Tensor;
 use serde_json::Value;
 
 use super::{U55, estimate, lower, refusal};
-use crate::support::{Project, sqnr};
+use crate::support::{Project, arm, sqnr, succeed};
 
 fn project() -> Project {
     let project = Project::digits();
@@ -52,4 +53,57 @@ fn the_smallest_model_keeps_its_least_sqnr_and_the_advice_of_a_refusal_works() {
     let advice =
         message.split_once("help: ").unwrap().1.trim_end().strip_suffix(" gives that model").unwrap();
     lower(&project, "nearest.tflite", U55[0], &format!("--optimize accuracy {advice}"));
+}
+
+/// A fixture as `model.pt2`, with seeded noise for its input.
+fn costly(fixture: &str, shape: &[usize]) -> Project {
+    let (project, mut random) = (Project::empty(), fastrand::Rng::with_seed(1));
+    project.copy_in(&format!("fixtures/models/{fixture}.pt2"), "model.pt2");
+    let noise = Tensor::floats(shape, (0..shape.iter().product()).map(|_| random.f32()).collect());
+    project.save_arrays("calibration.npz", &[("x", &noise)]);
+    project
+}
+
+#[test]
+fn tiles_fit_an_sram_that_vela_cannot_and_change_no_output() {
+    let project = costly("broad", &[4, 1, 48, 48]);
+    let message = refusal(&project, "tiled.tflite", "--max-sram 32KiB");
+    assert!(message.contains("--optimize accuracy"), "{message}");
+
+    let found =
+        estimate(&project, "tiled.tflite", "--max-sram 32KiB --optimize accuracy --save-plan plan.toml");
+    assert!(found["sram"].as_u64().unwrap() <= 32 << 10, "{found}");
+    assert!(project.json("tiled.io.json")["notes"].to_string().contains("run in tiles"));
+    lower(&project, "whole.tosa", U55[0], "");
+    let outputs = |file| {
+        project.run(&format!("run {file} calibration.npz -o outputs.npy"));
+        project.arrays("outputs.npy")
+    };
+    assert_eq!(outputs("tiled.tflite"), outputs("whole.tosa"));
+
+    let again = format!("lower model.pt2 -o again.tflite -t {} --plan plan.toml --max-sram 32KiB", U55[0]);
+    succeed(project.command(&again).env("PATH", arm::programs()));
+    assert_eq!(project.read("again.tflite"), project.read("tiled.tflite"));
+}
+
+#[test]
+fn a_dear_layer_gets_a_note_whose_advice_saves_its_cycles() {
+    let project = costly("ranking", &[8, 2]);
+    let cycles = |estimate: &Value| estimate["cycles"].as_u64().unwrap();
+    let rebuilt = cycles(&estimate(&project, "model.c", ""));
+    let notes = project.json("model.io.json")["notes"].to_string();
+    assert!(notes.contains("aten.sort") && notes.contains("cycles (100% of all)"), "{notes}");
+    let advice = notes.split('`').find(|part| part.starts_with("--cpu")).unwrap();
+    assert!(cycles(&estimate(&project, "split.c", advice)) < rebuilt / 10);
+    assert!(!project.json("split.io.json")["notes"].to_string().contains("of all"));
+}
+
+#[test]
+fn the_page_has_velas_cycles_for_each_layer() {
+    let project = project();
+    let estimate = estimate(&project, "model.tosa", "--layer-cycles");
+    project.run("compare model.pt2 model.tosa few.npz --html page.html");
+    let page = String::from_utf8(project.read("page.html")).unwrap().replace(',', "");
+    let stem = estimate["layers"].as_array().unwrap().iter().find(|layer| layer["name"] == "stem.0").unwrap();
+    assert!(page.contains("Vela's estimate") && page.contains(&format!(">{} (", stem["cycles"])), "{stem}");
 }
