@@ -105,7 +105,7 @@ fn insertions(
         seen.extend(sites.contains_key(&id).then(|| (id, Site::of(value))));
     })?;
     let mut best = |(&id, readers): (&ValueId, &Vec<Layer<'_>>)| {
-        let site = seen.iter_mut().filter_map(|(_, seen)| seen.remove(&id)).reduce(Site::merged)?;
+        let site = Site::foreseen(seen.iter_mut().filter_map(|(_, seen)| seen.remove(&id)).collect())?;
         let (Harm { int8, int16, .. }, weights) =
             (harms[id], readers.iter().map(|it| harms[it.id].weights).sum::<f64>());
         let reading =

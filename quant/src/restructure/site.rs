@@ -55,7 +55,41 @@ impl Site {
         }
     }
 
-    pub(super) fn merged(self, other: Self) -> Self {
+    /// What all the `parts` of the data showed, with room for what later data will.
+    ///
+    /// After an activation, a channel may be silent until one rare input wakes it. So every channel is taken to reach
+    /// as far as the quiet channels of one half of the data did in the other.
+    pub(super) fn foreseen(parts: Vec<Self>) -> Option<Self> {
+        let (even, odd): (Vec<_>, Vec<_>) =
+            parts.into_iter().enumerate().partition(|(place, _)| place % 2 == 0);
+        let [a, b] = [even, odd].map(|half| half.into_iter().map(|(_, part)| part).reduce(Self::merged));
+        let (a, b) = (a?, b);
+        let Some(b) = &b else { return Some(a) };
+        let mut all = a.clone().merged(b.clone());
+        let means = all.means();
+        let surprise = |reach: fn(&Channel, f32) -> f32| {
+            let [a, b] = [&a, b]
+                .map(|half| izip!(&half.channels, &means).map(|(it, &mean)| reach(it, mean)).collect_vec());
+            let of_quiet = |seen: &[f32], later: &[f32]| {
+                let usual = median(seen);
+                izip!(seen, later)
+                    .filter(|&(&seen, _)| seen <= usual)
+                    .fold(0.0, |most, (_, later)| later.max(most))
+            };
+            of_quiet(&a, &b).max(of_quiet(&b, &a))
+        };
+        let (down, up) = (surprise(|it, mean| mean - it.low), surprise(|it, mean| it.high - mean));
+        for (channel, mean) in izip!(&mut all.channels, &means) {
+            (channel.low, channel.high) = (channel.low.min(mean - down), channel.high.max(mean + up));
+        }
+        Some(all)
+    }
+
+    fn means(&self) -> Vec<f32> {
+        self.channels.iter().map(|channel| (channel.sum / self.rows) as f32).collect()
+    }
+
+    fn merged(self, other: Self) -> Self {
         let channels = izip!(self.channels, other.channels).map(|(a, b)| a.merged(b)).collect();
         Self { rows: self.rows + other.rows, channels, mixed: self.mixed.hull(other.mixed) }
     }
@@ -66,7 +100,7 @@ impl Site {
             self.channels.len(),
             readers.iter().flat_map(|it| it.some_rows()).flatten().copied().collect_vec(),
         );
-        let means = self.channels.iter().map(|channel| (channel.sum / self.rows) as f32).collect_vec();
+        let means = self.means();
         let variances = self
             .channels
             .iter()
@@ -97,7 +131,7 @@ impl Site {
         let ones = vec![1.0; width];
         let plain = noise(span(&vec![0.0; width], &ones), &weights, &ones);
 
-        // A channel that was quiet in these samples may be as loud as most later.
+        // One sample alone foresees nothing, and a silent channel would get any gain.
         let peaks = at_least(
             0.5,
             izip!(&self.channels, &means).map(|(it, mean)| (it.high - mean).max(mean - it.low)).collect(),
@@ -142,4 +176,15 @@ fn median(values: &[f32]) -> f32 {
 fn at_least(share: f32, values: Vec<f32>) -> Vec<f32> {
     let floor = (share * median(&values)).max(f32::MIN_POSITIVE);
     values.into_iter().map(|value| value.max(floor)).collect()
+}
+
+#[test]
+fn a_quiet_channel_gets_the_room_that_others_of_its_kind_needed() {
+    let sample = |awake: usize| {
+        let loudness = |channel| if channel == awake { 8.0 } else { 0.0 };
+        Site::of(&Tensor::floats(&[1, BLOCK], (0..BLOCK).map(loudness).collect()))
+    };
+    let room = |awake: [usize; 2]| Site::foreseen(awake.map(sample).to_vec()).unwrap().channels[9].high;
+    // A channel that wakes in one of two samples is 4 above its mean.
+    assert_eq!([[0, 0], [0, 1]].map(room), [0.0, 4.0]);
 }
