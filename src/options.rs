@@ -16,6 +16,9 @@ pub struct Options {
     /// The inputs that never change, such as a sample rate, each with the value of all its elements. They become
     /// constants, and are no ports of the result.
     pub fixed: Vec<(String, f64)>,
+    /// Pairs of an input and the output that the caller would feed back to it. Each pair becomes state, which begins
+    /// as zeros.
+    pub state: Vec<(String, String)>,
     /// The order of the axes of image inputs and outputs. Those of a TFLite model stay as they are.
     pub io_layout: Layout,
     /// Take the images as bytes, and fold this normalisation into the first layer.
@@ -67,6 +70,7 @@ impl Options {
             target,
             shapes: Vec::new(),
             fixed: Vec::new(),
+            state: Vec::new(),
             io_layout: Layout::default(),
             pixels: None,
             input_type: None,

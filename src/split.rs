@@ -133,7 +133,7 @@ impl Split {
                 Reason::Named => "it was named".to_owned(),
                 Reason::Routine => "the NPU cannot run it, or only at an absurd cost".to_owned(),
                 Reason::Refused(problem) => format!("it {problem}"),
-                Reason::FewerCrossings => "fewer tensors then cross between the two".to_owned(),
+                Reason::FewerCrossings => "that saves copies to and from the NPU".to_owned(),
             };
             Some(CpuLayer {
                 layer: node.origin.label().to_owned(),

@@ -120,7 +120,7 @@ def main() -> None:
     sounds, labels = clips(HELD_OUT)
     with torch.no_grad():
         logits = model(sounds)
-    np.savez_compressed(HERE / "test.npz", sound=sounds, label=labels, logits=logits)
+    np.savez_compressed(HERE / "test.npz", sound=sounds, labels=labels, logits=logits)
     print(f"{(logits.argmax(1) == labels).sum()} of {HELD_OUT} held-out clips are right")
 
 

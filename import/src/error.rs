@@ -21,9 +21,9 @@ pub enum ReadError {
     Shape { input: String, reason: String },
     #[error(
         "the input `{input}` has open sizes: its shape is {lengths}\n  \
-         help: give all its lengths with --shape, as in --shape {input}=1x3x96x96"
+         help: give all its lengths with --shape, as in --shape {input}={example}"
     )]
-    OpenShape { input: String, lengths: String },
+    OpenShape { input: String, lengths: String, example: String },
     #[error("the input `{input}` cannot be fixed to that value: {reason}")]
     Fixed { input: String, reason: String },
     #[error("the {format} file is damaged: {reason}\n  help: copy it again, or save it again")]

@@ -7,6 +7,9 @@ use itertools::Itertools;
 
 use crate::error::ReadError;
 
+/// Stands for an open size in advice.
+const EXAMPLE_LENGTH: usize = 96;
+
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
     /// Shapes, by input name, for a model that leaves sizes open.
@@ -102,10 +105,14 @@ impl ImportOptions {
             if let Some(shape) = given(name) {
                 return Ok(shape.clone());
             }
-            let open = |lengths| ReadError::OpenShape { input: (*name).to_owned(), lengths };
-            let lengths = lengths.as_ref().ok_or_else(|| open("unknown".to_owned()))?;
+            let open =
+                |lengths, example| ReadError::OpenShape { input: (*name).to_owned(), lengths, example };
+            let lengths =
+                lengths.as_ref().ok_or_else(|| open("unknown".to_owned(), "1x3x96x96".to_owned()))?;
             let shape: Option<Vec<_>> = lengths.iter().enumerate().map(length).collect();
-            let shape = shape.ok_or_else(|| open(spelled(lengths)))?;
+            let example =
+                || lengths.iter().enumerate().map(|it| length(it).unwrap_or(EXAMPLE_LENGTH)).join("x");
+            let shape = shape.ok_or_else(|| open(spelled(lengths), example()))?;
             if lengths.iter().any(|length| matches!(length, Length::Open(_))) {
                 let shape = shape.iter().join("x");
                 notes.push(format!("the input `{name}` has open sizes, and is fixed at {shape}; choose others with --shape {name}={shape}"));

@@ -16,4 +16,7 @@ mod testing;
 
 pub use layout::IoLayout;
 pub use pipeline::{Optimized, PassError, Pipeline};
-pub use ports::{Cut, CutError, Normalisation, PixelError, cut, cut_with_head, expect_layer, suggest_cut};
+pub use ports::{
+    Cut, CutError, Normalisation, PixelError, StateError, cut, cut_with_head, expect_layer, make_state,
+    suggest_cut,
+};

@@ -108,9 +108,12 @@ def _lowered_input_count(model: Path) -> int | None:
         return None
 
 
-def _input_flags(shapes: Mapping[str, Sequence[int]] | None, fixed: Mapping[str, float] | None) -> list[str]:
-    sized = [f"--shape={name}={'x'.join(map(str, shape))}" for name, shape in (shapes or {}).items()]
-    return sized + [f"--fix={name}={value}" for name, value in (fixed or {}).items()]
+def _input_flags(
+    shapes: Mapping[str, Sequence[int]] | None, fixed: Mapping[str, float] | None, state: Mapping[str, str] | None
+) -> list[str]:
+    sized = {name: "x".join(map(str, shape)) for name, shape in (shapes or {}).items()}
+    named: dict[str, Mapping[str, object]] = {"shape": sized, "fix": fixed or {}, "state": state or {}}
+    return [f"--{flag}={name}={value}" for flag, values in named.items() for name, value in values.items()]
 
 
 def check(
@@ -119,12 +122,13 @@ def check(
     target: str | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     fixed: Mapping[str, float] | None = None,
+    state: Mapping[str, str] | None = None,
     **options: Flag,
 ) -> list[Diagnostic]:
     """A dry run of `lower` that needs no data. Returns the warnings, or raises `Error` with every refusal."""
     with tempfile.TemporaryDirectory() as folder:
         file = model_file(model, Path(folder))
-        verdict = call("check", file, *flags({"target": target, **options}), *_input_flags(shapes, fixed))
+        verdict = call("check", file, *flags({"target": target, **options}), *_input_flags(shapes, fixed, state))
     return list(verdict.get("warnings", []))
 
 
@@ -139,6 +143,7 @@ def lower(
     optimize: Literal["accuracy", "cycles", "flash"] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     fixed: Mapping[str, float] | None = None,
+    state: Mapping[str, str] | None = None,
     **options: Flag,
 ) -> Program:
     """Compiles an exported program, or the `.pt2`, `.onnx` or `.tflite` at a path. Raises `Error` if refused.
@@ -146,6 +151,7 @@ def lower(
     `calibration` is a DataLoader or another iterable of batches, a single batch, or a path; it implies
     `quantize="int8"`, unless `narrow` keeps the model in float and stores it in 16 bits.
     `fixed` gives the values of inputs that never change, such as `{"sr": 16000}`.
+    `state` pairs each input with the output that is fed back to it, such as `{"h": "h_next"}`.
     `optimize` searches for the best model for an NPU: the most accurate within `max_flash`, `max_sram` and
     `max_cycles`, or the cheapest that keeps `min_sqnr`.
     `options` are the other flags of `tosaic lower`, such as `weight_bits=6`.
@@ -153,15 +159,15 @@ def lower(
     program = Program()
     file = model_file(model, program._folder)
     if calibration is not None:
-        # A model whose head is cut off has other inputs.
-        inputs = None if options.get("inputs") else input_count(model)
+        # A model whose head is cut off, or whose inputs become state, has other inputs.
+        inputs = None if options.get("inputs") or state else input_count(model)
         options["calibration"] = data_file(calibration, program._folder, inputs)
         quantize = quantize or (None if narrow else "int8")
     options["optimize"] = optimize
     program._arguments = [
         file,
         *flags({"target": target, "quantize": quantize, "narrow": narrow, "io_layout": io_layout, **options}),
-        *_input_flags(shapes, fixed),
+        *_input_flags(shapes, fixed, state),
     ]
     given = [file, *(options.get(name) for name in ("calibration", "settings", "plan"))]
     program._sources = [Path(path).resolve() for path in given if isinstance(path, str | os.PathLike)]

@@ -20,6 +20,9 @@ pub(super) struct Args {
     /// Make an input that never changes, such as a sample rate, a constant
     #[arg(long, value_name = "NAME=VALUE", value_parser = named_value)]
     fix: Vec<(String, f64)>,
+    /// Make state of an input and the output that is fed back to it, as in a recurrent ONNX model
+    #[arg(long, value_name = "INPUT=OUTPUT", value_parser = named_pair)]
+    state: Vec<(String, String)>,
     /// The order of the axes of rank-4 ports; nhwc spares the NPU their transposes
     #[arg(long, value_name = "LAYOUT", default_value = "nchw", ignore_case = true)]
     #[arg(value_parser = one_of(&[("nchw", Layout::Nchw), ("nhwc", Layout::Nhwc)]))]
@@ -75,6 +78,7 @@ impl Args {
         options.output_type = self.output_type;
         options.shapes = self.shape;
         options.fixed = self.fix;
+        options.state = self.state;
         options.io_layout = self.io_layout;
         options.max_rows = self.max_rows.map_or(options.max_rows, |rows| rows as usize);
         [options.inputs, options.outputs, options.cpu] = [self.inputs, self.outputs, self.cpu]
@@ -95,6 +99,12 @@ fn named_shape(text: &str) -> Result<(String, Vec<usize>), &'static str> {
         Some((name.trim().to_owned(), lengths.collect::<Option<_>>()?))
     };
     parse().ok_or("write the input's name and its lengths, as in image=1x3x96x96")
+}
+
+fn named_pair(text: &str) -> Result<(String, String), &'static str> {
+    let pair =
+        text.split_once('=').map(|(input, output)| (input.trim().to_owned(), output.trim().to_owned()));
+    pair.ok_or("write the input's name and the output's, as in h=h_next")
 }
 
 fn named_value(text: &str) -> Result<(String, f64), &'static str> {

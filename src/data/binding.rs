@@ -66,9 +66,20 @@ impl Binder<'_> {
                 let samples = part.arrays.iter().filter(|source| self.fits(slot, source) || !is_list(source));
                 return Ok(samples.map(|source| (0, source)).collect());
             }
+            (Kind::Folder, [_, _, ..]) if part.arrays.iter().all(|source| source.stored_type().is_none()) => {
+                self.by_fit(part).map_err(|_| self.too_many_inputs(part))?
+            }
             _ => self.by_fit(part)?,
         };
         Ok(one_each.into_iter().enumerate().collect())
+    }
+
+    /// For a folder of images or sounds.
+    fn too_many_inputs(&self, part: &Part) -> Error {
+        let names = self.slots.iter().map(|slot| format!("`{}`", slot.name)).join(", ");
+        Error::new(format!("{} can feed only one input, and the model has {names}", part.label)).help(
+            "give an .npz with an array for each input, or lower it with --fix or --state for the others",
+        )
     }
 
     fn fit(&self, slot: &Slot, source: &Source) -> Option<(Fit, Meaning)> {

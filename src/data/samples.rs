@@ -143,7 +143,7 @@ impl Column {
         let sounds = self.sounds().next().and_then(|sound| {
             let (rate, frames) = (sound.spec.sample_rate, sound.waveform(&slot.ty)?.frames);
             Some(format!(
-                "sounds for `{name}` keep their rate of {rate} Hz, and are cut into whole pieces of {frames} frames; \
+                "sounds for `{name}` keep their rate of {rate} Hz, and are cut into whole pieces of {frames} audio samples; \
                  a shorter sound is filled up with silence"
             ))
         });

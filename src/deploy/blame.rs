@@ -24,7 +24,7 @@ pub(super) fn explain<T>(
     let fails_alike = |graph: &Graph| matches!(attempt(graph), Ok(Err(again)) if again == said);
     let unplaced = Error::tool(format!("{} failed: {said}", tool.name()));
     if fails_alike(&trivial()) {
-        return unplaced.help("it fails so on any model: check the board's options, and the installation");
+        return unplaced.help("your model is not the cause: check the board's options, and the installation");
     }
     match first_layer(program, |start| Some(fails_alike(start))) {
         Some(origin) => {

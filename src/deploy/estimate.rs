@@ -94,9 +94,13 @@ impl Estimate {
         let sram = over(" of SRAM", self.sram, options.max_sram, exactly).map(|problem| {
             let nearest = format!("\n  help: SRAM is the budget that binds, even with tiles; the nearest that builds is --max-sram {}", self.sram);
             let search = if program.objective.is_some() { &nearest } else { search };
+            // An Ethos-U55 can only read from its other memory.
+            let outside = match program.target().accelerator().map(|npu| npu.family) {
+                Some(ethos::Family::U55) => "",
+                _ => ", or choose a --memory-mode that keeps them outside SRAM",
+            };
             format!(
-                "{problem}\n  at the peak: {}\n  help: make these layers' tensors smaller, or choose a \
-                 --memory-mode that keeps them outside SRAM{search}",
+                "{problem}\n  at the peak: {}\n  help: make these layers' tensors smaller{outside}{search}",
                 self.largest(|layer| layer.sram, units::bytes)
             )
         });

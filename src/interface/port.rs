@@ -198,8 +198,9 @@ impl Port {
 impl fmt::Display for Port {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: {}{:?}", self.name, self.dtype, self.shape)?;
-        self.padded
-            .map_or(Ok(()), |padded| write!(f, ", with as many rows as output {} says", padded.count))?;
+        self.padded.map_or(Ok(()), |padded| {
+            write!(f, ", whose valid rows are counted by output {}", padded.count)
+        })?;
         match self.scale.zip(self.zero_point) {
             Some((scale, zero_point)) => write!(f, ", scale {}, zero point {zero_point}", scale as f32),
             None => Ok(()),

@@ -12,6 +12,8 @@ pub(super) struct Recipe {
     shapes: Vec<(String, Vec<usize>)>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     fixed: Vec<(String, f64)>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    state: Vec<(String, String)>,
     io_layout: Layout,
     pixels: Option<Pixels>,
     inputs: Vec<String>,
@@ -29,6 +31,7 @@ impl Recipe {
         Self {
             shapes: options.shapes.clone(),
             fixed: options.fixed.clone(),
+            state: options.state.clone(),
             io_layout: options.io_layout,
             pixels: options.pixels.clone(),
             inputs: options.inputs.clone(),
@@ -43,7 +46,7 @@ impl Recipe {
 impl Interface {
     /// Options that give the core graph which was lowered; `None` if this release cannot tell them.
     pub(crate) fn recorded_options(&self) -> Option<Options> {
-        let Recipe { shapes, fixed, io_layout, pixels, inputs, outputs, quantize, revision, cpu } =
+        let Recipe { shapes, fixed, state, io_layout, pixels, inputs, outputs, quantize, revision, cpu } =
             Recipe::deserialize(self.options.as_ref()?).ok()?;
         let defaults = Options::new(self.target.parse().ok()?);
         let (cpu, max_rows) = cpu.unwrap_or((Vec::new(), defaults.max_rows));
@@ -51,6 +54,7 @@ impl Interface {
         Some(Options {
             shapes,
             fixed,
+            state,
             io_layout,
             pixels,
             inputs,

@@ -68,10 +68,14 @@ pub(super) fn import(model: &Path, options: &Options) -> Result<(Imported, Optio
         || import::import(model, &import_options(options)),
         |imported| Some(&imported.as_ref().ok()?.graph),
     );
-    let imported = imported.map_err(|cause| {
+    let mut imported = imported.map_err(|cause| {
         let kind = if cause.is_unsupported() { ErrorKind::Unsupported } else { ErrorKind::BadInput };
         Error::reading(model, cause).of_kind(kind)
     })?;
+    for (input, output) in &options.state {
+        let place = passes::make_state(&mut imported.graph, input, output).map_err(Error::new)?;
+        imported.examples.iter_mut().for_each(|examples| _ = examples.remove(place));
+    }
     for name in options.cpu_choice().layers {
         passes::expect_layer(&imported.graph, &name).map_err(Error::new)?;
     }

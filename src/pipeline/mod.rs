@@ -108,6 +108,8 @@ fn compile(model: &Path, options: &Options, run: Run) -> Result<Program> {
     let findings = quantized.warnings.iter().cloned().map(quantization::worded);
     program.warnings.splice(..0, findings.map(Diagnostic::about_layer));
     program.warnings.extend(bugs.into_iter().map(Diagnostic::about_layer));
+    // The check then speaks of the graph that ships.
+    let mut program = fitted(program.with_costs(options.target), estimator.as_ref(), options)?;
     if let Some(data) = options.calibration.as_ref().filter(|_| run == Run::Real) {
         let whole = split.as_ref().map_or(&quantized.graph, |split| &split.whole);
         let checked = options.trace.stage("check", || {
@@ -117,14 +119,17 @@ fn compile(model: &Path, options: &Options, run: Run) -> Result<Program> {
         let unchecked = |error| Diagnostic::new(format!("the calibration samples cannot be run: {error}"));
         program.warnings.splice(..0, checked.err().map(unchecked));
     }
-    let program = program.with_costs(options.target);
-    let saved_fit = options.plan.as_ref().map(crate::Plan::sram_fit).transpose()?.flatten();
-    let program = match (estimator, saved_fit) {
-        (Some(estimator), _) => options.trace.stage("tile", || estimator.fitted(&program))?,
-        (None, Some(fit)) => program.fitted(&fit, options.target)?,
-        (None, None) => program,
-    };
     Ok(Program { quantized: is_quantized.then(|| quantized.into()), objective: options.optimize, ..program })
+}
+
+/// In tiles, where the search or a saved plan calls for them.
+fn fitted(program: Program, estimator: Option<&Estimator<'_>>, options: &Options) -> Result<Program> {
+    let saved = options.plan.as_ref().map(crate::Plan::sram_fit).transpose()?.flatten();
+    match (estimator, saved) {
+        (Some(estimator), _) => options.trace.stage("tile", || estimator.fitted(&program)),
+        (None, Some(fit)) => program.fitted(&fit, options.target),
+        (None, None) => Ok(program),
+    }
 }
 
 /// Gives the program its accuracy against the float `graph`, and the warnings and notes that follow from that.

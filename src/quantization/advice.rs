@@ -36,7 +36,7 @@ pub(crate) fn refusal(error: quant::Error) -> Error {
             let limits = binding.iter().map(limit).collect_vec();
             let flags = limits.iter().map(|(flag, _)| flag).join(" and ");
             Error::new(format!(
-                "no model was found that keeps {flags}; the nearest has {}",
+                "no model was found that meets {flags}; the nearest has {}",
                 described(nearest)
             ))
             .of_kind(ErrorKind::OverBudget)

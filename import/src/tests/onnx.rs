@@ -68,7 +68,7 @@ fn what_the_inputs_leave_open_is_explained() {
     };
     expect![[r#"
         the input `x` has open sizes: its shape is [batch, width]
-          help: give all its lengths with --shape, as in --shape x=1x3x96x96
+          help: give all its lengths with --shape, as in --shape x=1x96
         the input `x` cannot take that shape: the file gives it as [batch, width]
         layer `choice` (If) has a condition that is computed from the model's inputs
           limit: it must be known when the model is compiled

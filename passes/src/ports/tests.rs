@@ -1,9 +1,9 @@
-//! Cuts, the suggestions of cuts, and images as bytes.
+//! Cuts, the suggestions of cuts, ports that become state, and images as bytes.
 
 use expect_test::expect;
 use graph::{DType, Diagnostic, Graph, Interpreter, Tensor};
 
-use super::{Cut, Normalisation, cut, suggest_cut};
+use super::{Cut, Normalisation, cut, make_state, suggest_cut};
 use crate::IoLayout;
 use crate::testing::{expand, is_close, lay_out, noise, operators, simplify};
 
@@ -150,4 +150,29 @@ fn the_means_must_fit_the_channels() {
         3 means or deviations were given, but the input `x` is f32[1,1,8,8]
           help: give one, or one for each channel"#]]
     .assert_eq(&colours.take_bytes(&model).unwrap_err().to_string());
+}
+
+#[test]
+fn ports_that_become_state_carry_their_value_or_say_why_not() {
+    let text = "sum = input f32[2] / x = input f32[2] / n = input f32[1] / next = add sum x / y = mul next n / output next / output y";
+    let whole: Graph = text.replace(" / ", "\n").parse().unwrap();
+    let mut graph = whole.clone();
+    assert_eq!(make_state(&mut graph, "sum", "output_0"), Ok(0));
+    graph.verify().unwrap();
+    let interpreter = Interpreter::new(&graph);
+    let (inputs, mut state) = (
+        [Tensor::floats(&[2], vec![1.0, 2.0]), Tensor::floats(&[1], vec![10.0])],
+        interpreter.initial_state(),
+    );
+    let calls = [(); 2].map(|()| interpreter.call(&inputs, &mut state, |_, _| {}).unwrap());
+    assert_eq!(calls, [[10.0, 20.0], [20.0, 40.0]].map(|y| vec![Tensor::floats(&[2], y.to_vec())]));
+
+    let refusal =
+        |graph: &Graph, input, output| make_state(&mut graph.clone(), input, output).unwrap_err().to_string();
+    let refusals = [refusal(&whole, "h", "output_0"), refusal(&whole, "n", "output_0"), refusal(&graph, "x", "output_1")];
+    expect![[r#"
+        the model has no input named `h` to make state of
+          help: its inputs are `sum`, `x`, `n`
+        the output `output_0` cannot be fed back to the input `n`: it is f32[2], and the input is f32[1]
+        the output `output_1` cannot be fed back to the input `x`: the model would have no output left"#]].assert_eq(&refusals.join("\n"));
 }

@@ -55,7 +55,7 @@ struct Trial {
     figures: Figures,
 }
 
-/// The plans that have been compiled and run. The first is the one that all predictions start from.
+/// The plans that have been compiled and run.
 struct Search<'a> {
     problem: Problem<'a>,
     bench: Bench<'a>,
@@ -76,10 +76,20 @@ impl Search<'_> {
         self.goal == Figure::Cycles || self.limits.cycles.is_finite()
     }
 
-    /// Tries what the moves of `ledger` lead to, until a plan comes close to a limit from within.
-    fn pursue(&mut self, ledger: Ledger<'_>) -> Result<(), Error> {
+    /// Runs another plan to start from, unless it is the last one again.
+    fn add_start(&mut self, choice: Choice) -> Result<(), Error> {
+        let last = self.trials.last().map(|trial| &trial.draft);
+        if last.is_none_or(|last| last.choice != choice) {
+            self.trials.push(self.run(choice.draft(self.problem, last)?)?);
+        }
+        Ok(())
+    }
+
+    /// Tries what the moves of `ledger` lead to, until a plan comes close to a limit from within. The ledger's start
+    /// had the `measured` figures.
+    fn pursue(&mut self, ledger: Ledger<'_>, measured: Figures) -> Result<(), Error> {
         let Self { problem, goal, limits, .. } = *self;
-        let (mut record, mut misses) = (Record::new(ledger.at_start(), self.trials[0].figures), 0.0);
+        let (mut record, mut misses) = (Record::new(ledger.at_start(), measured), 0.0);
         let market = Market::new(ledger, goal);
         for _ in 0..MOST_TRIALS {
             let aim = |figure| limits[figure] * (1.0 - SLACK[figure] * (1.0 + misses));
@@ -104,10 +114,11 @@ impl Search<'_> {
         Ok(())
     }
 
-    /// Lets each layer's weights be coarser and, if `frees_widths`, each value be int8 or int16.
-    fn explore(&mut self, probed: &dyn Samples, frees_widths: bool) -> Result<(), Error> {
+    /// Starts from the trial at this place. Each layer's weights may be coarser and, if `frees_widths`, each value may
+    /// be int8 or int16.
+    fn explore(&mut self, place: usize, probed: &dyn Samples, frees_widths: bool) -> Result<(), Error> {
         let Self { problem: problem @ Problem { graph, groups, .. }, limits, .. } = *self;
-        let Draft { choice, plan } = &self.trials[0].draft;
+        let Trial { draft: Draft { ref choice, ref plan }, figures } = self.trials[place];
         let harms = measure(problem, &choice.precisions, &plan.weights, (probed, thorough_probes(graph)))?;
         let start = choice.clone();
         let is_free = |users: &Vec<ValueId>| {
@@ -126,7 +137,7 @@ impl Search<'_> {
             frees_widths && fits && start.precisions[id].width().is_some() && has_free_width(problem, id)
         };
         let free = groups.leaders().filter(is_free).collect_vec();
-        self.pursue(ledger(&free))?;
+        self.pursue(ledger(&free), figures)?;
 
         // The cycles of int16 are the least sure of the predictions, so the plans with no more of it get a turn too.
         let (narrow, wide): (Vec<_>, Vec<_>) =
@@ -134,7 +145,7 @@ impl Search<'_> {
         let has_widened =
             |trial: &Trial| narrow.iter().any(|&id| trial.draft.choice.precisions[id] != Precision::Int8);
         if self.counts_cycles() && self.trials.iter().any(has_widened) {
-            self.pursue(ledger(&wide))?;
+            self.pursue(ledger(&wide), figures)?;
         }
         Ok(())
     }
@@ -158,30 +169,35 @@ pub(crate) fn fit(
     let sets = [seen as &dyn Samples, held].into_iter().filter(|set| set.count() > 0).collect_vec();
     let bench = Bench::new(graph, judge, &sets)?;
     let mut search = Search { problem, bench, judge, goal: goal.figure, limits, trials: Vec::new() };
-    let default = search.run(first)?;
-    let before = default.figures;
-    // int16 takes twice the SRAM.
-    let plain = Choice::first(problem);
-    if before.sram > limits.sram && plain != default.draft.choice {
-        search.trials.push(search.run(plain.draft(problem, Some(&default.draft))?)?);
-    }
-    search.trials.push(default);
-
-    let start = search.trials[0].figures;
+    search.trials.push(search.run(first)?);
+    let before = search.trials[0].figures;
     let is_settled =
-        goal.figure == Figure::Noise && goal.max_cycles.is_none() && binding(start, limits).is_empty();
-    if !is_settled && start.sram <= limits.sram {
+        goal.figure == Figure::Noise && goal.max_cycles.is_none() && binding(before, limits).is_empty();
+    if !is_settled {
+        // int16 takes twice the SRAM.
+        if before.sram > limits.sram {
+            search.add_start(Choice::first(problem))?;
+        }
+        // 16-bit weights are two layers and their sum, which the predictions do not know.
+        let mut lean = search.trials[search.trials.len() - 1].draft.choice.clone();
+        graph.nodes().for_each(|(id, _)| _ = lean.codings[id].take_if(|coding| *coding == Coding::Bits(16)));
+        search.add_start(lean)?;
+
         // Fitted weights flatter the samples that they were fitted to.
-        let (probed, starts) = (if held.count() > 0 { held } else { seen }, search.trials.len());
-        // Unless cycles count, every value would be int16.
-        search.explore(probed, search.counts_cycles() || start.noise > limits.noise / 2.0)?;
-        let misses = |trial: &Trial| !binding(trial.figures, limits).is_empty();
+        let (probed, count) = (if held.count() > 0 { held } else { seen }, search.trials.len());
+        let starts = search.trials.iter().positions(|start| start.figures.sram <= limits.sram).collect_vec();
+        for &start in &starts {
+            // Unless cycles count, every value would be int16.
+            let is_noisy = search.trials[start].figures.noise > limits.noise / 2.0;
+            search.explore(start, probed, search.counts_cycles() || is_noisy)?;
+        }
         // The nearest plan is the most accurate within the budgets. That does not depend on the SQNR that was asked
         // for, so a user who then asks for its SQNR gets it.
+        let misses = |trial: &Trial| !binding(trial.figures, limits).is_empty();
         if limits.noise.is_finite() && search.trials.iter().all(misses) {
-            search.trials.truncate(starts);
+            search.trials.truncate(count);
             (search.goal, search.limits.noise) = (Figure::Noise, f64::INFINITY);
-            search.explore(probed, true)?;
+            starts.into_iter().try_for_each(|start| search.explore(start, probed, true))?;
         }
     }
 

@@ -176,7 +176,7 @@ fn the_users_own_board_is_passed_on() {
     assert_eq!(estimate["clock_hz"], 123_000_000);
     expect![[r#"
         error: vela failed: Incorrect argument to CLI option --system-config=Ethos_U55_High_End_Embedded: Section System_Config.Ethos_U55_High_End_Embedded not found in Vela config file
-          help: it fails so on any model: check the board's options, and the installation
+          help: your model is not the cause: check the board's options, and the installation
     "#]].assert_eq(&refusal(&project, "other.tflite", "--vela-config boards/mine.ini"));
 }
 

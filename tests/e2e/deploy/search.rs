@@ -1,6 +1,7 @@
 //! `--optimize` on the example, with Vela as the judge of its costs and PyTorch of its accuracy.
 
 use graph::Tensor;
+use itertools::Itertools;
 use serde_json::Value;
 
 use super::{U55, estimate, lower, refusal};
@@ -49,7 +50,7 @@ fn the_smallest_model_keeps_its_least_sqnr_and_the_advice_of_a_refusal_works() {
     assert!(accuracy(&project, "small.tflite") > 24.0);
 
     let message = refusal(&project, "never.tflite", "--optimize accuracy --max-flash 1KiB");
-    assert!(message.contains("no model was found that keeps --max-flash"), "{message}");
+    assert!(message.contains("no model was found that meets --max-flash"), "{message}");
     let advice =
         message.split_once("help: ").unwrap().1.trim_end().strip_suffix(" gives that model").unwrap();
     lower(&project, "nearest.tflite", U55[0], &format!("--optimize accuracy {advice}"));
@@ -74,16 +75,19 @@ fn tiles_fit_an_sram_that_vela_cannot_and_change_no_output() {
         estimate(&project, "tiled.tflite", "--max-sram 32KiB --optimize accuracy --save-plan plan.toml");
     assert!(found["sram"].as_u64().unwrap() <= 32 << 10, "{found}");
     assert!(project.json("tiled.io.json")["notes"].to_string().contains("run in tiles"));
-    lower(&project, "whole.tosa", U55[0], "");
+    let plan = String::from_utf8(project.read("plan.toml")).unwrap();
+    project.write("whole.toml", plan.split("\n\n").filter(|table| !table.contains("[sram")).join("\n\n"));
+    project.run(&format!("lower model.pt2 -o whole.tosa -t {} --plan whole.toml", U55[0]));
+    assert!(!project.json("whole.io.json")["notes"].to_string().contains("tiles"));
     let outputs = |file| {
         project.run(&format!("run {file} calibration.npz -o outputs.npy"));
         project.arrays("outputs.npy")
     };
-    assert_eq!(outputs("tiled.tflite"), outputs("whole.tosa"));
+    assert!(outputs("tiled.tflite") == outputs("whole.tosa"));
 
     let again = format!("lower model.pt2 -o again.tflite -t {} --plan plan.toml --max-sram 32KiB", U55[0]);
     succeed(project.command(&again).env("PATH", arm::programs()));
-    assert_eq!(project.read("again.tflite"), project.read("tiled.tflite"));
+    assert!(project.read("again.tflite") == project.read("tiled.tflite"));
 }
 
 #[test]
@@ -106,4 +110,16 @@ fn the_page_has_velas_cycles_for_each_layer() {
     let page = String::from_utf8(project.read("page.html")).unwrap().replace(',', "");
     let stem = estimate["layers"].as_array().unwrap().iter().find(|layer| layer["name"] == "stem.0").unwrap();
     assert!(page.contains("Vela's estimate") && page.contains(&format!(">{} (", stem["cycles"])), "{stem}");
+}
+
+#[test]
+fn an_audio_front_end_gives_up_its_wide_weights_for_sram() {
+    let project = Project::empty();
+    for name in ["model.pt2", "calibration.npz"] {
+        project.copy_in(&format!("examples/keywords/{name}"), name);
+    }
+    project.write("lean.toml", "[[rule]]\nlayer = 'stft'\nweight_bits = 8");
+    let sram = |flags: &str| estimate(&project, "model.tflite", flags)["sram"].as_u64().unwrap();
+    let budget = sram("--settings lean.toml") + 1024;
+    assert!(sram("") > budget && sram(&format!("--optimize accuracy --max-sram {budget}")) <= budget);
 }
