@@ -169,10 +169,15 @@ fn ports_that_become_state_carry_their_value_or_say_why_not() {
 
     let refusal =
         |graph: &Graph, input, output| make_state(&mut graph.clone(), input, output).unwrap_err().to_string();
-    let refusals = [refusal(&whole, "h", "output_0"), refusal(&whole, "n", "output_0"), refusal(&graph, "x", "output_1")];
+    let refusals = [
+        refusal(&whole, "h", "output_0"),
+        refusal(&whole, "n", "output_0"),
+        refusal(&graph, "x", "output_1"),
+    ];
     expect![[r#"
         the model has no input named `h` to make state of
           help: its inputs are `sum`, `x`, `n`
         the output `output_0` cannot be fed back to the input `n`: it is f32[2], and the input is f32[1]
-        the output `output_1` cannot be fed back to the input `x`: the model would have no output left"#]].assert_eq(&refusals.join("\n"));
+        the output `output_1` cannot be fed back to the input `x`: the model would have no output left"#]]
+    .assert_eq(&refusals.join("\n"));
 }
