@@ -32,4 +32,4 @@ pub use scalar::{BinaryOp, Chain, Comparison, Function, Grid, Power, Step};
 pub use tensor::{Elements, Tensor};
 pub use text::ParseError;
 pub use trace::{Stage, Trace};
-pub use types::{DType, Type, nonzero_size, product};
+pub use types::{DType, Type, inverse, nonzero_size, permuted, product};

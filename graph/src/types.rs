@@ -130,3 +130,13 @@ pub fn product(lengths: &[usize]) -> usize {
 pub fn nonzero_size(lengths: &[usize]) -> usize {
     lengths.iter().fold(1, |size, &length| size.saturating_mul(length.max(1)))
 }
+
+/// The order that undoes a permutation.
+pub fn inverse(order: &[usize]) -> Vec<usize> {
+    (0..order.len()).sorted_by_key(|&axis| order[axis]).collect()
+}
+
+/// The entries for some axes, in the order of those.
+pub fn permuted<T: Clone>(entries: &[T], order: &[usize]) -> Vec<T> {
+    order.iter().map(|&axis| entries[axis].clone()).collect()
+}

@@ -109,7 +109,9 @@ def _lowered_input_count(model: Path) -> int | None:
 
 
 def _input_flags(
-    shapes: Mapping[str, Sequence[int]] | None, fixed: Mapping[str, float] | None, state: Mapping[str, str] | None
+    shapes: Mapping[str, Sequence[int]] | None,
+    fixed: Mapping[str, float] | None,
+    state: Mapping[str, str] | None,
 ) -> list[str]:
     sized = {name: "x".join(map(str, shape)) for name, shape in (shapes or {}).items()}
     named: dict[str, Mapping[str, object]] = {"shape": sized, "fix": fixed or {}, "state": state or {}}
@@ -128,7 +130,9 @@ def check(
     """A dry run of `lower` that needs no data. Returns the warnings, or raises `Error` with every refusal."""
     with tempfile.TemporaryDirectory() as folder:
         file = model_file(model, Path(folder))
-        verdict = call("check", file, *flags({"target": target, **options}), *_input_flags(shapes, fixed, state))
+        verdict = call(
+            "check", file, *flags({"target": target, **options}), *_input_flags(shapes, fixed, state)
+        )
     return list(verdict.get("warnings", []))
 
 

@@ -78,7 +78,7 @@ pub(super) fn notes(Decisions { spared, raised, fitted }: &Decisions) -> impl It
             count => format!("{count} samples were held back to judge it"),
         };
         let wide =
-            (*wide_values > 0).then(|| format!("\n  values in int16: {wide_values}")).unwrap_or_default();
+            if *wide_values > 0 { format!("\n  values in int16: {wide_values}") } else { String::new() };
         format!(
             "the search chose a model with {}\n  {default}\n  {judged}{wide}{}",
             described(*after),

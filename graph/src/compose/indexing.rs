@@ -6,10 +6,10 @@ use super::known::Known;
 use super::limits::{Result, require, table_size};
 use super::movement::{scatter, take, without_leading_ones, wrapped};
 use super::pointwise::{apply, filled, for_type};
-use super::shapes::{along, broadcast, inverse, length, replacing};
+use super::shapes::{along, broadcast, length, replacing};
 use super::tables::{int_table, places_along};
 use crate::Comparison::Eq;
-use crate::{BinaryOp, DType, Diagnostic, Reduction, Span, Val, product};
+use crate::{BinaryOp, DType, Diagnostic, Reduction, Span, Val, inverse, product};
 
 /// Indices into an axis of `length`, none negative.
 pub fn normalized<'b>(known: &Known, indices: Val<'b>, length: usize) -> Result<Val<'b>> {

@@ -29,13 +29,3 @@ pub fn broadcast(shapes: impl IntoIterator<Item = Vec<usize>>) -> Vec<usize> {
     from_last.reverse();
     from_last
 }
-
-/// The order that undoes a permutation.
-pub fn inverse(order: &[usize]) -> Vec<usize> {
-    (0..order.len()).sorted_by_key(|&axis| order[axis]).collect()
-}
-
-/// The entries for some axes, in the order of those.
-pub fn permuted<T: Clone>(entries: &[T], order: &[usize]) -> Vec<T> {
-    order.iter().map(|&axis| entries[axis].clone()).collect()
-}

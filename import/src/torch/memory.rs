@@ -116,7 +116,7 @@ fn put_back<'b>(step: Val<'b>, new: Val<'b>) -> Val<'b> {
     let refuse = |why| builder.add(Op::Opaque(whole.ty(), why), &[whole, new]);
     match step.op() {
         Op::Reshape(_) => new.reshape(&whole.shape()),
-        Op::Permute(order) => new.permute(&compose::inverse(&order)),
+        Op::Permute(order) => new.permute(&graph::inverse(&order)),
         Op::Slice(spans) => compose::update_slice(whole, &spans, new),
         Op::Gather { axis } => compose::scatter(whole, axis, operands[1], new, false),
         Op::Map(Function::Neg) => -new,

@@ -5,8 +5,7 @@
 
 use emit::{Val, accumulator};
 use ethos::cost::{Machine, Memory};
-use graph::compose::{inverse, permuted};
-use graph::{BinaryOp, Graph, Op, Power, Reduction, ValueId, ValueMap};
+use graph::{BinaryOp, Graph, Op, Power, Reduction, ValueId, ValueMap, inverse, permuted};
 use itertools::Itertools;
 use quant::{Quantization, Width};
 use tosa::{DType, Tensor};

@@ -1,7 +1,7 @@
 //! Reading and writing at indices.
 
 use emit::Val;
-use graph::compose::{inverse, permuted};
+use graph::{inverse, permuted};
 use itertools::Itertools;
 use tosa::{DType, NanMode, Op, Tensor};
 

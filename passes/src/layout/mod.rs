@@ -10,8 +10,7 @@ mod view;
 
 use std::collections::HashSet;
 
-use graph::compose::{inverse, permuted};
-use graph::{Builder, Graph, Node, Op, Type, Val, ValueId, ValueMap};
+use graph::{Builder, Graph, Node, Op, Type, Val, ValueId, ValueMap, inverse, permuted};
 use itertools::Itertools;
 use operators::{reordered, wishes};
 use view::{Digit, View};

@@ -1,7 +1,6 @@
 //! Which operators work in any order of the axes, and which order each value's readers would like.
 
-use graph::compose::{inverse, permuted};
-use graph::{Graph, Grid, Node, Op, ValueMap};
+use graph::{Graph, Grid, Node, Op, ValueMap, inverse, permuted};
 use itertools::Itertools;
 
 use crate::patterns::axis_sources;

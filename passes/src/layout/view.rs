@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use graph::compose::{inverse, permuted};
-use graph::{Val, ValueId};
+use graph::{Val, ValueId, inverse, permuted};
 use itertools::Itertools;
 use tosa::Level;
 

@@ -1,7 +1,6 @@
 //! Following axes through permutes and reshapes.
 
-use graph::compose::{inverse, permuted};
-use graph::{Op, Val};
+use graph::{Op, Val, inverse, permuted};
 use itertools::Itertools;
 
 /// The axes whose length is not 1.

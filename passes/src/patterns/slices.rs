@@ -1,7 +1,6 @@
 //! Cutting an operator's operands, in place of its result.
 
-use graph::compose::{inverse, permuted};
-use graph::{Op, Span, Val, Window};
+use graph::{Op, Span, Val, Window, inverse, permuted};
 
 use super::value::Pattern;
 

@@ -1,7 +1,6 @@
 //! Merging the operators that only move elements.
 
-use graph::compose::permuted;
-use graph::{Op, Span, Val};
+use graph::{Op, Span, Val, permuted};
 use itertools::Itertools;
 
 use crate::patterns::{Carried, Pattern, varying_axes};

@@ -78,7 +78,7 @@ fn source(op: &Op, shape: &[usize], operands: &[Vec<usize>], place: usize) -> (u
         Op::Slice(spans) => {
             at.iter_mut().zip(spans).for_each(|(at, span)| *at = span.start + *at * span.step)
         }
-        Op::Permute(order) => at = graph::compose::permuted(&at, &graph::compose::inverse(order)),
+        Op::Permute(order) => at = graph::permuted(&at, &graph::inverse(order)),
         Op::Concat { axis } => {
             while at[*axis] >= operands[operand][*axis] {
                 at[*axis] -= operands[operand][*axis];

@@ -71,7 +71,7 @@ impl Step<'_> {
         let (own, other) = (self.operands[place].shape(), self.operands[1 - place]);
         let rank = own.len();
         let order: Vec<_> = (0..rank - 2).chain([rank - 1, rank - 2]).collect();
-        let turned = crate::compose::permuted(other.shape(), &order);
+        let turned = crate::permuted(other.shape(), &order);
         let turned = Tensor::floats(&turned, permute(f32::data(other), other.shape(), &order));
         let gradient = Tensor::floats(self.result.shape(), self.gradient.to_vec());
         let shape = [&self.result.shape()[..rank - 2], &own[rank - 2..]].concat();

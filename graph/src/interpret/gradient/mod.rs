@@ -12,8 +12,7 @@ use itertools::izip;
 use super::element::Element;
 use super::movement::{permute, places, reverse};
 use super::strides::{copy_strided, for_each_run, strides};
-use crate::compose::inverse;
-use crate::{Graph, Op, Reduction, Tensor, ValueId, ValueMap};
+use crate::{Graph, Op, Reduction, Tensor, ValueId, ValueMap, inverse};
 
 /// For each value, the derivatives of one number by its elements. `None` stands for zeros.
 pub struct Gradients(ValueMap<Option<Vec<f32>>>);

@@ -41,7 +41,7 @@ fn layer<'b>(args: &Args<'_, 'b>, cell: Cell, order: &[usize]) -> Result<Vec<Val
             let bias = args
                 .optional_input(3)
                 .map(|biases| own(biases).slice(0, Span::new((position - 1) * all, all)));
-            Ok(Gates(permuted(&Gates::split(cell, own(args.input(position)?), bias).0, order)))
+            Ok(Gates(graph::permuted(&Gates::split(cell, own(args.input(position)?), bias).0, order)))
         };
         let peepholes = (cell == Cell::Lstm).then(|| args.optional_input(7).map(own)).flatten();
         let variant = Variant {
