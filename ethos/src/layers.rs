@@ -1,6 +1,6 @@
 //! What each of the model's layers costs, and which of them the NPU runs only by a detour.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use emit::Emitted;
@@ -41,9 +41,7 @@ pub enum Detour {
 pub fn layer_costs(emitted: &Emitted, accelerator: Accelerator) -> Vec<LayerCost> {
     let (steps, graph) = (Steps::of(emitted), &emitted.graph);
     let machine = Machine::new(accelerator, Memory::default());
-    let operators = graph.operators().iter().collect_vec();
-    let cycles: HashMap<_, _> =
-        operators.iter().map(|it| it.output).zip(machine.each(graph, &operators)).collect();
+    let cycles = machine.by_result(graph);
     let origins = (0..steps.all.len()).map(|at| steps.origin(at)).collect_vec();
     let by_node = origins.iter().map(|origin| &origin.node).zip(&steps.all).into_group_map();
     let readers = steps

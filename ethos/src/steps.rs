@@ -10,6 +10,7 @@ use tosa::{Graph, Op, Operator, TensorId};
 
 use crate::analysis::flow::{is_dropped, is_pointwise, tensor_operands};
 use crate::analysis::fusion::Fusion;
+use crate::cost::Image;
 use crate::legalize::windows::Window;
 use crate::limits::BRICK;
 
@@ -113,9 +114,8 @@ impl<'g> Steps<'g> {
 
     /// The rows, the columns and the channels. Further axes count as rows.
     pub(crate) fn image(&self, id: TensorId) -> [usize; 3] {
-        let mut axes = self.graph[id].shape.iter().rev().copied();
-        let [channels, columns] = [(); 2].map(|()| axes.next().unwrap_or(1));
-        [axes.product(), columns, channels]
+        let Image { rows, columns, channels, .. } = Image::new(&self.graph[id].shape, 8);
+        [rows, columns, channels]
     }
 
     /// A pixel takes whole bricks, unless the caller sees it, or another shape does.

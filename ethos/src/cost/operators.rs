@@ -1,6 +1,6 @@
 //! The operations that Vela makes of TOSA's operators.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use emit::{Val, moving_blocks};
 use itertools::Itertools;
@@ -30,6 +30,12 @@ impl Machine {
             }
             self.each(graph, &operators).into_iter().sum()
         })
+    }
+
+    /// For each operator of a graph, by its result.
+    pub(crate) fn by_result(&self, graph: &Graph) -> HashMap<TensorId, f64> {
+        let operators = graph.operators().iter().collect_vec();
+        operators.iter().map(|it| it.output).zip(self.each(graph, &operators)).collect()
     }
 
     /// For each of some operators of a graph, which no others read but for their results.

@@ -52,8 +52,7 @@ impl<'s> Search<'s> {
             Buffer { rows, row_bytes: columns as u64 * steps.pixel_bytes(id) }
         };
         let outputs = graph.outputs().iter().map(|&id| steps.storage(id)).collect_vec();
-        let operators = graph.operators().iter().collect_vec();
-        let cycles = operators.iter().map(|it| it.output).zip(machine.each(graph, &operators)).collect();
+        let cycles = machine.by_result(graph);
         Self {
             steps,
             machine,

@@ -30,7 +30,7 @@ pub fn make_state(graph: &mut Graph, input: &str, output: &str) -> Result<usize,
     for later in graph.lengths.iter_mut().flat_map(|length| [&mut length.output, &mut length.count]) {
         *later -= usize::from(*later > from);
     }
-    let initial = Tensor::floats(&ty.shape, vec![0.0; ty.size()]).cast(ty.dtype);
+    let initial = Tensor::full(ty.dtype, &ty.shape, 0.0);
     graph.states.push(State { name: graph.inputs.remove(to).name, initial, before, after });
     Ok(to)
 }

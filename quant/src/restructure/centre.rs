@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use graph::{BinaryOp, EmptyRow, Graph, Op, Tensor, ValueId, ValueMap};
 use itertools::{Itertools, izip};
 
-use super::channels::{broadcast, first_along, numbers};
+use super::channels::{broadcast, numbers, same_along};
 use super::layer::Layer;
 use crate::observe::watch;
 use crate::{Error, Samples};
@@ -94,11 +94,6 @@ impl<'g> Finder<'g> {
         let node = &self.graph[id];
         matches!(node.op, Op::Softmax { axis, log: false, empty_row: EmptyRow::Nan | EmptyRow::Uniform } if axis + 1 == node.ty.rank())
     }
-}
-
-/// The first labels along these axes, if all the others there are the same.
-fn same_along(labels: &Tensor, is_along: impl Fn(usize) -> bool) -> Option<Tensor> {
-    Some(first_along(labels, is_along)).filter(|first| broadcast(first, labels.shape()) == *labels)
 }
 
 /// For each layer that can lose them, the means of its output channels.

@@ -144,7 +144,7 @@ pub(super) fn broadcast(labels: &Tensor, shape: &[usize]) -> Tensor {
     Op::Tile(copies.collect()).move_labels(std::slice::from_ref(labels))
 }
 
-pub(super) fn first_along(labels: &Tensor, is_cut: impl Fn(usize) -> bool) -> Tensor {
+fn first_along(labels: &Tensor, is_cut: impl Fn(usize) -> bool) -> Tensor {
     let spans = labels
         .shape()
         .iter()
@@ -153,10 +153,13 @@ pub(super) fn first_along(labels: &Tensor, is_cut: impl Fn(usize) -> bool) -> Te
     Op::Slice(spans.collect()).move_labels(std::slice::from_ref(labels))
 }
 
+/// The first labels along these axes, if all the others there are the same.
+pub(super) fn same_along(labels: &Tensor, is_along: impl Fn(usize) -> bool) -> Option<Tensor> {
+    Some(first_along(labels, is_along)).filter(|first| broadcast(first, labels.shape()) == *labels)
+}
+
 /// Without the axes along which they only repeat.
 fn compact(labels: Tensor) -> Tensor {
-    (0..labels.shape().len()).fold(labels, |labels, axis| {
-        let first = first_along(&labels, |other| other == axis);
-        if broadcast(&first, labels.shape()) == labels { first } else { labels }
-    })
+    (0..labels.shape().len())
+        .fold(labels, |labels, axis| same_along(&labels, |other| other == axis).unwrap_or(labels))
 }

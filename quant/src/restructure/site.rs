@@ -63,7 +63,7 @@ impl Site {
         let (even, odd): (Vec<_>, Vec<_>) =
             parts.into_iter().enumerate().partition(|(place, _)| place % 2 == 0);
         let [a, b] = [even, odd].map(|half| half.into_iter().map(|(_, part)| part).reduce(Self::merged));
-        let (a, b) = (a?, b);
+        let a = a?;
         let Some(b) = &b else { return Some(a) };
         let mut all = a.clone().merged(b.clone());
         let means = all.means();
