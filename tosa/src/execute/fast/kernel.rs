@@ -40,7 +40,10 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             (Instructions::Avx2, is_x86_feature_detected!("avx2")),
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512Vnni, x86::has_avx512()),
+            (
+                Instructions::Avx512Vnni,
+                is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512vnni"),
+            ),
             #[cfg(target_arch = "aarch64")]
             (Instructions::Neon, std::arch::is_aarch64_feature_detected!("neon")),
         ];
@@ -58,12 +61,9 @@ impl Kernel {
     pub(super) fn vectorised<R>(self, work: impl FnOnce() -> R) -> R {
         match self.0 {
             Instructions::Plain | Instructions::Portable => work(),
-            // SAFETY: only `available` makes this kernel, on a CPU that has AVX2.
+            // SAFETY: only `available` makes these kernels, on a CPU that has them; AVX-512 implies AVX2.
             #[cfg(target_arch = "x86_64")]
-            Instructions::Avx2 => unsafe { x86::with_avx2(work) },
-            // SAFETY: only `available` makes this kernel, on a CPU that has these parts of AVX-512.
-            #[cfg(target_arch = "x86_64")]
-            Instructions::Avx512Vnni => unsafe { x86::with_avx512(work) },
+            Instructions::Avx2 | Instructions::Avx512Vnni => unsafe { x86::with_avx2(work) },
             // The compiler uses NEON everywhere.
             #[cfg(target_arch = "aarch64")]
             Instructions::Neon => work(),
@@ -140,18 +140,6 @@ mod x86 {
 
     #[target_feature(enable = "avx2")]
     pub(super) fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
-        work()
-    }
-
-    pub(super) fn has_avx512() -> bool {
-        is_x86_feature_detected!("avx512vnni")
-            && is_x86_feature_detected!("avx512bw")
-            && is_x86_feature_detected!("avx512dq")
-            && is_x86_feature_detected!("avx512vl")
-    }
-
-    #[target_feature(enable = "avx512vnni,avx512bw,avx512dq,avx512vl")]
-    pub(super) fn with_avx512<R>(work: impl FnOnce() -> R) -> R {
         work()
     }
 
